@@ -1,0 +1,1 @@
+"""Connectors: everything that reads or writes a broker or a file of events."""

@@ -1,0 +1,1 @@
+"""A contextual bandit for teams on Kafka."""

@@ -1,0 +1,46 @@
+"""Ids of actions and events. `7` and `"7"` are one id, and `"007"` is another."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_bandit.errors import InputError, quote
+
+Id = str | int
+MAX_ID_LENGTH = 1_000
+
+
+def check_id(value: object, what: str) -> Id:
+    """Return `value` as a plain string or integer, or refuse it as the field `what`."""
+    if isinstance(value, int | np.integer) and not isinstance(value, bool):
+        if abs(int(value)) < 10**40:
+            return int(value)
+        raise InputError(f"{what} is an integer past the limit of 40 digits")
+    if not isinstance(value, str) or not value:
+        raise InputError(f"{what} is {quote(value)}, expected an integer or a non-empty string")
+    if len(value) > MAX_ID_LENGTH:
+        raise InputError(f"{what} has {len(value):,} characters; the limit is {MAX_ID_LENGTH:,}")
+    return str(value)
+
+
+@dataclass(frozen=True)
+class IdColumn:
+    """A column of valid ids: row i is `values[codes[i]]`. A value may go unused."""
+
+    values: list[Id]
+    codes: NDArray[np.int32]
+
+    @classmethod
+    def of(cls, ids: Iterable[Id]) -> Self:
+        code_of: dict[Id, int] = {}
+        codes = [code_of.setdefault(value, len(code_of)) for value in ids]
+        return cls(list(code_of), np.array(codes, np.int32))
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def take(self, rows: NDArray[np.int64]) -> Self:
+        return type(self)(self.values, self.codes[rows])

@@ -1,0 +1,1 @@
+"""Every setting, declared once. Flags, variables, TOML keys and the reference come from here."""

@@ -1,0 +1,32 @@
+"""The settings of the join."""
+
+from dataclasses import dataclass
+
+from stream_bandit.settings.declare import Group, choice, duration, number, setting
+
+COMBINE_RULES = ("max", "sum", "first", "last")
+
+
+@dataclass(frozen=True, kw_only=True)
+class JoinSettings(Group):
+    window: float = setting(
+        duration(zero=False),
+        "10m",
+        "A reward counts if it comes at most this long after its impression, the end included.",
+    )
+    grace: float = setting(
+        duration(),
+        "30s",
+        "Allowance for clock skew and disorder. A reward may precede its impression by this much.",
+    )
+    combine: str = setting(
+        choice(*COMBINE_RULES), "max", "What several rewards for one impression come to."
+    )
+    default_reward: float = setting(
+        number(), 0, "The reward of an impression whose window closed with none."
+    )
+
+    @property
+    def wait(self) -> float:
+        """The least age at which an impression's reward is final."""
+        return self.window + self.grace
