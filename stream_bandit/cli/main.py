@@ -1,0 +1,84 @@
+"""The `stream-bandit` program: its commands, and how a failure becomes an exit code."""
+
+import inspect as introspection
+import sys
+from collections.abc import Sequence
+from typing import Annotated, NoReturn
+
+import typer
+
+from stream_bandit.cli.options import Command
+from stream_bandit.cli.output import log_to_stderr, print_error
+from stream_bandit.errors import InputError, OperationError
+
+PROGRAM = "stream-bandit"
+COMMANDS: list[Command] = []
+_BAD_PATHS = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    log_to_stderr()
+    try:
+        sys.exit(_build_app()(arguments or ["--help"], PROGRAM, standalone_mode=False) or 0)
+    except typer.TyperException as error:
+        names = [_name_of(command) for command in COMMANDS]
+        helped = f"{PROGRAM} {arguments[0]}" if arguments[0] in names else PROGRAM
+        _fail(f"{error.format_message().rstrip('.')}; see {helped} --help", 2)
+    except InputError as error:
+        _fail(str(error), 2)
+    except OperationError as error:
+        _fail(str(error), 1)
+    except OSError as error:
+        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        _fail(message, 2 if error.filename or isinstance(error, _BAD_PATHS) else 1)
+    except MemoryError:
+        _fail("out of memory", 1)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print_error(message)
+    sys.exit(status)
+
+
+def _build_app() -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,  # they would print local variables, secrets among them
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback(help=_help_of(_program))(_program)
+    for command in COMMANDS:
+        app.command(_name_of(command), help=_help_of(command))(command)
+    return app
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(PROGRAM, version(PROGRAM))
+        raise typer.Exit
+
+
+def _program(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """A contextual bandit for Kafka: it joins impressions with delayed rewards, and learns.
+
+    Example: stream-bandit fit clicks.csv --out shop.policy
+    """
+
+
+def _name_of(command: Command) -> str:
+    return command.__name__.replace("_", "-")
+
+
+def _help_of(command: Command) -> str:
+    """Return the docstring, with its examples marked so that they are not wrapped."""
+    paragraphs = (introspection.getdoc(command) or "").split("\n\n")
+    return "\n\n".join(f"\b\n{text}" if f"{PROGRAM} " in text else text for text in paragraphs)

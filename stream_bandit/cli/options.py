@@ -1,0 +1,143 @@
+"""Give a command a flag, an environment variable and a TOML key for each declared setting."""
+
+import functools
+import importlib
+import inspect
+import os
+import pkgutil
+import tomllib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import stream_bandit.settings
+from stream_bandit.errors import InputError
+from stream_bandit.settings.declare import SWITCH, Group, Setting, refuse_unknown
+
+Command = Callable[..., None]
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+ConfigFlag = Annotated[
+    Path | None,
+    typer.Option(
+        "--config",
+        metavar="FILE",
+        envvar="STREAM_BANDIT_CONFIG",
+        help="A TOML file of settings. A flag overrides a variable, such as "
+        "STREAM_BANDIT_HALF_LIFE, and a variable overrides the file.",
+    ),
+]
+
+
+def flag_of(setting: Setting) -> str:
+    return "--" + setting.name.replace("_", "-")
+
+
+def variable_of(setting: Setting) -> str:
+    return "STREAM_BANDIT_" + setting.name.upper()
+
+
+def all_groups() -> list[type[Group]]:
+    """Find every group that a module of `stream_bandit.settings` declares."""
+    package = stream_bandit.settings
+    modules = pkgutil.iter_modules(package.__path__, f"{package.__name__}.")
+    return [
+        group
+        for module in modules
+        for _, group in inspect.getmembers(importlib.import_module(module.name), inspect.isclass)
+        if issubclass(group, Group) and group.__module__ == module.name and group is not Group
+    ]
+
+
+def with_settings(
+    *groups: type[Group], shown_defaults: Mapping[str, str] | None = None
+) -> Callable[[Command], Command]:
+    """Replace a command's parameter `settings` with the options of `groups`.
+
+    The command receives only the settings that were given, checked but not parsed.
+    `shown_defaults` corrects the help where the command has a default of its own.
+    """
+    declared = {setting.name: setting for group in groups for setting in group.declared()}
+    defaults = {name: setting.default for name, setting in declared.items()}
+    defaults.update(shown_defaults or {})
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def wrapper(*, config: Path | None, **arguments: Any) -> None:
+            from_file = _read_config(config) if config else {}
+            settings = {}
+            for name, setting in declared.items():
+                value = _resolve(setting, arguments.pop(name), from_file, config)
+                if value is not None:
+                    settings[name] = value
+            command(settings=settings, **arguments)
+
+        own = inspect.signature(command, eval_str=True).parameters.values()
+        added = {name: _option(setting, defaults[name]) for name, setting in declared.items()}
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        parameters = [each.replace(kind=keyword) for each in own if each.name != "settings"] + [
+            inspect.Parameter(name, keyword, default=None, annotation=annotation)
+            for name, annotation in {**added, "config": ConfigFlag}.items()
+        ]
+        wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
+        return wrapper
+
+    return decorate
+
+
+def _option(setting: Setting, default: object) -> Any:
+    flag = flag_of(setting)
+    text = (
+        f"{setting.help} [default: {shown}]" if (shown := show_default(default)) else setting.help
+    )
+    if setting.kind is SWITCH:
+        both = f"{flag}/--no-{flag[2:]}"
+        return Annotated[bool | None, typer.Option(both, help=text, show_default=False)]
+    option = typer.Option(flag, metavar=setting.kind.metavar, help=text, show_default=False)
+    if setting.kind.repeatable:
+        return Annotated[list[str] | None, option]
+    return Annotated[str | None, option]
+
+
+def show_default(default: object) -> str:
+    """Write a default as a user would type it; empty if there is none."""
+    if isinstance(default, bool):
+        return str(default).lower()
+    return str(default) if default or default == 0 else ""
+
+
+def _resolve(
+    setting: Setting, flagged: Any, from_file: Mapping[str, Any], config: Path | None
+) -> Any:
+    """Return the value of the strongest source that has one, which an error then names."""
+    sources = {
+        flag_of(setting): None if flagged == [] else flagged,
+        variable_of(setting): os.environ.get(variable_of(setting)) or None,
+        f"{config}: {setting.name}": from_file.get(setting.name),
+    }
+    for source, value in sources.items():
+        if value is not None:
+            try:
+                setting.kind.parse(value)
+            except InputError as error:
+                raise InputError(f"{source} {error}") from None
+            return value
+    return None
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    settings = {key.replace("-", "_"): value for key, value in table.items()}
+    if len(settings) < len(table):
+        raise InputError(f"{path} has a setting twice, once with - and once with _")
+    try:
+        refuse_unknown(settings, *all_groups())
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return settings
