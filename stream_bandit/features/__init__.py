@@ -1,0 +1,1 @@
+"""How a context becomes a vector: named features first, then a model's columns."""

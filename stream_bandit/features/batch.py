@@ -1,0 +1,167 @@
+"""Many contexts in columnar form, independent of any model."""
+
+import json
+import struct
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_bandit.errors import InputError, quote
+from stream_bandit.features.context import (
+    MAX_CONTEXT_FEATURES,
+    MAX_MAGNITUDE,
+    Name,
+    out_of_range,
+    place,
+    too_many,
+)
+from stream_bandit.features.rows import Rows, read_array, read_list, read_sparse
+
+# Magic, rows, entries, bytes of names, bytes to a code, bytes to a value.
+_HEADER = struct.Struct("<4sIIIBB")
+_MAGIC = b"SBC1"
+_CODE_TYPES = {1: "u1", 2: "<u2", 4: "<u4"}
+_VALUE_TYPES = {1: "u1", 4: "<f4", 8: "<f8"}
+
+
+@dataclass(frozen=True, eq=False)
+class ContextBatch:
+    """Valid contexts. Row i has the features `names[codes[j]]`, of value `values[j]`, for j from
+    `starts[i]` up to `starts[i + 1]`. Zeros are kept, and a name may go unused.
+
+    >>> batch, reasons = ContextBatch.build([{"device": "ios"}, {"visits": float("nan")}])
+    >>> len(batch), list(reasons)
+    (2, [1])
+    """
+
+    names: list[Name]
+    starts: NDArray[np.int64]
+    codes: NDArray[np.int32]
+    values: NDArray[np.float64]
+
+    @classmethod
+    def build(cls, contexts: Any) -> tuple[Self, dict[int, str]]:
+        """Read any form of many contexts. An invalid row is left empty, with its reason."""
+        if isinstance(contexts, cls):
+            return contexts, {}
+        names, lengths, codes, values, reasons = _read(contexts)
+        starts = _starts(lengths)
+        for row in np.flatnonzero(lengths > MAX_CONTEXT_FEATURES).tolist():
+            reasons[row] = too_many(int(lengths[row]))
+        if not _in_range(values):
+            entries = np.flatnonzero(~(np.abs(values) <= MAX_MAGNITUDE))
+            rows = np.searchsorted(starts, entries, side="right") - 1
+            for row, entry in zip(rows.tolist(), entries.tolist(), strict=True):
+                if row not in reasons:
+                    reasons[row] = out_of_range(values[entry], place(names[codes[entry]]))
+        if reasons:
+            valid = np.ones(len(lengths), bool)
+            valid[list(reasons)] = False
+            kept = np.repeat(valid, lengths)
+            starts, codes, values = _starts(lengths * valid), codes[kept], values[kept]
+        return cls(names, starts, codes, values), dict(sorted(reasons.items()))
+
+    @classmethod
+    def concat(cls, batches: Iterable[Self]) -> Self:
+        parts = list(batches) or [cls.build([])[0]]
+        if len(parts) == 1:
+            return parts[0]
+        code_of: dict[Name, int] = {}
+        codes = []
+        for part in map(cls.compact, parts):
+            shared = [code_of.setdefault(name, len(code_of)) for name in part.names]
+            codes.append(np.array(shared, np.int32)[part.codes])
+        starts = _starts(np.concatenate([np.diff(part.starts) for part in parts]))
+        values = np.concatenate([part.values for part in parts])
+        return cls(list(code_of), starts, np.concatenate(codes), values)
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def nbytes(self) -> int:
+        return self.starts.nbytes + self.codes.nbytes + self.values.nbytes
+
+    def take(self, rows: NDArray[np.int64]) -> Self:
+        firsts = self.starts[rows]
+        lengths = self.starts[1:][rows] - firsts
+        starts = _starts(lengths)
+        entries = np.repeat(firsts - starts[:-1], lengths) + np.arange(starts[-1])
+        return type(self)(self.names, starts, self.codes[entries], self.values[entries])
+
+    def compact(self) -> Self:
+        """The same rows without the names that none of them uses."""
+        used = np.zeros(len(self.names), bool)
+        used[self.codes] = True
+        if used.all():
+            return self
+        names = [self.names[code] for code in np.flatnonzero(used).tolist()]
+        codes = (np.cumsum(used, dtype=np.int32) - 1)[self.codes]
+        return type(self)(names, self.starts, codes, self.values)
+
+    def to_bytes(self) -> bytes:
+        batch = self.compact()
+        names = json.dumps(batch.names, separators=(",", ":")).encode()
+        code_size = next(size for size in _CODE_TYPES if len(batch.names) <= 256**size)
+        values = _narrowest(batch.values)
+        header = _HEADER.pack(
+            _MAGIC, len(batch), len(values), len(names), code_size, values.itemsize
+        )
+        arrays = np.diff(batch.starts).astype("<u2"), batch.codes.astype(_CODE_TYPES[code_size])
+        return b"".join([header, names, *(array.tobytes() for array in (*arrays, values))])
+
+    @classmethod
+    def from_bytes(cls, data: bytes | memoryview) -> Self:
+        try:
+            magic, rows, entries, name_bytes, code_size, value_size = _HEADER.unpack_from(data)
+            at = _HEADER.size + name_bytes
+            if magic != _MAGIC or len(data) != at + 2 * rows + entries * (code_size + value_size):
+                raise ValueError("its header does not match")
+            names = msgspec.convert(json.loads(bytes(data[_HEADER.size : at])), list[Name])
+            lengths = np.frombuffer(data, "<u2", rows, at)
+            codes = np.frombuffer(data, _CODE_TYPES[code_size], entries, at + lengths.nbytes)
+            at += lengths.nbytes + codes.nbytes
+            with np.errstate(invalid="ignore"):
+                values = np.frombuffer(data, _VALUE_TYPES[value_size], entries, at).astype(float)
+            if lengths.sum() != entries or lengths.max(initial=0) > MAX_CONTEXT_FEATURES:
+                raise ValueError("its row lengths are wrong")
+            if (entries and codes.max() >= len(names)) or not _in_range(values):
+                raise ValueError("a feature is out of range")
+        except (struct.error, ValueError, KeyError, RecursionError, msgspec.MsgspecError) as error:
+            raise InputError(f"a batch of contexts is corrupt: {error}") from None
+        return cls(names, _starts(lengths), codes.astype(np.int32), values)
+
+
+def _read(contexts: Any) -> Rows:
+    if isinstance(contexts, np.ndarray):
+        return read_array(contexts)
+    if hasattr(contexts, "tocsr"):
+        return read_sparse(contexts)
+    if hasattr(contexts, "columns"):
+        from stream_bandit.features.tables import read_table  # Arrow is slow to import
+
+        return read_table(contexts)
+    if not isinstance(contexts, Iterable) or isinstance(contexts, Mapping | str | bytes):
+        raise InputError(f"contexts are {quote(contexts)}, expected a list, a matrix or a table")
+    return read_list(contexts if isinstance(contexts, Sequence) else list(contexts))
+
+
+def _starts(lengths: NDArray[Any]) -> NDArray[np.int64]:
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, dtype=np.int64, out=starts[1:])
+    return starts
+
+
+def _in_range(values: NDArray[np.float64]) -> bool:
+    return bool(values.min(initial=0) >= -MAX_MAGNITUDE and values.max(initial=0) <= MAX_MAGNITUDE)
+
+
+def _narrowest(values: NDArray[np.float64]) -> NDArray[Any]:
+    """The values in the smallest type that holds them all exactly."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        casts = (values.astype(kind) for kind in _VALUE_TYPES.values())
+        return next(cast for cast in casts if np.array_equal(cast, values))

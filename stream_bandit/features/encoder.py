@@ -1,0 +1,76 @@
+"""One context as a model's columns and values, quickly."""
+
+import struct
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from stream_bandit.features.context import MAX_CONTEXT_FEATURES, flatten
+from stream_bandit.features.vocabulary import Vocabulary
+
+
+class Encoder:
+    """Writes a context into `columns` and `values`, which the next call overwrites.
+
+    The quick paths leave the range of the values to the kernels, which read them anyway.
+    """
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.columns = np.zeros(MAX_CONTEXT_FEATURES, np.int32)
+        self.values = np.zeros(MAX_CONTEXT_FEATURES)
+        self._column_bytes, self._value_bytes = self.columns.data, self.values.data
+        self._vocabulary = vocabulary
+        self._known: Callable[[Any], int] = vocabulary.columns.__getitem__
+        self._packers: dict[int, tuple[Callable[..., None], Callable[..., None]]] = {}
+        # What `columns` holds now: the keys of an object of numbers, or the length of an array.
+        self._layout: tuple[Any, ...] | int | None = None
+
+    def encode(self, context: Any) -> int:
+        """Return the number of features written."""
+        if type(context) is dict:
+            try:
+                return self._encode_flat(context)
+            except (KeyError, struct.error, OverflowError):
+                pass
+        elif type(context) is np.ndarray and context.ndim == 1 and context.dtype.kind in "fiub":
+            if (length := len(context)) != self._layout:
+                self._encode_any(context)
+                self._layout = length
+            self.values[:length] = context
+            return length
+        return self._encode_any(context)
+
+    def _encode_flat(self, context: dict[Any, Any]) -> int:
+        length = len(context)
+        pack_columns, pack_values = self._packers[length]
+        if (keys := tuple(context)) == self._layout:
+            pack_values(self._value_bytes, 0, *context.values())
+            return length
+        self._layout = None
+        known, columns, values = self._known, [], []
+        for key, value in context.items():
+            if type(value) is str:
+                columns.append(known((key, value)))
+                values.append(1.0)
+                keys = ()
+            else:
+                columns.append(known(key))
+                values.append(value)
+        pack_columns(self._column_bytes, 0, *columns)
+        pack_values(self._value_bytes, 0, *values)
+        self._layout = keys or None
+        return length
+
+    def _encode_any(self, context: Any) -> int:
+        self._layout = None
+        names, values = flatten(context)
+        if (length := len(names)) not in self._packers:
+            self._packers[length] = (
+                struct.Struct(f"{length}i").pack_into,
+                struct.Struct(f"{length}d").pack_into,
+            )
+        pack_columns, pack_values = self._packers[length]
+        pack_columns(self._column_bytes, 0, *map(self._vocabulary.column, names))
+        pack_values(self._value_bytes, 0, *values)
+        return length

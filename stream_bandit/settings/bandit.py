@@ -1,0 +1,94 @@
+"""The settings of a bandit."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from stream_bandit.errors import InputError, quote
+from stream_bandit.ids import Id, check_id
+from stream_bandit.settings.declare import (
+    SWITCH,
+    Group,
+    Kind,
+    choice,
+    duration,
+    integer,
+    number,
+    setting,
+)
+
+DEFAULT_HORIZON = 7 * 86_400.0
+
+
+def _parse_actions(value: Any) -> tuple[Id, ...]:
+    if isinstance(value, str):
+        value = [part.strip() for part in value.split(",") if part.strip()]
+    if not isinstance(value, Iterable) or isinstance(value, bytes):
+        raise InputError(f"is {quote(value)}, expected a list of ids")
+    first_given: dict[str, Id] = {}
+    for item in value:
+        action = check_id(item, "has an id that")
+        first_given.setdefault(str(action), action)
+    return tuple(first_given.values())
+
+
+_POSITIVE = number("a number from 1e-30 to 1e30", lambda value: 1e-30 <= value <= 1e30)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BanditSettings(Group):
+    actions: tuple[Id, ...] = setting(
+        Kind("ID,ID", _parse_actions, repeatable=True),
+        (),
+        "Actions known from the start. Others join when first learned or offered.",
+    )
+    delay: float = setting(
+        duration(infinite=True),
+        0,
+        "The age at which an example is learned. 0 is fully optimistic, inf fully pessimistic.",
+    )
+    horizon: float | None = setting(
+        duration(zero=False, infinite=True),
+        None,
+        "How long what is learned stays useful: 7d, or 100 windows if that is longer.",
+    )
+    strategy: str = setting(
+        choice("auto", "ucb", "thompson", "greedy", "lcb"),
+        "auto",
+        "How to choose. auto follows the delay, and the others ignore it.",
+    )
+    explore: str = setting(choice("ucb", "thompson"), "ucb", "How auto spends positive optimism.")
+    alpha: float | None = setting(
+        number("a number from 0 to 1e30", lambda value: 0 <= value <= 1e30),
+        None,
+        "The bound's size in standard deviations: 1 above the mean and 1.5 below unless given.",
+    )
+    noise: float | None = setting(
+        _POSITIVE, None, "The reward's residual standard deviation. Estimated unless given."
+    )
+    ridge: float | None = setting(
+        _POSITIVE, None, "Pin textbook ridge with this penalty. The prior is learned unless given."
+    )
+    intercept: bool = setting(SWITCH, True, "Add a constant feature.")
+    floor: float = setting(
+        number("a probability from 0 to 1", lambda value: 0 <= value <= 1),
+        0.01,
+        "Probability spread evenly over the candidates, so that every log can be evaluated.",
+    )
+    half_life: float | None = setting(
+        duration(zero=False, infinite=True),
+        None,
+        "Halve the weight of an example each time that this much event time passes.",
+    )
+    hash_features: int | None = setting(
+        integer(1, 2_000), None, "Hash all categories into this many features."
+    )
+    seed: int | None = setting(integer(0), None, "Make the choices repeatable.")
+
+    def meaning(self) -> dict[str, Any]:
+        """The settings that give the sums their meaning. They cannot change once data is in."""
+        return {
+            "intercept": self.intercept,
+            "half_life": None if self.half_life == float("inf") else self.half_life,
+            "hash_features": self.hash_features,
+        }
