@@ -35,11 +35,11 @@ class Encoder:
                 pass
         elif type(context) is np.ndarray and context.ndim == 1 and context.dtype.kind in "fiub":
             if (length := len(context)) != self._layout:
-                self._encode_any(context)
+                self.encode_checked(context)
                 self._layout = length
             self.values[:length] = context
             return length
-        return self._encode_any(context)
+        return self.encode_checked(context)
 
     def _encode_flat(self, context: dict[Any, Any]) -> int:
         length = len(context)
@@ -62,7 +62,7 @@ class Encoder:
         self._layout = keys or None
         return length
 
-    def _encode_any(self, context: Any) -> int:
+    def encode_checked(self, context: Any) -> int:
         self._layout = None
         names, values = flatten(context)
         if (length := len(names)) not in self._packers:

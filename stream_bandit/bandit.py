@@ -1,0 +1,368 @@
+"""The public object: features, a model and a policy behind one lock."""
+
+import os
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from stream_bandit.errors import InputError, quote
+from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.context import MAX_MAGNITUDE, flatten
+from stream_bandit.ids import Id, IdColumn, check_id
+from stream_bandit.model import arguments, report
+from stream_bandit.model.layout import Floats, Ints
+from stream_bandit.model.predict import estimate_one
+from stream_bandit.model.state import Examples, State
+from stream_bandit.model.updates import LEARNED, REFIT_DUE, learn_one
+from stream_bandit.policy import dial
+from stream_bandit.policy.choose import CHANCE, SCRATCH_ROWS, WORN, choose_one, choose_rows
+from stream_bandit.policy.decision import Decision, Decisions
+from stream_bandit.settings.bandit import BanditSettings
+from stream_bandit.settings.declare import refuse_unknown
+from stream_bandit.times import Moment
+
+Candidates = Iterable[Id] | None
+Values = Mapping[Any, float] | None
+
+_NO_VALUES = np.empty(0)
+
+
+class Bandit:
+    """A contextual bandit with one ridge model for each action. Safe to share between threads.
+
+    The keywords are those of `BanditSettings`. Bad input raises `InputError` and changes nothing.
+
+    >>> bandit = Bandit(actions=["boots", "coat"], seed=0)
+    >>> bandit.choose({"device": "ios"}).propensity
+    0.5
+    >>> for _ in range(20):
+    ...     bandit.learn({"device": "ios"}, "boots", 1.0)
+    ...     bandit.learn({"device": "ios"}, "coat", 0.0)
+    >>> bandit.probabilities({"device": "ios"})
+    {'boots': 0.995, 'coat': 0.005}
+    """
+
+    def __init__(self, **keywords: Any) -> None:
+        refuse_unknown(keywords, BanditSettings)
+        settings = BanditSettings(**keywords)
+        self._lock = threading.RLock()
+        self._state = State(settings)
+        self._scratch = np.empty((SCRATCH_ROWS, 0))
+        #: The place in the random sequence of the next draw.
+        self.position = random_position(settings.seed)
+        self._adopt(settings)
+
+    def __repr__(self) -> str:
+        now = self.summary()
+        return f"<Bandit: {now.examples} examples, {now.actions} actions, {now.features} features>"
+
+    @property
+    def settings(self) -> BanditSettings:
+        return self._state.model.settings
+
+    @property
+    def optimism(self) -> float:
+        """From +1, acting on upper bounds, through 0, greedy, to −1, acting on lower bounds."""
+        return dial.optimism(self.settings)
+
+    def choose(
+        self, context: Any, candidates: Candidates = None, *, values: Values = None
+    ) -> Decision:
+        """Draw an action from `probabilities`. With `values`, act on value × score."""
+        with self._lock:
+            slots, (place, propensity, score) = self._decide(context, candidates, values)
+            self.position += 1
+            slot = place if candidates is None else slots[place]
+            return Decision(self._state.actions[slot], propensity, score)
+
+    def choose_many(
+        self, contexts: Any, candidates: Candidates = None, *, values: Values = None
+    ) -> Decisions:
+        """What `choose` would give for each context in turn.
+
+        >>> Bandit(actions=[1, 2]).choose_many(np.ones((3, 4))).propensities
+        array([0.5, 0.5, 0.5])
+        """
+        batch, reasons = ContextBatch.build(contexts)
+        arguments.refuse_rows(reasons)
+        with self._lock:
+            state = self._state
+            slots, worth = self._offer({}, candidates, values)
+            state.model.maintain(slots)
+            columns = state.columns(batch.names).take(batch.codes)
+            places, propensities, scores = choose_rows(
+                *state.model.arrays[1:],
+                self._rule,
+                slots,
+                worth,
+                self._scratch,
+                columns,
+                batch.values,
+                batch.starts,
+                self.position,
+            )
+            self.position += len(batch)
+            ids = self._ids(slots)
+        small = all(type(action) is int and abs(action) < 2**63 for action in ids)
+        return Decisions(np.array(ids, np.int64 if small else object)[places], propensities, scores)
+
+    def probabilities(
+        self, context: Any, candidates: Candidates = None, *, values: Values = None
+    ) -> dict[Id, float]:
+        """The very distribution that `choose` draws from."""
+        with self._lock:
+            slots, _ = self._decide(context, candidates, values)
+            chances = self._scratch[CHANCE, : len(slots)].tolist()
+            return dict(zip(self._ids(slots), chances, strict=True))
+
+    def estimate(self, context: Any) -> dict[Id, tuple[float, float]]:
+        """Each action's mean xᵀθ and width √(xᵀA⁻¹x).
+
+        >>> Bandit(actions=["boots"], ridge=4).estimate({})
+        {'boots': (0.0, 0.5)}
+        """
+        with self._lock:
+            return self._estimate(context, self._state.model.everyone)
+
+    def bounds(
+        self, context: Any, candidates: Candidates = None
+    ) -> dict[Id, tuple[float, float, float]]:
+        """Each action's (low, mean, high): the mean ∓ alpha · noise · width.
+
+        >>> Bandit(actions=["boots"], ridge=4, noise=1, alpha=2).bounds({})
+        {'boots': (-1.0, 0.0, 1.0)}
+        """
+        with self._lock:
+            model = self._state.model
+            slots = model.everyone if candidates is None else self._offer(context, candidates)[0]
+            below, above = (alpha * model.noise for alpha in dial.alphas(self.settings))
+            estimates = self._estimate(context, slots)
+        return {
+            action: (mean - below * width, mean, mean + above * width)
+            for action, (mean, width) in estimates.items()
+        }
+
+    def learn(
+        self,
+        context: Any,
+        action: Id,
+        reward: float,
+        *,
+        weight: float = 1.0,
+        time: Moment | None = None,
+        **impression: Any,
+    ) -> None:
+        """Learn one example now. An impression's optional fields are accepted as keywords."""
+        if type(action) is not str and type(action) is not int:
+            action = check_id(action, "action")
+        if type(reward) is not float:
+            reward = arguments.check_reward(reward)
+        if type(weight) is not float or not 0 <= weight <= MAX_MAGNITUDE:
+            weight = arguments.check_weight(weight)
+        if impression:
+            arguments.check_impression_fields(impression)
+        moment = None if time is None else arguments.check_time(time)
+        with self._lock:
+            state = self._state
+            slot = state.slots.get(action)
+            if slot is None:
+                slot = state.slots.get(str(check_id(action, "action")))
+            kept = 1.0 if moment is None else state.model.kept_of(moment)
+            if slot is not None and kept is not None:
+                encoder = state.encoder
+                sums, inverse, table, ledger, stats, meter = state.model.arrays
+                outcome = learn_one(
+                    sums,
+                    inverse,
+                    table,
+                    ledger,
+                    stats,
+                    meter,
+                    encoder.columns,
+                    encoder.values,
+                    encoder.encode(context),
+                    slot,
+                    reward,
+                    weight * kept,
+                )
+                if outcome == LEARNED:
+                    return
+                if outcome == REFIT_DUE:
+                    state.refit()
+                    return
+            self._learn_unusual(context, action, reward, weight, moment)
+
+    def learn_many(
+        self, contexts: Any, actions: Any, rewards: Any, *, weights: Any = None, times: Any = None
+    ) -> None:
+        """Learn all of the rows or, if any is refused, none.
+
+        >>> bandit = Bandit()
+        >>> bandit.learn_many([{"visits": 3}, {"visits": 1}], ["boots", "coat"], [1, 0])
+        >>> bandit
+        <Bandit: 2 examples, 2 actions, 1 features>
+        """
+        batch, reasons = ContextBatch.build(contexts)
+        arguments.refuse_rows(reasons)
+        examples = Examples(
+            batch,
+            arguments.action_column(actions, len(batch)),
+            arguments.reward_column(rewards, len(batch)),
+            arguments.weight_column(weights, len(batch)),
+            arguments.time_column(times, len(batch)),
+        )
+        with self._lock:
+            arguments.refuse_rows(self._state.learn(examples, whole=True))
+
+    def learn_valid(
+        self,
+        contexts: ContextBatch,
+        actions: IdColumn,
+        rewards: Floats,
+        *,
+        times: Floats | None = None,
+        weights: Floats | None = None,
+    ) -> dict[int, str]:
+        """Learn every row that can be learned, and return the others with their reasons."""
+        rewards = np.array(rewards, np.float64)
+        weights = np.ones(len(rewards)) if weights is None else np.array(weights, np.float64)
+        examples = Examples(contexts, actions, rewards, weights, times)
+        if len({len(column) for column in examples if column is not None}) > 1:
+            raise InputError("the columns of the examples differ in length")
+        invalid = arguments.out_of_range_rows(rewards, weights)
+        with self._lock:
+            return self._state.learn(examples, whole=False, refused=invalid)
+
+    def refit(self) -> None:
+        """Fit the prior to all examples so far. After this their order no longer matters."""
+        with self._lock:
+            if self._state.model.fitted_at != self._state.model.examples:
+                self._state.refit()
+
+    def reconfigure(self, settings: BanditSettings) -> None:
+        """Adopt other settings, keeping what was learned."""
+        with self._lock:
+            old = self.settings
+            for name, value in settings.meaning().items():
+                if value != (learned := old.meaning()[name]):
+                    raise InputError(
+                        f"{name} is {quote(value)}, but this policy was learned with "
+                        f"{quote(learned)}; keep that value, or learn a new policy"
+                    )
+            self._adopt(settings)
+            if (settings.ridge, settings.noise) != (old.ridge, old.noise):
+                self._state.refit()
+            if settings.seed != old.seed:
+                self.position = random_position(settings.seed)
+
+    def summary(self) -> report.Summary:
+        with self._lock:
+            return report.summarise(self._state, self.optimism)
+
+    def describe_actions(self, top: int = 3) -> list[report.ActionReport]:
+        """Each action's count, mean reward and `top` strongest features."""
+        with self._lock:
+            return report.describe_actions(self._state, top)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole state to a policy file, atomically. `load` reads it."""
+        from stream_bandit.snapshot.file import save  # snapshots are built on this class
+
+        save(self, path)
+
+    @contextmanager
+    def locked_state(self) -> Iterator[State]:
+        """For snapshots: the learned state, with every other thread kept out."""
+        with self._lock:
+            yield self._state
+
+    def _adopt(self, settings: BanditSettings) -> None:
+        self._state.add_actions(settings.actions)
+        self._state.model.settings = settings
+        self._rule = np.array(dial.rule(settings), np.float64)
+
+    def _ids(self, slots: Ints) -> list[Id]:
+        return [self._state.actions[slot] for slot in slots.tolist()]
+
+    def _offer(
+        self, context: Any, candidates: Candidates, values: Values = None
+    ) -> tuple[Ints, Floats]:
+        """The candidates' slots and values. New ones join only if all of the input is valid."""
+        state = self._state
+        slots = state.model.everyone if candidates is None else state.known_slots(candidates)
+        if slots is None:
+            ids = arguments.check_candidates(candidates)
+            worth = _NO_VALUES if values is None else arguments.check_values(values, ids)
+            flatten(context)
+            state.add_actions(ids)
+            slots = np.array([state.slots[str(action)] for action in ids], np.int32)
+        elif len(slots):
+            worth = (
+                _NO_VALUES if values is None else arguments.check_values(values, self._ids(slots))
+            )
+        else:
+            raise InputError("there are no actions to choose from; give actions or candidates")
+        if self._scratch.shape[1] < len(slots):
+            self._scratch = np.empty((SCRATCH_ROWS, len(state.actions)))
+        return slots, worth
+
+    def _decide(
+        self, context: Any, candidates: Candidates, values: Values
+    ) -> tuple[Ints, tuple[int, float, float]]:
+        slots, worth = self._offer(context, candidates, values)
+        encoder, model = self._state.encoder, self._state.model
+        length = encoder.encode(context)
+        _, inverse, table, ledger, stats, meter = model.arrays
+        for _attempt in range(2):
+            outcome = choose_one(
+                inverse,
+                table,
+                ledger,
+                stats,
+                meter,
+                self._rule,
+                slots,
+                worth,
+                self._scratch,
+                encoder.columns,
+                encoder.values,
+                0,
+                length,
+                self.position,
+            )
+            if outcome[0] >= 0:
+                return slots, outcome
+            if outcome[0] == WORN:
+                model.maintain(slots)
+        flatten(context)
+        raise AssertionError("a context that the kernel refuses must be invalid")
+
+    def _estimate(self, context: Any, slots: Ints) -> dict[Id, tuple[float, float]]:
+        encoder, model = self._state.encoder, self._state.model
+        length = encoder.encode_checked(context)
+        model.maintain(slots)
+        _, inverse, table, _, stats, meter = model.arrays
+        means, widths = estimate_one(
+            inverse, table, stats, meter, slots, encoder.columns, encoder.values, length
+        )
+        pairs = zip(means.tolist(), widths.tolist(), strict=True)
+        return dict(zip(self._ids(slots), pairs, strict=True))
+
+    def _learn_unusual(
+        self, context: Any, action: Id, reward: float, weight: float, moment: float | None
+    ) -> None:
+        """The batch path admits new actions, features and epochs, and words the refusals."""
+        batch, reasons = ContextBatch.build([context])
+        rewards, weights = np.array([arguments.check_reward(reward)]), np.array([weight])
+        times = None if moment is None else np.array([moment])
+        examples = Examples(batch, IdColumn.of([action]), rewards, weights, times)
+        if reasons := reasons or self._state.learn(examples, whole=True):
+            raise InputError(reasons[0])
+
+
+def random_position(seed: int | None) -> int:
+    """A start in the random sequence. Those of two seeds all but surely lie far apart."""
+    return int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]) >> 2

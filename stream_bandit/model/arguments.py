@@ -1,0 +1,161 @@
+"""A caller's actions, rewards, weights, times and candidates, checked and put in columns."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_bandit.errors import InputError, quote
+from stream_bandit.features.context import MAX_MAGNITUDE, check_number
+from stream_bandit.ids import Id, IdColumn, check_id
+from stream_bandit.model.layout import Floats
+from stream_bandit.times import MILLISECONDS_FROM, parse_time
+
+_IMPRESSION_FIELDS = frozenset(
+    (
+        "id",
+        "propensity",
+        "candidates",
+        "policy",
+        "action_features",
+        "page",
+        "shelf",
+        "row",
+        "position",
+    )
+)
+
+
+def check_weight(value: object, what: str = "weight") -> float:
+    if (weight := check_number(value, what)) < 0:
+        raise InputError(f"{what} is {weight:g}, expected zero or more")
+    return weight
+
+
+def check_reward(value: object) -> float:
+    return check_number(value, "reward")
+
+
+def check_time(value: object) -> float:
+    if isinstance(value, np.datetime64):
+        value = (value - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    try:
+        return parse_time(value)
+    except InputError as error:
+        raise InputError(f"time {error}") from None
+
+
+def check_impression_fields(fields: Mapping[str, Any]) -> None:
+    for name in fields.keys() - _IMPRESSION_FIELDS:
+        raise InputError(f"{quote(name)} is not a keyword of learn")
+    if (given := fields.get("propensity")) is not None and not (
+        0 < check_number(given, "propensity") <= 1
+    ):
+        raise InputError(f"propensity is {quote(given)}, expected above 0 and at most 1")
+
+
+def check_candidates(candidates: Any) -> list[Id]:
+    """The distinct candidates, in order. A mapping stands for its keys."""
+    if isinstance(candidates, str | bytes) or not isinstance(candidates, Iterable):
+        raise InputError(f"candidates is {quote(candidates)}, expected a list of ids")
+    first_given: dict[str, Id] = {}
+    for candidate in candidates:
+        action = check_id(candidate, "a candidate")
+        first_given.setdefault(str(action), action)
+    if not first_given:
+        raise InputError("candidates is empty, so there is nothing to choose from")
+    return list(first_given.values())
+
+
+def check_values(values: object, candidates: list[Id]) -> Floats:
+    if not isinstance(values, Mapping):
+        raise InputError(f"values is {quote(values)}, expected a mapping from action to number")
+    value_of = {str(action): value for action, value in values.items()}
+    worth = np.empty(len(candidates))
+    for place, action in enumerate(candidates):
+        if str(action) not in value_of:
+            raise InputError(f"values has no number for the candidate {quote(action)}")
+        value = value_of[str(action)]
+        usual = type(value) is float and 0 <= value <= MAX_MAGNITUDE
+        worth[place] = value if usual else check_weight(value, f"the value of {quote(action)}")
+    return worth
+
+
+def action_column(actions: Any, rows: int) -> IdColumn:
+    column = _column(actions, rows, "actions")
+    if isinstance(column, np.ndarray):
+        if column.dtype.kind in "iu" and rows and column.min() >= 0 and column.max() < rows:
+            return IdColumn(list(range(int(column.max()) + 1)), column.astype(np.int32))
+        column = column.tolist()
+    if set(map(type, column)) <= {int, str}:  # True and 1.0 would pass for 1 in a dictionary
+        ids = IdColumn.of(column)
+        try:
+            return IdColumn([check_id(action, "action") for action in ids.values], ids.codes)
+        except InputError:
+            pass
+    return IdColumn.of(_check_each(column, lambda action: check_id(action, "action")))
+
+
+def reward_column(rewards: Any, rows: int) -> Floats:
+    return _numbers(_column(rewards, rows, "rewards"), -MAX_MAGNITUDE, MAX_MAGNITUDE, check_reward)
+
+
+def weight_column(weights: Any, rows: int) -> Floats:
+    if weights is None:
+        return np.ones(rows)
+    return _numbers(_column(weights, rows, "weights"), 0, MAX_MAGNITUDE, check_weight)
+
+
+def time_column(times: Any, rows: int) -> Floats | None:
+    if times is None:
+        return None
+    return _numbers(_column(times, rows, "times"), 0, MILLISECONDS_FROM - 1, check_time)
+
+
+def out_of_range_rows(rewards: Floats, weights: Floats) -> dict[int, str]:
+    valid = (np.abs(rewards) <= MAX_MAGNITUDE) & (weights >= 0) & (weights <= MAX_MAGNITUDE)
+    reasons = {}
+    for row in np.flatnonzero(~valid).tolist():
+        try:
+            check_reward(rewards[row])
+            check_weight(weights[row])
+        except InputError as error:
+            reasons[row] = str(error)
+    return reasons
+
+
+def refuse_rows(reasons: Mapping[int, str]) -> None:
+    if reasons:
+        others = f" (and {len(reasons) - 1:,} more rows)" if len(reasons) > 1 else ""
+        raise InputError(f"row {min(reasons)}: {reasons[min(reasons)]}{others}")
+
+
+def _column(values: Any, rows: int, what: str) -> list[Any] | NDArray[Any]:
+    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+        raise InputError(f"{what} is {quote(values)}, expected one for each context")
+    column = np.asarray(values) if hasattr(values, "__array__") else list(values)
+    if isinstance(column, np.ndarray) and column.ndim != 1:
+        raise InputError(f"{what} is an array of shape {column.shape}, expected one dimension")
+    if len(column) != rows:
+        raise InputError(f"there are {len(column):,} {what} for {rows:,} contexts")
+    return column
+
+
+def _numbers(column: Any, low: float, high: float, check: Callable[[Any], float]) -> Floats:
+    if isinstance(column, list) and set(map(type, column)) <= {float, int, bool}:
+        column = np.array(column)
+    if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
+        numbers = column.astype(np.float64)
+        if numbers.min(initial=high) >= low and numbers.max(initial=low) <= high:
+            return numbers
+    return np.array(_check_each(column, check), np.float64)
+
+
+def _check_each(column: Iterable[Any], check: Callable[[Any], Any]) -> list[Any]:
+    checked: list[Any] = []
+    try:
+        checked.extend(map(check, column))
+    except InputError as error:
+        refuse_rows({len(checked): str(error)})
+    return checked

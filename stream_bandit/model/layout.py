@@ -1,0 +1,130 @@
+"""How the model lies in memory, and the pieces that every kernel is made of.
+
+An example is z = (reward, 1, features…), so the one matrix Σ w·zzᵀ holds Σ w·r², Σ w·r, Σ w, b
+and G. Symmetric matrices are packed by rows of the lower triangle: a new feature only appends.
+
+numba's cache does not see an edit to a kernel in another file: delete `__pycache__` after one.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_bandit.features.context import MAX_MAGNITUDE
+from stream_bandit.features.vocabulary import CONSTANT, DROPPED, FIRST_FEATURE, REWARD
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int32]
+Offsets = NDArray[np.int64]
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+# Planes of `table`. The ceiling c has xᵀA⁻¹x ≤ Σ cᵢxᵢ², and stays valid as A grows.
+THETA, CEILING = range(2)
+# Columns of `ledger`. Wear measures the updates since the inverse was last checked.
+COUNT, REWARD_SUM, SUMS_EPOCH, WEAR = range(4)
+# Rows of `stats`: how often a column was set, its Σx², and its prior (variance 0 until it is set).
+SUPPORT, ENERGY, PRIOR_MEAN, PRIOR_VARIANCE = range(4)
+# Entries of `meter`.
+SIZE, ACTIONS, EXAMPLES, EPOCH, NEXT_REFIT, PENALTY, PINNED, NOISE, UPDATES, REBUILDS = range(10)
+
+CHECK_AT_WEAR = 32.0
+STALE = np.inf
+EPOCHS_PER_HALF_LIFE = 32
+# Smaller values count as zero: their squares could not be divided by.
+MIN_MAGNITUDE = 1 / MAX_MAGNITUDE
+
+
+class Arrays(NamedTuple):
+    """The whole model. Each axis may have spare room beyond SIZE columns and ACTIONS actions."""
+
+    sums: Floats  # [action, packed] Σ w·zzᵀ as of the action's SUMS_EPOCH
+    inverse: Floats  # [action, packed] A⁻¹, unless the wear is STALE
+    table: Floats  # [plane, column, action]
+    ledger: Floats  # [action, column of the ledger]
+    stats: Floats  # [row of the stats, column]
+    meter: Floats
+
+
+def _compiler(**options: Any) -> Callable[[_F], _F]:
+    # Sums may be reordered, so that they vectorise, but NaN and infinity keep their meaning.
+    math = {"reassoc", "contract", "nsz"}
+    jit = numba.njit(cache=True, fastmath=math, error_model="numpy", **options)
+    return cast(Callable[[_F], _F], jit)
+
+
+kernel = _compiler()
+long_kernel = _compiler(nogil=True)
+inner = _compiler(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+def packed_size(size: int) -> int:
+    return size * (size + 1) // 2
+
+
+def packed_positions(columns: NDArray[Any]) -> Offsets:
+    """Where each pair of these columns lies in a packed matrix."""
+    high = np.maximum.outer(columns, columns).astype(np.int64)
+    positions: Offsets = high * (high + 1) // 2 + np.minimum.outer(columns, columns)
+    return positions
+
+
+@inner
+def row_start(row: int) -> int:
+    return (row * (row + 1)) >> 1
+
+
+@inner
+def dot(left: Floats, left_at: int, right: Floats, right_at: int, length: int) -> float:
+    # Unsigned indices spare the check for negative ones, which would stop vectorisation.
+    total = 0.0
+    for i in range(length):
+        total += left[np.uint64(left_at + i)] * right[np.uint64(right_at + i)]
+    return total
+
+
+@inner
+def add_scaled(
+    target: Floats, target_at: int, scale: float, source: Floats, source_at: int, length: int
+) -> None:
+    for i in range(length):
+        target[np.uint64(target_at + i)] += scale * source[np.uint64(source_at + i)]
+
+
+@inner
+def multiply(matrix: Floats, vector: Floats, size: int, out: Floats) -> None:
+    """out = matrix · vector, for a packed symmetric matrix."""
+    for i in range(size):
+        out[i] = dot(matrix, row_start(i), vector, 0, i + 1)
+        add_scaled(out, 0, vector[i], matrix, row_start(i), i)
+
+
+@inner
+def fade(epochs: float) -> float:
+    return 1.0 if epochs == 0 else 0.5 ** (epochs / EPOCHS_PER_HALF_LIFE)
+
+
+@inner
+def gather(
+    columns: Ints, values: Floats, start: int, stop: int, reward: float, index: Ints, z: Floats
+) -> int:
+    """Write the nonzero entries of z in rising order of column, and return their number."""
+    index[0], index[1], z[0], z[1] = REWARD, CONSTANT, reward, 1.0
+    count = FIRST_FEATURE
+    for entry in range(start, stop):
+        column, value = columns[np.uint64(entry)], values[np.uint64(entry)]
+        if column <= DROPPED or abs(value) < MIN_MAGNITUDE:
+            continue
+        at = count
+        while index[np.uint64(at - 1)] > column:
+            at -= 1
+        if index[np.uint64(at - 1)] == column:
+            z[at - 1] += value
+            continue
+        for moved in range(count, at, -1):
+            index[moved], z[moved] = index[moved - 1], z[moved - 1]
+        index[np.uint64(at)], z[np.uint64(at)] = column, value
+        count += 1
+    return count

@@ -1,0 +1,112 @@
+"""Kernels that read the model: means, widths, and cheap ceilings on the widths."""
+
+import math
+
+import numpy as np
+
+from stream_bandit.features.context import MAX_MAGNITUDE
+from stream_bandit.features.vocabulary import DROPPED, FIRST_FEATURE, UNKNOWN
+from stream_bandit.model.layout import (
+    CEILING,
+    MIN_MAGNITUDE,
+    PENALTY,
+    PINNED,
+    PRIOR_VARIANCE,
+    THETA,
+    Floats,
+    Ints,
+    Offsets,
+    add_scaled,
+    dot,
+    gather,
+    inner,
+    kernel,
+    row_start,
+)
+
+
+@inner
+def unseen_variance(
+    stats: Floats, meter: Floats, columns: Ints, values: Floats, start: int, stop: int
+) -> float:
+    """The share of xᵀA⁻¹x from features that no example has set. NaN for an invalid value."""
+    total = 0.0
+    for entry in range(start, stop):
+        column, value = columns[entry], values[entry]
+        if not abs(value) <= MAX_MAGNITUDE:
+            return math.nan
+        if column != DROPPED and (column == UNKNOWN or stats[PRIOR_VARIANCE, column] == 0):
+            # Under the learned prior this value is all that is known of the feature's scale.
+            total += value * value if meter[PINNED] else abs(value) >= MIN_MAGNITUDE
+    return total / float(meter[PENALTY])
+
+
+@inner
+def means_and_ceilings(
+    table: Floats,
+    actions: Ints,
+    everyone: bool,
+    index: Ints,
+    z: Floats,
+    count: int,
+    means: Floats,
+    ceilings: Floats,
+) -> None:
+    """xᵀθ and an upper bound on xᵀA⁻¹x. `everyone` says that `actions` is 0, 1, 2, …"""
+    for k in range(len(actions)):
+        means[k] = ceilings[k] = 0.0
+    for i in range(1, count):
+        theta, ceiling, value = table[THETA, index[i]], table[CEILING, index[i]], z[i]
+        if everyone:
+            add_scaled(means, 0, value, theta, 0, len(actions))
+            add_scaled(ceilings, 0, value * value, ceiling, 0, len(actions))
+        else:
+            for k in range(len(actions)):
+                means[k] += value * theta[actions[k]]
+                ceilings[k] += value * value * ceiling[actions[k]]
+
+
+@inner
+def pair_up(index: Ints, z: Floats, count: int) -> tuple[Offsets, Floats]:
+    """The positions and factors that make xᵀA⁻¹x a dot product. A dense x needs no positions."""
+    factors = np.zeros(row_start(count))
+    for i in range(1, count):
+        add_scaled(factors, row_start(i), 2 * z[i], z, 0, i)
+        factors[row_start(i) + i] = z[i] * z[i]
+    dense = index[count - 1] == count - 1
+    positions = np.empty(0 if dense else len(factors), np.int64)
+    for i in range(0 if dense else count):
+        for j in range(i + 1):
+            positions[row_start(i) + j] = row_start(index[i]) + index[j]
+    return positions, factors
+
+
+@inner
+def width(inverse: Floats, positions: Offsets, factors: Floats, unseen: float) -> float:
+    """√(xᵀA⁻¹x)"""
+    total = 0.0 if len(positions) else dot(inverse, 0, factors, 0, len(factors))
+    for pair in range(len(positions)):
+        total += inverse[np.uint64(positions[pair])] * factors[pair]
+    return math.sqrt(max(total, 0.0) + unseen)
+
+
+@kernel
+def estimate_one(
+    inverse: Floats,
+    table: Floats,
+    stats: Floats,
+    meter: Floats,
+    actions: Ints,
+    columns: Ints,
+    values: Floats,
+    length: int,
+) -> tuple[Floats, Floats]:
+    index, z = np.empty(length + FIRST_FEATURE, np.int32), np.empty(length + FIRST_FEATURE)
+    count = gather(columns, values, 0, length, 0.0, index, z)
+    unseen = unseen_variance(stats, meter, columns, values, 0, length)
+    means, widths = np.empty(len(actions)), np.empty(len(actions))
+    means_and_ceilings(table, actions, False, index, z, count, means, widths)
+    positions, factors = pair_up(index, z, count)
+    for k in range(len(actions)):
+        widths[k] = width(inverse[actions[k]], positions, factors, unseen)
+    return means, widths

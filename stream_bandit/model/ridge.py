@@ -1,0 +1,213 @@
+"""The per-action ridge model over numbered columns and actions. It knows no names."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from stream_bandit.features.vocabulary import CONSTANT, FIRST_FEATURE, REWARD
+from stream_bandit.model.layout import (
+    ACTIONS,
+    CEILING,
+    COUNT,
+    ENERGY,
+    EPOCH,
+    EPOCHS_PER_HALF_LIFE,
+    EXAMPLES,
+    NEXT_REFIT,
+    NOISE,
+    PENALTY,
+    PINNED,
+    PRIOR_MEAN,
+    PRIOR_VARIANCE,
+    REBUILDS,
+    SIZE,
+    STALE,
+    SUMS_EPOCH,
+    SUPPORT,
+    WEAR,
+    Arrays,
+    Floats,
+    Ints,
+    Offsets,
+    packed_positions,
+    packed_size,
+)
+from stream_bandit.model.prior import fit_prior
+from stream_bandit.model.solve import maintain
+from stream_bandit.model.updates import learn_rows
+from stream_bandit.settings.bandit import BanditSettings
+
+# The epoch of a model that has been given no time yet.
+NO_EPOCH = -1.0
+_CACHE_BYTES = 2**20
+
+
+class RidgeModel:
+    def __init__(self, settings: BanditSettings) -> None:
+        self.settings = settings
+        self.arrays = _allocate(0, FIRST_FEATURE)
+        self.arrays.meter[[SIZE, EPOCH]] = FIRST_FEATURE, NO_EPOCH
+        self.everyone: Ints = np.arange(0, dtype=np.int32)
+        self.fitted_at = 0
+        half_life = settings.meaning()["half_life"]
+        self._epoch_length = None if half_life is None else half_life / EPOCHS_PER_HALF_LIFE
+        self.refit([])
+
+    @property
+    def size(self) -> int:
+        return int(self.arrays.meter[SIZE])
+
+    @property
+    def examples(self) -> int:
+        return int(self.arrays.meter[EXAMPLES])
+
+    @property
+    def noise(self) -> float:
+        return float(self.arrays.meter[NOISE])
+
+    def grow(self, actions: int, size: int) -> None:
+        """Append actions and columns, all at the prior."""
+        old, known, used = self.arrays, len(self.everyone), packed_size(self.size)
+        action_room, column_room = len(old.ledger), old.stats.shape[1]
+        if actions > action_room or size > column_room:
+            new = _allocate(_room(actions, action_room), _room(size, column_room))
+            new.sums[:known, :used] = old.sums[:known, :used]
+            new.inverse[:known, :used] = old.inverse[:known, :used]
+            new.table[:, :column_room, :known] = old.table[:, :, :known]
+            new.ledger[:known], new.stats[:, :column_room] = old.ledger[:known], old.stats
+            self.arrays = new._replace(meter=old.meter)
+        self.arrays.ledger[known:actions, SUMS_EPOCH] = old.meter[EPOCH]
+        self.arrays.meter[[ACTIONS, SIZE]] = actions, size
+        self.everyone = np.arange(actions, dtype=np.int32)
+
+    def keep_columns(self, columns: Sequence[int]) -> None:
+        """Leave exactly the sums of a model that never had the other columns."""
+        old, known = self.arrays, len(self.everyone)
+        new = _allocate(len(old.ledger), len(columns))
+        positions = packed_positions(np.array(columns))[np.tril_indices(len(columns))]
+        new.sums[:known] = old.sums[:known, positions]
+        new.ledger[:], new.stats[:] = old.ledger, old.stats[:, columns]
+        self.arrays = new._replace(meter=old.meter)
+        self.arrays.meter[SIZE] = len(columns)
+        self.invalidate()
+
+    def open_columns(self, columns: Ints, mean_squares: Floats) -> None:
+        """Give columns that are about to be set for the first time their prior variance."""
+        _, inverse, table, _, stats, meter = self.arrays
+        variance = 1 / (meter[PENALTY] * (1.0 if meter[PINNED] else mean_squares))
+        stats[PRIOR_VARIANCE, columns] = variance
+        inverse[: len(self.everyone), columns * (columns + 3) // 2] = variance
+        table[CEILING, columns] = np.reshape(variance, (-1, 1))
+
+    def kept_of(self, time: float) -> float | None:
+        """What is left of the weight of an example at `time`; None if it begins a new epoch."""
+        if self._epoch_length is None:
+            return 1.0
+        epoch = math.floor(time / self._epoch_length)
+        return float(self._kept_since(epoch)) if epoch <= self.arrays.meter[EPOCH] else None
+
+    def fades(self, times: Floats) -> Floats | float:
+        """Move on to the latest of `times`, and return what is left of each one's weight."""
+        if self._epoch_length is None:
+            return 1.0
+        meter, ledger = self.arrays.meter, self.arrays.ledger
+        epochs = np.floor(times / self._epoch_length)
+        if (latest := np.fmax.reduce(epochs)) > meter[EPOCH]:
+            if meter[EPOCH] == NO_EPOCH:
+                ledger[:, SUMS_EPOCH] = latest
+            meter[EPOCH] = latest
+            self.invalidate()
+        return self._kept_since(np.fmin(epochs, meter[EPOCH]))
+
+    def learn(
+        self,
+        starts: Offsets,
+        columns: Ints,
+        values: Floats,
+        actions: Ints,
+        rewards: Floats,
+        weights: Floats,
+    ) -> None:
+        ledger, meter = self.arrays.ledger, self.arrays.meter
+        shares = np.bincount(actions)
+        # A rebuild costs about as much as `size` updates. Small models are spared the trouble.
+        most_updates = max(self.size, min(1024, 2**19 // self.size**2))
+        if self.settings.ridge is None and self.examples + len(actions) >= meter[NEXT_REFIT]:
+            most_updates = 0
+        ledger[np.flatnonzero(shares > most_updates), WEAR] = STALE
+        updated = np.flatnonzero((shares > 0) & (shares <= most_updates)).astype(np.int32)
+        order = np.arange(len(actions))
+        if len(shares) * packed_size(self.size) * 8 > _CACHE_BYTES:
+            order = np.argsort(actions.astype(np.uint16), kind="stable")  # one action at a time
+        self.maintain(updated)
+        learn_rows(*self.arrays, starts, columns, values, actions, rewards, weights, order)
+        self.maintain(updated)
+
+    def maintain(self, actions: Ints) -> None:
+        """Make these actions ready to be read."""
+        maintain(*self.arrays, actions)
+
+    def invalidate(self) -> None:
+        self.arrays.ledger[:, WEAR] = STALE
+
+    def moments(self) -> Floats:
+        """Each action's (Σ w·r², Σ w·r, Σ w), as faded by now."""
+        known = len(self.everyone)
+        kept = self._kept_since(self.arrays.ledger[:known, SUMS_EPOCH])
+        return self.arrays.sums[:known, :3] * kept[:, None]
+
+    def root_mean_squares(self) -> Floats:
+        """Each column's size over the rows where it is set, or 0 if there are none."""
+        stats = self.arrays.stats[:, : self.size]
+        sizes: Floats = np.sqrt(stats[ENERGY] / np.maximum(stats[SUPPORT], 1))
+        return sizes
+
+    def refit(self, labels: Sequence[str]) -> None:
+        """Fit the prior and the noise. `labels` rank the actions whose counts are equal."""
+        settings, stats, meter = self.settings, self.arrays.stats, self.arrays.meter
+        pinned = settings.ridge is not None
+        sizes = self.root_mean_squares()
+        scales = np.where(sizes > 0, 1.0 if pinned else sizes, np.inf)
+        scales[[REWARD, CONSTANT]] = np.inf, 1.0 if settings.intercept else np.inf
+        settled = pinned and settings.noise is not None
+        sample = self._sample([] if settled else labels)
+        prior = fit_prior(self.moments().sum(axis=0), sample, scales, settings)
+        fitted = np.array([prior.mean, 1 / (prior.penalty * scales**2)])
+        if not np.array_equal(stats[[PRIOR_MEAN, PRIOR_VARIANCE], : self.size], fitted):
+            stats[[PRIOR_MEAN, PRIOR_VARIANCE], : self.size] = fitted
+            self.invalidate()
+        meter[[PENALTY, PINNED, NOISE]] = prior.penalty, pinned, prior.noise
+        self.fitted_at = self.examples
+        self.schedule_refit()
+
+    def schedule_refit(self) -> None:
+        self.arrays.meter[NEXT_REFIT] = 2.0 ** self.fitted_at.bit_length()
+
+    def _sample(self, labels: Sequence[str]) -> Floats:
+        """The full matrices of the best-known actions: as many as the examples have paid for."""
+        ledger, size = self.arrays.ledger, self.size
+        affordable = min((2e8 + 2e3 * self.examples) / size**3, 2**23 / size**2, 256)
+        counts = ledger[: len(labels), COUNT].tolist()
+        ranked = sorted((-n, labels[action], action) for action, n in enumerate(counts) if n)
+        chosen = [action for _, _, action in ranked[: max(2, math.ceil(affordable))]]
+        if not chosen:
+            return np.zeros((0, size, size))
+        matrices = self.arrays.sums[chosen][:, packed_positions(np.arange(size))]
+        return matrices * self._kept_since(ledger[chosen, SUMS_EPOCH])[:, None, None]
+
+    def _kept_since(self, epochs: Floats | int) -> Floats:
+        kept: Floats = 0.5 ** ((self.arrays.meter[EPOCH] - epochs) / EPOCHS_PER_HALF_LIFE)
+        return kept
+
+
+def _room(needed: int, room: int) -> int:
+    return room if needed <= room else max(needed, room + room // 4 + 2)
+
+
+def _allocate(actions: int, size: int) -> Arrays:
+    ledger = np.zeros((actions, WEAR + 1))
+    ledger[:, WEAR] = STALE
+    sums, inverse = (np.zeros((actions, packed_size(size))) for _ in range(2))
+    table, stats = np.zeros((2, size, actions)), np.zeros((PRIOR_VARIANCE + 1, size))
+    return Arrays(sums, inverse, table, ledger, stats, np.zeros(REBUILDS + 1))

@@ -1,0 +1,179 @@
+"""Kernels that keep each inverse true to its sums: a check for drift, and a rebuild."""
+
+import math
+
+import numpy as np
+
+from stream_bandit.features.vocabulary import REWARD
+from stream_bandit.model.layout import (
+    CEILING,
+    CHECK_AT_WEAR,
+    EPOCH,
+    PRIOR_MEAN,
+    PRIOR_VARIANCE,
+    REBUILDS,
+    SIZE,
+    STALE,
+    SUMS_EPOCH,
+    THETA,
+    WEAR,
+    Floats,
+    Ints,
+    add_scaled,
+    dot,
+    fade,
+    inner,
+    long_kernel,
+    multiply,
+    row_start,
+)
+
+MAX_DRIFT = 1e-9
+_ROUNDING = 1e-15
+
+
+@inner
+def _gradient(sums: Floats, kept: float, stats: Floats, theta: Floats) -> Floats:
+    """b − Gθ − Λ(θ − μ), which is zero at the solution."""
+    size = len(theta)
+    gradient, point = np.empty(size), theta.copy()
+    point[REWARD] = -1.0
+    multiply(sums, point, size, gradient)
+    for i in range(size):
+        variance, moved = stats[PRIOR_VARIANCE, i], theta[i] - stats[PRIOR_MEAN, i]
+        gradient[i] = -kept * gradient[i] - moved / variance if variance > 0 else 0.0
+    return gradient
+
+
+@inner
+def _has_drifted(sums: Floats, kept: float, stats: Floats, inverse: Floats, size: int) -> bool:
+    """Whether A⁻¹·A·v differs from v, for a probe v in each column's own scale."""
+    probe, image, back = np.empty(size), np.empty(size), np.empty(size)
+    for i in range(size):
+        probe[i] = math.sqrt(inverse[row_start(i) + i]) * (1 if i % 3 else -1)
+    multiply(sums, probe, size, image)
+    for i in range(size):
+        variance = stats[PRIOR_VARIANCE, i]
+        if variance > 0 and probe[i] == 0:
+            return True
+        image[i] = kept * image[i] + probe[i] / variance if variance > 0 else 0.0
+    multiply(inverse, image, size, back)
+    for i in range(size):  # noqa: SIM110 - numba compiles no generators
+        if not abs(back[i] - probe[i]) <= MAX_DRIFT * abs(probe[i]):
+            return True
+    return False
+
+
+@inner
+def _factor(matrix: Floats, size: int) -> None:
+    """Replace B = I + (a positive semi-definite matrix) by its Cholesky factor L."""
+    for i in range(size):
+        row = row_start(i)
+        for j in range(i):
+            other = row_start(j)
+            matrix[row + j] = (matrix[row + j] - dot(matrix, row, matrix, other, j)) / matrix[
+                other + j
+            ]
+        # A true pivot is at least 1. One below the rounding error would only magnify that error.
+        pivot = matrix[row + i] - dot(matrix, row, matrix, row, i)
+        matrix[row + i] = math.sqrt(max(pivot, 1.0, _ROUNDING * (i + 1) * matrix[row + i]))
+
+
+@inner
+def _invert_factor(factor: Floats, size: int) -> Floats:
+    root = np.zeros(row_start(size))
+    for i in range(size):
+        row = row_start(i)
+        root[row + i] = 1 / factor[row + i]
+        for j in range(i):
+            add_scaled(root, row, -factor[row + j] * root[row + i], root, row_start(j), j + 1)
+    return root
+
+
+@inner
+def _rebuild(sums: Floats, kept: float, stats: Floats, inverse: Floats, theta: Floats) -> None:
+    """With S² the prior variance and LLᵀ = I + SGS: A⁻¹ = S·L⁻ᵀL⁻¹·S and θ = μ + A⁻¹(b − Gμ).
+
+    Only the columns that this action has seen take part. The others keep the prior.
+    """
+    seen, scale, count = np.empty(len(theta), np.int64), np.empty(len(theta)), 0
+    for i in range(len(theta)):
+        for j in range(i):
+            inverse[np.uint64(row_start(i) + j)] = 0.0
+        inverse[row_start(i) + i], theta[i] = stats[PRIOR_VARIANCE, i], stats[PRIOR_MEAN, i]
+        if stats[PRIOR_VARIANCE, i] > 0 and kept * sums[row_start(i) + i] > 0:
+            seen[count], scale[count] = i, math.sqrt(stats[PRIOR_VARIANCE, i])
+            count += 1
+    gradient = _gradient(sums, kept, stats, theta)
+    matrix, pull = np.empty(row_start(count)), np.empty(count)
+    for i in range(count):
+        for j in range(i + 1):
+            entry = kept * sums[row_start(seen[i]) + seen[j]]
+            matrix[row_start(i) + j] = scale[i] * entry * scale[j] + (i == j)
+        pull[i] = scale[i] * gradient[seen[i]]
+    _factor(matrix, count)
+    root = _invert_factor(matrix, count)
+    step = np.zeros(count)
+    for i in range(count):
+        add_scaled(step, 0, dot(root, row_start(i), pull, 0, i + 1), root, row_start(i), i + 1)
+    for i in range(count):
+        theta[seen[i]] += scale[i] * step[i]
+        row = np.zeros(i + 1)
+        for k in range(i, count):
+            add_scaled(row, 0, root[row_start(k) + i], root, row_start(k), i + 1)
+        for j in range(i + 1):
+            inverse[row_start(seen[i]) + seen[j]] = scale[i] * row[j] * scale[j]
+
+
+@inner
+def _ceiling(inverse: Floats, size: int) -> Floats:
+    """Gershgorin's bound on the correlations: cᵢ = dᵢ·Σⱼ |A⁻¹ᵢⱼ| / dⱼ, with d² the diagonal."""
+    reciprocal, total = np.zeros(size), np.zeros(size)
+    for i in range(size):
+        row = row_start(i)
+        if inverse[row + i] > 0:
+            reciprocal[i] = own = 1 / math.sqrt(inverse[row + i])
+            left = 0.0
+            for j in range(i):
+                entry = abs(inverse[np.uint64(row + j)])
+                left += entry * reciprocal[j]
+                total[j] += entry * own
+            total[i] = left + inverse[row + i] * own
+    for i in range(size):
+        total[i] *= math.sqrt(inverse[row_start(i) + i])
+    return total
+
+
+@long_kernel
+def maintain(
+    sums: Floats,
+    inverse: Floats,
+    table: Floats,
+    ledger: Floats,
+    stats: Floats,
+    meter: Floats,
+    actions: Ints,
+) -> None:
+    """Check the worn among `actions`, and rebuild those that are stale or have drifted."""
+    size = int(meter[SIZE])
+    theta, step = np.empty(size), np.empty(size)
+    for action in actions:
+        if ledger[action, WEAR] < CHECK_AT_WEAR:
+            continue
+        own_sums, own_inverse = sums[action], inverse[action]
+        kept = fade(meter[EPOCH] - ledger[action, SUMS_EPOCH])
+        if ledger[action, WEAR] < STALE and not _has_drifted(
+            own_sums, kept, stats, own_inverse, size
+        ):
+            # One step of Newton's method takes the rounding errors out of θ.
+            for i in range(size):
+                theta[i] = table[THETA, i, action]
+            multiply(own_inverse, _gradient(own_sums, kept, stats, theta), size, step)
+            add_scaled(theta, 0, 1.0, step, 0, size)
+        else:
+            _rebuild(own_sums, kept, stats, own_inverse, theta)
+            meter[REBUILDS] += 1
+        ceiling = _ceiling(own_inverse, size)
+        for i in range(size):
+            table[THETA, i, action], table[CEILING, i, action] = theta[i], ceiling[i]
+        ledger[action, WEAR] = 0.0

@@ -1,0 +1,206 @@
+"""All that a bandit has learned: the model and the names of its actions and columns."""
+
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from stream_bandit.errors import InputError, quote
+from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.context import Name, place
+from stream_bandit.features.encoder import Encoder
+from stream_bandit.features.vocabulary import (
+    DROPPED,
+    FIRST_FEATURE,
+    MAX_FEATURES,
+    REWARD,
+    UNKNOWN,
+    Vocabulary,
+)
+from stream_bandit.ids import Id, IdColumn
+from stream_bandit.model.layout import (
+    ENERGY,
+    NEXT_REFIT,
+    PRIOR_VARIANCE,
+    SUPPORT,
+    Floats,
+    Ints,
+    Offsets,
+    packed_size,
+)
+from stream_bandit.model.ridge import RidgeModel
+from stream_bandit.model.updates import TAME, WILD_REWARD, screen_rows
+from stream_bandit.settings.bandit import BanditSettings
+
+MAX_ACTIONS = 100_000
+MAX_MODEL_BYTES = 2 * 2**30
+# One double in the sums and one in the inverse.
+_BYTES_PER_PAIR = 16
+
+
+class Examples(NamedTuple):
+    """Columns of equal length, with every value in range. A time of NaN means now."""
+
+    contexts: ContextBatch
+    actions: IdColumn
+    rewards: Floats
+    weights: Floats
+    times: Floats | None
+
+    def without(self, rows: Iterable[int]) -> Self:
+        kept = np.delete(np.arange(len(self.rewards)), list(rows))
+        times = None if self.times is None else self.times[kept]
+        contexts, actions = self.contexts.take(kept), self.actions.take(kept)
+        return type(self)(contexts, actions, self.rewards[kept], self.weights[kept], times)
+
+
+class State:
+    def __init__(self, settings: BanditSettings) -> None:
+        self.model = RidgeModel(settings)
+        self.use(Vocabulary(settings.hash_features))
+        self.actions: list[Id] = []
+        # Each action under its text, and also under its integer if it was given as one.
+        self.slots: dict[Id, int] = {}
+        # For snapshots: the count at which an action was last written or read, and its digests.
+        self.digests: dict[int, tuple[float, list[str]]] = {}
+
+    def use(self, vocabulary: Vocabulary) -> None:
+        self.vocabulary, self.encoder = vocabulary, Encoder(vocabulary)
+
+    def add_actions(self, actions: Iterable[Id]) -> None:
+        """Add those that are new: all of them, or none."""
+        new = self._newcomers(actions)
+        if len(new) > (room := self._action_room()):
+            raise InputError(self._no_room(new[room]))
+        if new:
+            self.model.grow(len(self.actions) + len(new), self.model.size)
+        for action in new:
+            self.slots[action] = self.slots[str(action)] = len(self.actions)
+            self.actions.append(action)
+
+    def known_slots(self, candidates: Any) -> Ints | None:
+        """The distinct slots of a plain list of known actions; None for anything else."""
+        if type(candidates) not in (list, tuple) or not set(map(type, candidates)) <= {int, str}:
+            return None
+        slots = dict.fromkeys(map(self.slots.get, candidates))
+        return None if None in slots or not slots else np.fromiter(slots, np.int32, len(slots))
+
+    def columns(self, names: list[Name]) -> Ints:
+        return np.fromiter(map(self.vocabulary.column, names), np.int32, len(names))
+
+    def refit(self) -> None:
+        self.model.refit([str(action) for action in self.actions])
+
+    def learn(
+        self, examples: Examples, *, whole: bool, refused: dict[int, str] | None = None
+    ) -> dict[int, str]:
+        """Return the refused rows with reasons. Learn the others, unless `whole` asks for all."""
+        refused = self._past_action_limit(examples.actions) | (refused or {})
+        rows = np.delete(np.arange(len(examples.rewards)), list(refused))
+        if refused:
+            examples = examples.without(refused)
+        examples = examples._replace(contexts=examples.contexts.compact())
+        columns = self.columns(examples.contexts.names)
+        wild, stats = self._screen(examples, columns)
+        refused |= {int(rows[row]): reason for row, reason in wild.items()}
+        if len(rows) == len(wild) or (refused and whole):
+            return refused
+        if wild:
+            tame = examples.without(wild)
+            examples = tame._replace(contexts=tame.contexts.compact())
+            columns = self.columns(examples.contexts.names)
+            _, stats = self._screen(examples, columns)
+        self._learn_screened(examples, columns, stats)
+        return refused
+
+    def _learn_screened(self, examples: Examples, columns: Ints, stats: Floats) -> None:
+        contexts, actions, rewards, weights, times = examples
+        model = self.model
+        self.add_actions(self._unknown_in_order(actions))
+        if (unknown := np.flatnonzero(columns == UNKNOWN)).size:
+            self._add_features([contexts.names[code] for code in unknown.tolist()])
+            columns = self.columns(contexts.names)
+        codes = np.flatnonzero((columns >= 0) & (stats[SUPPORT, :-1] > 0))
+        codes = codes[model.arrays.stats[PRIOR_VARIANCE, columns[codes]] == 0]
+        if len(codes):
+            model.open_columns(columns[codes], stats[ENERGY, codes] / stats[SUPPORT, codes])
+        if times is not None:
+            weights = weights * model.fades(times)
+        slots = np.array([self.slots.get(str(action), 0) for action in actions.values], np.int32)
+        entries = columns.take(contexts.codes)
+        model.learn(
+            contexts.starts, entries, contexts.values, slots[actions.codes], rewards, weights
+        )
+        if model.examples >= model.arrays.meter[NEXT_REFIT]:
+            self.refit()
+
+    def _screen(self, examples: Examples, columns: Ints) -> tuple[dict[int, str], Floats]:
+        """The wild rows, and the support and energy of each name once the tame ones are in."""
+        contexts, rewards = examples.contexts, examples.rewards
+        sources = np.append(columns, REWARD)
+        stats = self.model.arrays.stats[: ENERGY + 1].take(np.maximum(sources, 0), axis=1)
+        stats[:, sources < 0] = 0
+        stats[SUPPORT, sources == DROPPED] = -np.inf
+        verdicts: Offsets = np.empty(len(rewards), np.int64)
+        screen_rows(
+            stats,
+            float(self.model.examples),
+            contexts.starts,
+            contexts.codes,
+            contexts.values,
+            rewards,
+            verdicts,
+        )
+        wild = {}
+        for row in np.flatnonzero(verdicts != TAME).tolist():
+            what, value = "reward", rewards[row]
+            if (entry := verdicts[row]) != WILD_REWARD:
+                what, value = place(contexts.names[contexts.codes[entry]]), contexts.values[entry]
+            wild[row] = f"{what} is {value:g}, over a million times its usual size"
+        return wild, stats
+
+    def _add_features(self, names: list[Name]) -> None:
+        pairs = MAX_MODEL_BYTES // (_BYTES_PER_PAIR * len(self.actions))
+        room = min(MAX_FEATURES, (math.isqrt(8 * pairs + 1) - 1) // 2 - FIRST_FEATURE)
+        old, new = self.vocabulary, self.vocabulary.extended(names, room)
+        kept = [column for name, column in old.columns.items() if name in new.columns]
+        if len(kept) < len(old.names):
+            self.model.keep_columns([*range(FIRST_FEATURE), *kept])
+            self.digests.clear()
+        self.model.grow(len(self.actions), FIRST_FEATURE + len(new.names))
+        self.use(new)
+
+    def _newcomers(self, actions: Iterable[Id]) -> list[Id]:
+        first_given: dict[str, Id] = {}
+        for action in actions:
+            if str(action) not in self.slots:
+                first_given.setdefault(str(action), action)
+        return list(first_given.values())
+
+    def _unknown_in_order(self, actions: IdColumn) -> list[Id]:
+        """The new actions among the rows, in the order of their first rows."""
+        unknown = np.array([str(action) not in self.slots for action in actions.values], bool)
+        if not unknown.any():
+            return []
+        codes, firsts = np.unique(actions.codes[unknown[actions.codes]], return_index=True)
+        return self._newcomers(actions.values[code] for code in codes[np.argsort(firsts)].tolist())
+
+    def _past_action_limit(self, actions: IdColumn) -> dict[int, str]:
+        if len(actions.values) <= (room := self._action_room()):
+            return {}
+        left_out = set(map(str, self._unknown_in_order(actions)[room:]))
+        is_out = np.array([str(action) in left_out for action in actions.values], bool)
+        rows = np.flatnonzero(is_out[actions.codes]).tolist()
+        return {row: self._no_room(actions.values[actions.codes[row]]) for row in rows}
+
+    def _action_room(self) -> int:
+        fitting = MAX_MODEL_BYTES // (_BYTES_PER_PAIR * packed_size(self.model.size))
+        return max(min(MAX_ACTIONS, fitting) - len(self.actions), 0)
+
+    def _no_room(self, action: Id) -> str:
+        limit = f"{MAX_ACTIONS:,} actions"
+        if len(self.actions) + self._action_room() < MAX_ACTIONS:
+            features = len(self.vocabulary.names)
+            limit = f"{MAX_MODEL_BYTES / 2**30:g} GiB of model memory, at {features:,} features"
+        return f"action {quote(action)} is past the limit of {limit}"

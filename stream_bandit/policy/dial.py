@@ -1,0 +1,46 @@
+"""The delay dial: how the settings become a rule for choosing."""
+
+import math
+from typing import NamedTuple
+
+from stream_bandit.settings.bandit import DEFAULT_HORIZON, BanditSettings
+
+# The delay, as a share of the horizon, at which neither optimism nor pessimism pays.
+NEUTRAL_DELAY = 0.07
+ALPHA_BELOW, ALPHA_ABOVE = 1.5, 1.0
+_FIXED_OPTIMISM = {"ucb": 1.0, "thompson": 1.0, "greedy": 0.0, "lcb": -1.0}
+
+
+class Rule(NamedTuple):
+    """score = mean + spread · noise · width, or a normal draw with that deviation."""
+
+    spread: float
+    floor: float
+    thompson: bool
+    caps_newcomers: bool
+
+
+def optimism(settings: BanditSettings) -> float:
+    """(τ − Δt) / (τ + Δt), with τ a share of the horizon.
+
+    >>> [optimism(BanditSettings(delay=delay)) for delay in (0, "inf")]
+    [1.0, -1.0]
+    """
+    if settings.strategy != "auto":
+        return _FIXED_OPTIMISM[settings.strategy]
+    if math.isinf(settings.delay):
+        return -1.0
+    return 2 / (1 + settings.delay / (settings.horizon or DEFAULT_HORIZON) / NEUTRAL_DELAY) - 1
+
+
+def alphas(settings: BanditSettings) -> tuple[float, float]:
+    """The size of the bound below the mean, and above it."""
+    return (ALPHA_BELOW, ALPHA_ABOVE) if settings.alpha is None else (settings.alpha,) * 2
+
+
+def rule(settings: BanditSettings) -> Rule:
+    level, (below, above) = optimism(settings), alphas(settings)
+    auto = settings.strategy == "auto"
+    spread = level * (above if level > 0 else below)
+    thompson = spread > 0 and (settings.explore if auto else settings.strategy) == "thompson"
+    return Rule(spread, settings.floor, thompson, auto and settings.delay > 0)
