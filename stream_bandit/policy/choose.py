@@ -168,7 +168,8 @@ def choose_one(
         _contest(inverse, actions, positions, factors, unseen, spread, rule[_THOMPSON] > 0, scratch)
         if freed > 0 or not rule[_CAPS_NEWCOMERS]:
             break
-        if (freed := _set_newcomers_aside(ledger, actions, scratch)) == 0:
+        freed = _set_newcomers_aside(ledger, actions, scratch)
+        if freed == 0:
             break
     kept, even = 1 - rule[_FLOOR], rule[_FLOOR] / count
     for k in range(count):
