@@ -141,3 +141,13 @@ def _read_config(path: Path) -> dict[str, Any]:
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return settings
+
+
+def check_output(out: Path, *inputs: Path) -> None:
+    """Refuse before the work, not after it, a place where the result cannot or must not go."""
+    if out.is_dir():
+        raise InputError(f"--out is the folder {out}, expected a file")
+    if not (out.parent.is_dir() and os.access(out.parent, os.W_OK)):
+        raise InputError(f"--out is {out}, but {out.parent} is not a folder that can be written to")
+    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
+        raise InputError(f"--out is {out}, which would overwrite the input")

@@ -1,0 +1,45 @@
+"""A stretch of a file's rows, before any column has a meaning."""
+
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+# An Arrow array, or a list of JSON values.
+Column = Any
+# Why rows of a block are invalid, by row. The first reason found for a row stays.
+Reasons = dict[int, str]
+
+
+class Rejected(NamedTuple):
+    line: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Block:
+    """`rows` is an Arrow record batch or a list of JSON objects, and row i starts on `lines[i]`."""
+
+    rows: Any
+    lines: NDArray[np.int64]
+    unreadable: list[Rejected] = field(default_factory=list)
+    # The cells are text that may spell any type, as in CSV.
+    untyped: bool = False
+    decimal_comma: bool = False
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @property
+    def is_json(self) -> bool:
+        return isinstance(self.rows, list)
+
+    def names(self) -> list[str]:
+        if self.is_json:
+            return list(dict.fromkeys(chain.from_iterable(self.rows)))
+        return list(self.rows.schema.names)
+
+    def column(self, name: str) -> Column:
+        return [row.get(name) for row in self.rows] if self.is_json else self.rows.column(name)

@@ -1,0 +1,170 @@
+"""Whole columns as numbers, times and ids.
+
+Arrow converts a clean column at once. Any other goes through `cells`, once for each distinct
+value, and its invalid rows get a reason.
+"""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from stream_bandit.errors import InputError, quote
+from stream_bandit.ids import MAX_ID_LENGTH, IdColumn
+from stream_bandit.times import MILLISECONDS_FROM
+from stream_bandit_connectors.files import cells
+from stream_bandit_connectors.files.block import Block, Column, Reasons
+
+_WHOLE = re.compile(r"(0|[1-9]\d*)(\.0)?")
+
+
+def read_numbers(
+    block: Block, name: str, reasons: Reasons, words: dict[str, float] = cells.TRUTHS
+) -> Any:
+    """Return an Arrow array of doubles, null where a cell is empty or invalid."""
+    column = block.column(name)
+    if (numbers := cast_numbers(column, block.decimal_comma)) is not None:
+        return numbers
+    values, codes = _parse_distinct(
+        column, lambda cell: cells.parse_number(cell, block.decimal_comma, words), name, reasons
+    )
+    return pa.array(values, pa.float64()).take(codes)
+
+
+def cast_numbers(column: Column, decimal_comma: bool) -> Any:
+    """Return the column as doubles, or None if a cell needs a closer look."""
+    if isinstance(column, list):
+        return None
+    if decimal_comma:
+        if pc.any(pc.match_substring(column, ".")).as_py():
+            return None
+        column = pc.replace_substring(column, ",", ".")
+    with suppress(pa.ArrowException):
+        return column.cast(pa.float64(), safe=False)
+    return None
+
+
+def read_rewards(block: Block, name: str, reasons: Reasons) -> NDArray[np.float64]:
+    numbers = read_numbers(block, name, reasons, cells.ANSWERS)
+    rewards: NDArray[np.float64] = numbers.to_numpy(zero_copy_only=False)
+    _refuse(~np.isfinite(rewards), block, name, "a finite number", reasons)
+    return rewards
+
+
+def read_propensities(block: Block, name: str, reasons: Reasons) -> NDArray[np.float64]:
+    """An empty cell gives NaN."""
+    numbers = read_numbers(block, name, reasons, {})
+    values: NDArray[np.float64] = numbers.to_numpy(zero_copy_only=False)
+    invalid = np.asarray(numbers.is_valid()) & ~((values > 0) & (values <= 1))
+    _refuse(invalid, block, name, "a probability above 0 and at most 1", reasons)
+    return values
+
+
+def read_times(
+    block: Block, name: str, reasons: Reasons, time_format: str | None
+) -> NDArray[np.float64]:
+    column = block.column(name)
+    if not time_format and (seconds := _cast_times(column)) is not None:
+        return seconds
+    if not isinstance(column, list) and pa.types.is_timestamp(column.type):
+        column = column.cast(pa.string())  # nanoseconds and far years fit no datetime
+        time_format = None
+    values, codes = _parse_distinct(
+        column, lambda cell: cells.parse_moment(cell, time_format), name, reasons
+    )
+    return np.array(values, np.float64)[codes]
+
+
+def _cast_times(column: Column) -> NDArray[np.float64] | None:
+    if isinstance(column, list) or column.null_count or pa.types.is_boolean(column.type):
+        return None
+    seconds: NDArray[np.float64] | None = None
+    # A cast that fails does so slowly, so each is first tried on one cell.
+    if cast_numbers(column[:1], False) is not None:
+        if (numbers := cast_numbers(column, False)) is not None:
+            seconds = numbers.to_numpy()
+            seconds = np.where(seconds >= MILLISECONDS_FROM, seconds / 1000, seconds)
+    else:
+        for kind in (pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in ("UTC", None)):
+            with suppress(pa.ArrowException):
+                column[:1].cast(kind)
+                ticks = column.cast(kind).cast(pa.int64()).to_numpy()
+                seconds = (ticks // 1000 if kind.unit == "ns" else ticks) / 1e6
+                break
+    in_range = seconds is not None and np.all((seconds >= 0) & (seconds < MILLISECONDS_FROM))
+    return seconds if in_range else None
+
+
+def read_actions(block: Block, name: str, reasons: Reasons, strip_point: bool) -> IdColumn:
+    column = block.column(name)
+    if strip_point:
+        column = pc.replace_substring_regex(column, r"^(\d+)\.0$", r"\1")
+    values, codes = _parse_distinct(
+        column, lambda cell: cells.parse_id(cell, block.untyped), name, reasons
+    )
+    # An invalid row is never used, but an `IdColumn` holds valid ids only.
+    distinct = IdColumn.of(0 if value is None else value for value in values)
+    return IdColumn(distinct.values, distinct.codes[codes])
+
+
+def holds_whole_numbers(block: Block, name: str) -> bool:
+    """Whether 12.0 can only mean 12, as pandas writes integers in a column that has a gap."""
+    return block.untyped and all(
+        _WHOLE.fullmatch(text) for text in block.column(name).drop_null().unique().to_pylist()
+    )
+
+
+def read_event_ids(block: Block, name: str, reasons: Reasons) -> Any:
+    """Return an Arrow array of strings, null where a cell is empty or invalid."""
+    column = block.column(name)
+    if not block.is_json and (column.type == pa.string() or pa.types.is_integer(column.type)):
+        texts = column.cast(pa.string())
+        lengths = pc.binary_length(texts)
+        odd = pc.or_(pc.equal(lengths, 0), pc.greater(lengths, MAX_ID_LENGTH))
+        if not pc.any(pc.or_(odd, pc.match_substring_regex(texts, cells.ROUNDED_ID))).as_py():
+            return texts
+
+    def parse(cell: object) -> str | None:
+        return None if cell is None or cell == "" else str(cells.parse_id(cell, block.untyped))
+
+    values, codes = _parse_distinct(column, parse, name, reasons)
+    return pa.array(values, pa.string()).take(codes)
+
+
+def _parse_distinct(
+    column: Column, parse: Callable[[Any], Any], name: str, reasons: Reasons
+) -> tuple[list[Any], NDArray[np.int64]]:
+    """Return parsed values, None for an invalid one, and for each row the index of its own."""
+    if isinstance(column, list) or pa.types.is_nested(column.type):
+        distinct = column if isinstance(column, list) else column.to_pylist()
+        codes = np.arange(len(distinct))
+    else:
+        encoded = column.dictionary_encode(null_encoding="encode")
+        distinct, codes = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+    values: list[Any] = []
+    errors = {}
+    for code, cell in enumerate(distinct):
+        try:
+            values.append(parse(cell))
+        except InputError as error:
+            values.append(None)
+            errors[code] = f"{name} {error}"
+    for row in np.flatnonzero(np.isin(codes, list(errors))).tolist():
+        reasons.setdefault(row, errors[codes[row]])
+    return values, codes
+
+
+def _refuse(
+    invalid: NDArray[np.bool_], block: Block, name: str, expected: str, reasons: Reasons
+) -> None:
+    if invalid.any():
+        column = block.column(name)
+        for row in np.flatnonzero(invalid).tolist():
+            cell = column[row] if block.is_json else column[row].as_py()
+            found = "empty" if cell is None else quote(cell)
+            reasons.setdefault(row, f"{name} is {found}, expected {expected}")

@@ -1,0 +1,203 @@
+"""The context of each row: which columns it has, and which of them are numbers."""
+
+import functools
+import logging
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stream_bandit.errors import InputError, quote
+from stream_bandit.settings.columns import ColumnSettings
+from stream_bandit_connectors.files import cells
+from stream_bandit_connectors.files.block import Block, Reasons
+from stream_bandit_connectors.files.columns import cast_numbers, read_numbers
+from stream_bandit_connectors.files.roles import NONE, is_reserved, listed, matches, plain
+
+logger = logging.getLogger(__name__)
+
+_ID_NAME = re.compile(r"[\s_-](id|Id|ID)$|[a-z](Id|ID)$")
+# Digits that name something: a leading zero, or more of them than a double holds.
+_CODE = r"^(0\d+|\d{16,})$"
+_AMOUNT = re.compile(r"-?[$€£¥]\s?-?\d[\d.,\s]*|-?\d[\d.,\s]*([%$€£¥]|\s[^\W\d]{1,3})")
+_SAMPLE_CELLS = 1_000
+
+
+class ContextReader:
+    """Decides once for each column, at its first values, so that all blocks agree."""
+
+    def __init__(
+        self, path: Path, first: Block, taken: Collection[str], settings: ColumnSettings
+    ) -> None:
+        self._path, self._settings = path, settings
+        self._is_numeric: dict[str, bool] = {}
+        self._wanted = functools.lru_cache(1 << 16)(self._is_wanted)
+        self._categorical = functools.lru_cache(1 << 16)(self._is_categorical)
+        others = [name for name in first.names() if name not in taken]
+        self._nest = next((name for name in others if _is_nest(first, name)), None)
+        self._taken = () if self._nest else taken
+        inner = self._unnested(first, {})
+        fields = [] if self._nest and _has_lists(inner) else inner.names()
+        for flag in ("context", "categories"):
+            for pattern in getattr(settings, flag) or ():
+                free = [name for name in fields if name not in self._taken]
+                if pattern != NONE and not any(matches(name, [pattern]) for name in free):
+                    raise InputError(
+                        f"{path} has no column {quote(pattern)} for --{flag}; "
+                        f"the choice is among {listed(free)}"
+                    )
+        chosen = fields if inner.is_json else self._columns(inner)
+        chosen = [name for name in chosen if self._wanted(name)]
+        self.left_out = [
+            name for name in others if name != self._nest and (self._nest or name not in chosen)
+        ]
+        if self._nest or first.is_json:
+            logger.info(
+                "%s: context is %s",
+                path,
+                quote(self._nest) if self._nest else listed(chosen) or "empty",
+            )
+        self._announced: set[str] = set(chosen) if self._nest else set()
+
+    def read(self, block: Block, reasons: Reasons) -> Any:
+        """Return an Arrow record batch, or a list of contexts."""
+        block = self._unnested(block, reasons)
+        if block.is_json:
+            if self._nest and not (self._settings.context or self._settings.categories):
+                return block.rows
+            return [self._from_object(row) for row in block.rows]
+        read = {name: self._from_column(block, name, reasons) for name in self._columns(block)}
+        columns = {name: column for name, column in read.items() if column is not None}
+        self._announce(columns)
+        return pa.record_batch(columns) if columns else [{}] * len(block)
+
+    def _unnested(self, block: Block, reasons: Reasons) -> Block:
+        if not self._nest:
+            return block
+        column = block.column(self._nest)
+        if not block.is_json and pa.types.is_struct(column.type):
+            fields = pa.record_batch(column.flatten(), names=[field.name for field in column.type])
+            return Block(fields, block.lines)
+        contexts = column if block.is_json else column.to_pylist(maps_as_pydicts="lossy")
+        for row, context in enumerate(contexts):
+            if isinstance(context, str):
+                with suppress(msgspec.DecodeError, RecursionError):
+                    context = msgspec.json.decode(context)
+            if not isinstance(context, dict | list):
+                found = "empty" if context is None else quote(context)
+                reasons.setdefault(row, f"{self._nest} is {found}, expected an object or a list")
+                context = {}
+            contexts[row] = context
+        return Block(contexts, block.lines)
+
+    def _is_wanted(self, name: str) -> bool:
+        if name in self._taken:
+            return False
+        if (patterns := self._settings.context) is not None:
+            by_name = plain(name) in map(plain, patterns)
+            return by_name or (matches(name, patterns) and not self._is_reserved(name))
+        return not self._is_reserved(name)
+
+    def _is_reserved(self, name: str) -> bool:
+        return not self._nest and is_reserved(name)
+
+    def _is_categorical(self, name: str) -> bool:
+        names_an_id = not self._nest and bool(_ID_NAME.search(name))
+        return names_an_id or matches(name, self._settings.categories)
+
+    def _columns(self, block: Block) -> list[str]:
+        unusable = (pa.types.is_temporal, pa.types.is_binary, pa.types.is_large_binary)
+        return [
+            field.name
+            for field in block.rows.schema
+            if self._wanted(field.name) and not any(check(field.type) for check in unusable)
+        ]
+
+    def _from_object(self, row: Any) -> Any:
+        if not isinstance(row, dict):
+            return row
+        return {
+            name: str(value) if type(value) in (int, float) and self._categorical(name) else value
+            for name, value in row.items()
+            if self._wanted(name)
+        }
+
+    def _from_column(self, block: Block, name: str, reasons: Reasons) -> Any:
+        column = block.column(name)
+        if self._categorical(name) and not pa.types.is_nested(column.type):
+            return column.cast(pa.string())
+        if not block.untyped:
+            return column.cast(pa.float64()) if pa.types.is_decimal(column.type) else column
+        if name not in self._is_numeric:
+            if (numeric := self._looks_numeric(block, name)) is None:
+                return None
+            self._is_numeric[name] = numeric
+        return read_numbers(block, name, reasons) if self._is_numeric[name] else column
+
+    def _looks_numeric(self, block: Block, name: str) -> bool | None:
+        """Whether at least half of the cells are numbers; None while there is no value."""
+        texts = block.column(name).drop_null()
+        texts = texts.filter(pc.invert(pc.is_in(pc.utf8_lower(texts), pa.array(cells.MISSING))))
+        if not len(texts):
+            return None
+        if pc.any(pc.match_substring_regex(texts, _CODE)).as_py():
+            return False
+        sample = texts[:_SAMPLE_CELLS]
+        if cast_numbers(sample, block.decimal_comma) is not None:
+            return True
+        sample = sample.to_pylist()
+        amounts = [text for text in sample if _AMOUNT.fullmatch(text)]
+        if 2 * len(amounts) > len(sample):
+            raise InputError(
+                f"{self._path}: {name} has numbers with a unit, such as {quote(amounts[0])}; "
+                f"remove the unit, or give --categories {quote(name)}"
+            )
+        return 2 * sum(_is_number(text, block.decimal_comma) for text in sample) >= len(sample)
+
+    def _announce(self, columns: dict[str, Any]) -> None:
+        new = [name for name in columns if name not in self._announced]
+        self._announced.update(new)
+        categories = [name for name in new if columns[name].type == pa.string()]
+        numbers = [name for name in new if name not in categories]
+        for kind, names in [("categories", categories), ("numbers", numbers)]:
+            if names:
+                logger.info("%s: context has the %s %s", self._path, kind, listed(names))
+
+
+def as_objects(contexts: Any) -> list[Any]:
+    """Return what `ContextReader.read` gave as JSON values that have the same features."""
+    if isinstance(contexts, list):
+        return contexts
+    rows = contexts.to_pylist(maps_as_pydicts="lossy")
+    if not any(column.null_count for column in contexts.columns):
+        return list(rows)
+    return [{name: value for name, value in row.items() if value is not None} for row in rows]
+
+
+def _is_number(text: str, decimal_comma: bool) -> bool:
+    try:
+        cells.parse_number(text, decimal_comma, cells.TRUTHS)
+    except InputError as error:
+        return isinstance(error, cells.AmbiguousNumber)
+    return True
+
+
+def _is_nest(block: Block, name: str) -> bool:
+    """Whether the column holds whole contexts, as nested values or as JSON text."""
+    if plain(name) != "context":
+        return False
+    column = block.column(name)
+    sample = column if block.is_json else column[:_SAMPLE_CELLS].to_pylist()
+    return any(
+        isinstance(cell, dict | list) or (isinstance(cell, str) and cell.startswith(("{", "[")))
+        for cell in sample
+    )
+
+
+def _has_lists(block: Block) -> bool:
+    return block.is_json and any(isinstance(row, list) for row in block.rows)

@@ -1,0 +1,116 @@
+"""Which column is what: by its usual name, or as the settings say."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from stream_bandit.errors import InputError, quote
+from stream_bandit.settings.columns import ColumnSettings
+
+USUAL_NAMES = {
+    "action": (
+        "action", "action_id", "arm", "item_id", "item", "product_id", "article_id", "ad_id",
+        "variant", "treatment",
+    ),
+    "reward": (
+        "reward", "click", "clicked", "clicks", "is_click", "converted", "conversion", "outcome",
+        "label",
+    ),
+    "propensity": (
+        "propensity", "propensity_score", "pscore", "action_prob", "probability", "prob",
+    ),
+    "time": ("timestamp", "time", "event_time", "ts", "datetime", "created_at", "date"),
+    "id": ("id", "event_id", "impression_id", "decision_id"),
+    "reward_id": ("reward_id",),
+}  # fmt: skip
+# An impression's other fields, and row numbers. They say nothing about the visitor.
+_BOOKKEEPING = (
+    "position", "candidates", "policy", "action_features", "shelf", "row", "index", "row_number",
+    "row_id", "row_num", "request_id", "#",
+)  # fmt: skip
+_UNNAMED = re.compile(r"(unnamed:|indexlevel)\d+|")
+NONE = "none"
+_MOST_LISTED = 12
+
+
+def plain(name: str) -> str:
+    """Make `Item ID`, `itemId` and `item_id` one name."""
+    return re.sub(r"[\s_-]+", "", name.casefold())
+
+
+_USUAL = {plain(name) for names in USUAL_NAMES.values() for name in names}
+_RESERVED = _USUAL | set(map(plain, _BOOKKEEPING))
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The roles that a kind of file must have, and those that it may have."""
+
+    required: tuple[str, ...]
+    optional: tuple[str, ...]
+
+
+JOINED_LOG = Shape(("action", "reward"), ("propensity", "time", "id"))
+IMPRESSIONS = Shape(("id", "action"), ("propensity", "time"))
+REWARDS = Shape(("id",), ("reward", "time", "reward_id"))
+
+
+def count_expected(names: Sequence[str], settings: ColumnSettings) -> int:
+    given = {plain(getattr(settings, role, None) or "id") for role in USUAL_NAMES}
+    return len((_USUAL | given).intersection(map(plain, names)))
+
+
+def assign_roles(
+    path: Path, names: Sequence[str], shape: Shape, settings: ColumnSettings
+) -> dict[str, str]:
+    """Return the column of each role that has one."""
+    roles = (*shape.required, *shape.optional)
+    given = {role: name for role in roles if (name := getattr(settings, role, None))}
+    taken = {}
+    for role, wanted in given.items():
+        found = [wanted] if wanted in names else [n for n in names if plain(n) == plain(wanted)]
+        if found:
+            taken[role] = found[0]
+        elif wanted != NONE or role in shape.required:
+            raise InputError(f"{path} has no column {quote(wanted)} for --{role}; {_has(names)}")
+    if len(set(taken.values())) < len(taken):
+        raise InputError(f"{path}: one column is given two roles, in {taken}")
+    for role in roles:
+        if role in given:
+            continue
+        free = [name for name in names if name not in taken.values()]
+        found = [
+            name for usual in USUAL_NAMES[role] for name in free if plain(name) == plain(usual)
+        ]
+        if len(found) > 1 and role in ("action", "reward") and plain(found[0]) != role:
+            raise InputError(
+                f"{path}: the {role} may be any of {listed(found)}; name it with --{role}"
+            )
+        if found:
+            taken[role] = found[0]
+        elif role in shape.required:
+            raise InputError(f"{path} has no {role} column; name it with --{role}; {_has(names)}")
+    return {role: taken[role] for role in roles if role in taken}
+
+
+def is_reserved(name: str) -> bool:
+    """Whether a column is a feature only when it is asked for."""
+    return plain(name) in _RESERVED or bool(_UNNAMED.fullmatch(plain(name)))
+
+
+def matches(name: str, patterns: Sequence[str]) -> bool:
+    return any(
+        plain(name) == plain(pattern) or fnmatchcase(name.casefold(), pattern.casefold())
+        for pattern in patterns
+    )
+
+
+def listed(names: Sequence[str]) -> str:
+    rest = len(names) - _MOST_LISTED
+    return ", ".join(map(quote, names[:_MOST_LISTED])) + (f" and {rest} more" if rest > 0 else "")
+
+
+def _has(names: Sequence[str]) -> str:
+    return f"it has {listed(names)}"
