@@ -1,18 +1,21 @@
 """The `stream-bandit` program: its commands, and how a failure becomes an exit code."""
 
-import inspect as introspection
 import sys
 from collections.abc import Sequence
+from inspect import getdoc
 from typing import Annotated, NoReturn
 
 import typer
 
+from stream_bandit.cli.demo import demo
+from stream_bandit.cli.fit import fit
+from stream_bandit.cli.inspect import inspect
 from stream_bandit.cli.options import Command
 from stream_bandit.cli.output import log_to_stderr, print_error
 from stream_bandit.errors import InputError, OperationError
 
 PROGRAM = "stream-bandit"
-COMMANDS: list[Command] = []
+COMMANDS: list[Command] = [fit, inspect, demo]
 _BAD_PATHS = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 
 
@@ -80,5 +83,5 @@ def _name_of(command: Command) -> str:
 
 def _help_of(command: Command) -> str:
     """Return the docstring, with its examples marked so that they are not wrapped."""
-    paragraphs = (introspection.getdoc(command) or "").split("\n\n")
+    paragraphs = (getdoc(command) or "").split("\n\n")
     return "\n\n".join(f"\b\n{text}" if f"{PROGRAM} " in text else text for text in paragraphs)

@@ -83,6 +83,7 @@ def with_settings(
         ]
         wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
+        wrapper.setting_groups = groups  # type: ignore[attr-defined]
         return wrapper
 
     return decorate

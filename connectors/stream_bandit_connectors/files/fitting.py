@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import stream_bandit
-
 from stream_bandit.errors import InputError
 from stream_bandit.settings.bandit import BanditSettings
 from stream_bandit.settings.columns import ColumnSettings

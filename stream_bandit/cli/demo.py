@@ -1,0 +1,64 @@
+import signal
+import sys
+from collections.abc import Iterable
+from contextlib import nullcontext
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from stream_bandit.cli.options import JsonFlag
+from stream_bandit.cli.output import print_result
+from stream_bandit.cli.storefronts import MemoryStorefront, kafka_storefront
+from stream_bandit.simulation.loop import Period, run_shop
+
+PERIODS = 10
+_BAR_PER_CLICK_RATE = 160
+
+
+def demo(
+    brokers: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT", help="Run on this Kafka, under a new name, not in memory."
+        ),
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Decides who visits.")] = 0,
+    as_json: JsonFlag = False,
+) -> None:
+    """Watch the click rate rise in a simulated shop with delayed clicks.
+
+    Examples:
+      stream-bandit demo
+      stream-bandit demo --brokers localhost:9092
+    """
+    if brokers:
+        # Unwind on SIGTERM too, so that the learner's process ends with this one.
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    with (
+        kafka_storefront(brokers) if brokers else nullcontext(MemoryStorefront(seed)) as storefront
+    ):
+        periods = run_shop(storefront, PERIODS, seed)
+        if as_json:
+            print_result({"periods": [asdict(period) for period in periods]}, as_json)
+        else:
+            _narrate(periods)
+
+
+def _narrate(periods: Iterable[Period]) -> None:
+    print("A shop shows each visitor one of six products, and clicks come late.")
+    print("The bandit starts knowing nothing. These are the click rates:\n")
+    print("visitors  random    best  bandit")
+    seen = []
+    for period in periods:
+        seen.append(period)
+        rates = f"{period.random:8.1%}{period.best:8.1%}{period.bandit:8.1%}"
+        bar = "#" * round(period.bandit * _BAR_PER_CLICK_RATE)
+        print(f"{period.visitors:8,}{rates}  {bar}", flush=True)
+    late = seen[len(seen) // 2 :]
+    clicks = sum(period.bandit for period in late)
+    print(
+        f"\nIn the second half the bandit got {clicks / sum(p.random for p in late):.1f} times the "
+        f"clicks of random choice,\nand {clicks / sum(p.best for p in late):.0%} of those of the "
+        "best policy, which knows every visitor's taste."
+    )

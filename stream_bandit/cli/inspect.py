@@ -1,0 +1,77 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import stream_bandit
+from stream_bandit.cli.options import JsonFlag, check_output, with_settings
+from stream_bandit.cli.output import print_result, print_table
+from stream_bandit.errors import InputError
+from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
+from stream_bandit.times import format_time
+
+if TYPE_CHECKING:
+    from stream_bandit import Bandit
+
+_WAY_OUT = (
+    "A dropped field had too many values to model; its events were still learned.\n"
+    "To keep it, learn again with --hash-features N."
+)
+
+
+@with_settings(ConnectionSettings, TopicSettings)
+def inspect(
+    settings: dict[str, Any],
+    policy: Annotated[
+        Path | None,
+        typer.Argument(metavar="[POLICY]", help="A policy file. Without it, the newest snapshot."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also save the policy to this file.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show what a policy, or the newest whole snapshot, has learned.
+
+    Examples:
+      stream-bandit inspect shop.policy
+      stream-bandit inspect --brokers localhost:9092 --name shop --out shop.policy
+    """
+    if out:
+        check_output(out)
+    bandit, origin = (stream_bandit.load(policy), {}) if policy else _read_snapshot(settings)
+    if out:
+        bandit.save(out)
+    summary = bandit.summary()
+    values = origin | asdict(summary)
+    actions = bandit.describe_actions()
+    if as_json:
+        print_result({**values, "by_action": [asdict(action) for action in actions]}, as_json)
+        return
+    print_result(values, as_json)
+    if actions:
+        print()
+        print_table(
+            [
+                (str(each.action), each.count, each.low, each.mean, each.high, dict(each.strongest))
+                for each in actions
+            ],
+            header=("action", "count", "low", "mean reward", "high", "strongest features"),
+        )
+    if summary.dropped_fields:
+        print(f"\n{_WAY_OUT}")
+
+
+def _read_snapshot(settings: dict[str, Any]) -> tuple["Bandit", dict[str, Any]]:
+    if "brokers" not in settings:
+        raise InputError("give a policy file, or --brokers and --name")
+    from stream_bandit.pipeline.checkpoint import counts_of
+    from stream_bandit.pipeline.snapshots import read_newest
+    from stream_bandit_connectors.kafka import KafkaBroker
+
+    topics = TopicSettings.pick(settings)
+    with KafkaBroker(ConnectionSettings.pick(settings)) as broker:
+        snapshot = read_newest(broker, topics)
+    origin = {"version": snapshot.version, "published_at": format_time(snapshot.published_at)}
+    return snapshot.bandit(), {**origin, **counts_of(snapshot)}

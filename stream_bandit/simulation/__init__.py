@@ -1,0 +1,1 @@
+"""A simulated shop, for trying the product without traffic."""

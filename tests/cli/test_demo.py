@@ -1,0 +1,18 @@
+from tests.support.cli import run_cli
+
+
+def assert_learned(periods):
+    late = periods[len(periods) // 2 :]
+    bandit, random, best = (sum(p[name] for p in late) for name in ("bandit", "random", "best"))
+    assert bandit > 1.7 * random
+    assert 0.85 * best < bandit <= best
+
+
+def test_the_click_rate_rises_in_memory():
+    periods = run_cli("demo", "--json").json()["periods"]
+    assert_learned(periods)
+    assert periods[0]["bandit"] < 0.75 * periods[0]["best"]
+
+
+def test_the_click_rate_rises_on_kafka(brokers):
+    assert_learned(run_cli("demo", "--brokers", brokers, "--json").json()["periods"])

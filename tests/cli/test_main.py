@@ -1,0 +1,75 @@
+import subprocess
+import sys
+
+import pytest
+
+from stream_bandit.cli.main import COMMANDS
+from stream_bandit.cli.output import print_result
+from tests.support.cli import run_cli
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "log.csv").write_text("action,reward\na,1\n")
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("fitt", "fitt"),
+        ("fit", "LOG"),
+        ("fit log.csv --dealy 1", "--delay"),
+        ("fit log.csv --delay soon", '--delay is "soon"'),
+        ("fit absent.csv", "absent.csv does not exist"),
+        ("fit log.csv --out absent/p", "absent is not a folder"),
+        ("fit log.csv --config absent.toml", "absent.toml"),
+        ("fit log.csv --config log.csv", "not valid TOML"),
+        ("inspect", "give a policy file"),
+        ("inspect absent.policy", "absent.policy"),
+        ("inspect log.csv", "log.csv"),
+    ],
+)
+def test_a_mistake_is_one_line_and_exit_2(arguments, cause):
+    status, out, err = run_cli(*arguments.split())
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert cause in err
+
+
+def test_a_flag_overrides_a_variable_which_overrides_the_file(folder, monkeypatch):
+    def optimism(*flags):
+        return run_cli("fit", "log.csv", "--config", "c.toml", "--json", *flags).json()["optimism"]
+
+    (folder / "c.toml").write_text('delay = 0\ndefault-reward = 1\nwindow = "1m"\n')
+    assert optimism() == 1
+    monkeypatch.setenv("STREAM_BANDIT_DELAY", "inf")
+    assert optimism() == -1
+    assert optimism("--delay", "0") == 1
+
+
+def test_an_error_names_the_key_or_the_variable(folder, monkeypatch):
+    (folder / "c.toml").write_text("flor = 2\n")
+    assert "did you mean floor?" in run_cli("fit", "log.csv", "--config", "c.toml").err
+    (folder / "c.toml").write_text("floor = 2\n")
+    assert "c.toml: floor is 2" in run_cli("fit", "log.csv", "--config", "c.toml").err
+    monkeypatch.setenv("STREAM_BANDIT_HALF_LIFE", "long")
+    assert 'STREAM_BANDIT_HALF_LIFE is "long"' in run_cli("fit", "log.csv").err
+
+
+@pytest.mark.parametrize("name", [each.__name__.replace("_", "-") for each in COMMANDS])
+def test_every_help_has_an_example(name):
+    assert f"stream-bandit {name} " in run_cli(name, "--help").out.partition("Example")[2]
+
+
+def test_help_imports_nothing_slow():
+    command = [sys.executable, "-X", "importtime", "-m", "stream_bandit.cli", "--help"]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"numba", "scipy", "pyarrow", "kafka", "rich"}
+
+
+def test_json_is_strict(capsys):
+    print_result({"bounds": (float("-inf"), float("nan"), 1.5)}, as_json=True)
+    assert capsys.readouterr().out == '{"bounds": [null, null, 1.5]}\n'
