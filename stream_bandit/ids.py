@@ -39,6 +39,15 @@ class IdColumn:
         codes = [code_of.setdefault(value, len(code_of)) for value in ids]
         return cls(list(code_of), np.array(codes, np.int32))
 
+    @classmethod
+    def concat(cls, columns: Iterable[Self]) -> Self:
+        code_of: dict[Id, int] = {}
+        codes = [np.empty(0, np.int32)]
+        for column in columns:
+            shared = [code_of.setdefault(value, len(code_of)) for value in column.values]
+            codes.append(np.array(shared, np.int32)[column.codes])
+        return cls(list(code_of), np.concatenate(codes))
+
     def __len__(self) -> int:
         return len(self.codes)
 

@@ -3,6 +3,7 @@
 import dataclasses
 import difflib
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -126,3 +127,31 @@ def _parse_switch(value: Any) -> bool:
 
 
 SWITCH = Kind("", _parse_switch)
+
+
+def parse_pairs(value: Any) -> dict[str, Any]:
+    """Read a mapping, or `key=value` texts, into a flat dictionary with dotted keys.
+
+    One text may hold several pairs, as an environment variable must. Errors show no value,
+    since a value may be a secret.
+
+    >>> parse_pairs("a=1,b.c=x,y") == parse_pairs({"a": "1", "b": {"c": "x,y"}})
+    True
+    """
+    if isinstance(value, str):
+        value = re.split(r",\s*(?=[\w.]+=)", value)
+    if isinstance(value, Mapping):
+        value = list(value.items())
+    if not isinstance(value, list | tuple):
+        raise InputError("is not a list of KEY=VALUE pairs")
+    pairs: dict[str, Any] = {}
+    for item in value:
+        pair = item.split("=", 1) if isinstance(item, str) else item
+        if not isinstance(pair, list | tuple) or len(pair) != 2:
+            raise InputError("has an entry that is not KEY=VALUE")
+        key, inner = str(pair[0]).strip(), pair[1]
+        if isinstance(inner, Mapping):
+            pairs |= {f"{key}.{name}": leaf for name, leaf in parse_pairs(inner).items()}
+        else:
+            pairs[key] = inner
+    return pairs

@@ -1,0 +1,56 @@
+"""Two event files as a `History`."""
+
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from stream_bandit.events.batches import MICROSECONDS, Span
+from stream_bandit.events.decode import Decoded, Decoder
+from stream_bandit.events.records import IMPRESSION, REWARD, EventKind, Refusal, Source
+from stream_bandit.pipeline.learning import Delivery
+from stream_bandit.settings.fields import FieldSettings
+from stream_bandit_connectors.files import Rejects
+from stream_bandit_connectors.files.history.spool import Spool
+
+_RECORDS_IN_A_BATCH = 5_000
+
+
+class FileHistory:
+    def __init__(self, impressions: Path, rewards: Path, fields: FieldSettings, now: float) -> None:
+        paths: dict[EventKind, Path] = {IMPRESSION: impressions, REWARD: rewards}
+        self.spools = {kind: Spool.of_file(path, kind, fields, now) for kind, path in paths.items()}
+        self.ends = {Source(kind, 0): len(spool) for kind, spool in self.spools.items()}
+        self.clock = max(int(s.stamps.max(initial=0)) for s in self.spools.values()) / MICROSECONDS
+        self._decoder, self._now = Decoder(fields), now
+        self._rejects = {kind: Rejects(path) for kind, path in paths.items()}
+        self._invalid = dict.fromkeys(paths, 0)
+        self._batches = {source: self.decode(source.kind) for source in self.ends}
+
+    def name(self, kind: EventKind) -> str:
+        return str(self.spools[kind].path)
+
+    def decode(self, kind: EventKind) -> Iterator[Decoded]:
+        """The file's events in time order. Invalid ones are reported on the way."""
+        spool, rejects = self.spools[kind], self._rejects[kind]
+        for first in range(0, len(spool), _RECORDS_IN_A_BATCH):
+            records = spool.records(first, first + _RECORDS_IN_A_BATCH)
+            span = Span(first, first + len(records))
+            decoded = self._decoder.decode(Source(kind, 0), records, span, self._now)
+            self.report(decoded.refusals)
+            self._invalid[kind] += len(decoded.refusals)
+            if span.next == len(spool) and 2 * self._invalid[kind] > len(spool):
+                rejects.finish(len(spool) - rejects.count)
+            yield decoded
+
+    def poll(self, sources: Collection[Source], timeout: float) -> Iterator[Delivery]:
+        for source in sources:
+            if decoded := next(self._batches[source], None):
+                yield Delivery(source, decoded.batch, 0)
+
+    def report(self, refusals: Sequence[Refusal]) -> None:
+        for (kind, _), offset, verdict, reason in refusals:
+            if verdict == "rejected":
+                self._rejects[kind].add([self.spools[kind].explain(offset, reason)])
+
+    def close(self) -> None:
+        for spool in self.spools.values():
+            spool.close()

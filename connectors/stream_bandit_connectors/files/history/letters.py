@@ -1,0 +1,96 @@
+"""Dead letters as a file that a person can repair, and the way back to the input topics."""
+
+import base64
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from stream_bandit.errors import InputError
+from stream_bandit.events.records import IMPRESSION, NO_TIMESTAMP, REWARD, EventKind
+from stream_bandit.pipeline.broker import Broker, Outgoing
+from stream_bandit.pipeline.dead_letters import DeadLetter
+from stream_bandit.settings.topics import TopicSettings
+from stream_bandit_connectors.files.formats import read_json_lines
+
+_RECORDS_BETWEEN_WAITS = 5_000
+
+
+@dataclass
+class Group:
+    verdict: str
+    kind: str
+    count: int
+    latest_reason: str
+
+
+class Repaired(msgspec.Struct):
+    """A line of the file. Bytes that are not UTF-8 stand in the fields that end in _base64."""
+
+    kind: EventKind
+    timestamp: int = NO_TIMESTAMP
+    key: str | None = None
+    key_base64: bytes | None = None
+    value: str | dict[str, Any] | None = None
+    value_base64: bytes | None = None
+
+    def outgoing(self, topics: TopicSettings) -> Outgoing:
+        value = self.value.encode() if isinstance(self.value, str) else self.value_base64
+        value = msgspec.json.encode(self.value) if isinstance(self.value, dict) else value
+        key = self.key_base64 if self.key is None else self.key.encode()
+        timestamp = None if self.timestamp < 0 else self.timestamp
+        return Outgoing(topics.source(self.kind), value, key, timestamp=timestamp)
+
+
+def tally(letters: Iterable[DeadLetter]) -> list[Group]:
+    groups: dict[tuple[str, str], Group] = {}
+    for letter in letters:
+        sort = letter.verdict, letter.kind
+        group = groups.setdefault(sort, Group(*sort, 0, ""))
+        group.count, group.latest_reason = group.count + 1, letter.reason
+    return [groups[sort] for sort in sorted(groups)]
+
+
+def writing(letters: Iterable[DeadLetter], path: Path) -> Iterator[DeadLetter]:
+    """Pass the letters on, and write each to the file."""
+    with path.open("wb") as file:
+        for letter in letters:
+            line = letter._asdict()
+            for name in ("key", "value"):
+                data = line.pop(name)
+                try:
+                    line[name] = None if data is None else data.decode()
+                except UnicodeDecodeError:
+                    line[f"{name}_base64"] = base64.b64encode(data).decode()
+            file.write(msgspec.json.encode(line) + b"\n")
+            yield letter
+
+
+def read_file(path: Path) -> list[Repaired]:
+    """The whole file is checked, so that a mistake in it sends nothing."""
+    letters = []
+    for number, line in read_json_lines(path):
+        try:
+            letters.append(letter := msgspec.json.decode(line, type=Repaired))
+            if letter.value is None and letter.value_base64 is None:
+                raise ValueError("it has no value; write one, or delete the line")
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{path} line {number}: {error}") from None
+    return letters
+
+
+def resend(broker: Broker, topics: TopicSettings, letters: list[Repaired]) -> dict[str, int]:
+    """Each keeps its timestamp. Rewards go first, since the impressions are due at once."""
+    sent = {}
+    with closing(broker.producer({topics.source(each.kind) for each in letters})) as producer:
+        for kind in (REWARD, IMPRESSION):
+            records = [letter.outgoing(topics) for letter in letters if letter.kind == kind]
+            for first in range(0, len(records), _RECORDS_BETWEEN_WAITS):
+                for record in records[first : first + _RECORDS_BETWEEN_WAITS]:
+                    producer.send(record)
+                producer.flush()
+            sent[f"{kind}s"] = len(records)
+    return sent

@@ -1,0 +1,135 @@
+"""Writing files to the input topics so that a running learner joins them rightly."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_bandit.events.batches import MICROSECONDS, REWARD_ROW, microseconds
+from stream_bandit.events.encode import encode_event
+from stream_bandit.events.records import IMPRESSION, KINDS, REWARD, EventKind, Refusal, Source
+from stream_bandit.join.ledger import REASONS, Ledger
+from stream_bandit.join.matching import Outcome
+from stream_bandit.pipeline.broker import Broker, Outgoing, Producer
+from stream_bandit.pipeline.layout import prepare_inputs, require_retention
+from stream_bandit.settings.columns import ColumnSettings
+from stream_bandit.settings.pipeline import PipelineSettings
+from stream_bandit_connectors.files import Rejects, log_events
+from stream_bandit_connectors.files.history.files import FileHistory
+from stream_bandit_connectors.files.history.spool import Spool
+
+_RECORDS_BETWEEN_WAITS = 5_000
+_BACKDATED_SECONDS = 60
+
+
+class Sent(NamedTuple):
+    impressions: int
+    rewards: int
+    pending: int
+    rejected: int
+
+
+class _Outbox(NamedTuple):
+    spool: Spool
+    wanted: NDArray[np.bool_]
+
+
+def send_events(
+    broker: Broker,
+    settings: PipelineSettings,
+    impressions: Path,
+    rewards: Path,
+    now: float,
+    until: float | None = None,
+) -> Sent:
+    """Send the valid events of two files, but for the impressions that are not yet due."""
+    with closing(FileHistory(impressions, rewards, settings.fields, now)) as history:
+        valid = _valid_events(history, settings)
+        last_due = microseconds(history.clock if until is None else until)
+        due = history.spools[IMPRESSION].stamps <= last_due - microseconds(settings.due_age)
+        wanted = {**valid, IMPRESSION: valid[IMPRESSION] & due}
+        _write(broker, settings, [_Outbox(history.spools[k], wanted[k]) for k in KINDS], now)
+    return Sent(
+        int(wanted[IMPRESSION].sum()),
+        int(wanted[REWARD].sum()),
+        pending=int((valid[IMPRESSION] & ~due).sum()),
+        rejected=sum(int((~mask).sum()) for mask in valid.values()),
+    )
+
+
+def send_log(
+    broker: Broker, settings: PipelineSettings, log: Path, columns: ColumnSettings, now: float
+) -> Sent:
+    """Send every valid row of a joined log as an impression and its reward."""
+    # Its rewards are final, so a row without a time need not wait for its window.
+    already_due = microseconds(now - settings.due_age - _BACKDATED_SECONDS)
+    spools, rejects = [Spool(log, kind, settings.fields, now) for kind in KINDS], Rejects(log)
+    names = [settings.fields.names(kind) for kind in KINDS]
+    with closing(spools[0]), closing(spools[1]):
+        for row, events in enumerate(log_events(log, columns, rejects)):
+            for spool, event, name_of in zip(spools, events, names, strict=True):
+                renamed = {name_of[role]: value for role, value in event.items()}
+                spool.add(row, encode_event(renamed), already_due)
+        for spool in spools:
+            spool.sort()
+        _write(broker, settings, [_Outbox(s, np.ones(len(s), bool)) for s in spools], now)
+    return Sent(len(spools[0]), len(spools[1]), 0, rejects.count)
+
+
+def _valid_events(
+    history: FileHistory, settings: PipelineSettings
+) -> dict[EventKind, NDArray[np.bool_]]:
+    """Sent without its rejected reward, an impression would be a zero: so it is left out too."""
+    valid = {kind: np.zeros(len(history.spools[kind]), bool) for kind in KINDS}
+    batches = [decoded.batch.rows for decoded in history.decode(REWARD)]
+    rewards = np.concatenate([np.empty(0, REWARD_ROW), *batches])
+    rejected = np.isnan(rewards["value"])
+    valid[REWARD][rewards["offset"][~rejected]] = True
+    doubtful, ledger = rewards["key"][rejected], Ledger(settings.join, 0)
+    ledger.hold(rewards[np.isin(rewards["key"], doubtful)], 0, 0)
+    for decoded in history.decode(IMPRESSION):
+        rows = decoded.batch.rows
+        valid[IMPRESSION][rows["offset"]] = True
+        if len(rows := rows[np.isin(rows["key"], doubtful)]):
+            spoiled = rows["offset"][ledger.close(rows).outcomes == Outcome.SPOILED]
+            valid[IMPRESSION][spoiled] = False
+            source, reason = Source(IMPRESSION, 0), REASONS[Outcome.SPOILED]
+            history.report([Refusal(source, at, "rejected", reason) for at in spoiled.tolist()])
+    return valid
+
+
+def _write(broker: Broker, settings: PipelineSettings, outboxes: list[_Outbox], now: float) -> None:
+    impressions, rewards = outboxes
+    prepare_inputs(broker, settings.topics)
+    for spool, wanted in outboxes:
+        oldest = spool.stamps.min(where=wanted, initial=microseconds(now)) / MICROSECONDS
+        age = max(now - oldest, settings.due_age)
+        require_retention(
+            broker, settings.topics.source(spool.kind), age, "before they are learned"
+        )
+    with closing(broker.producer([settings.topics.source(k) for k in KINDS])) as producer:
+        rewards_sent, count = 0, len(impressions.spool)
+        for first in range(0, count, _RECORDS_BETWEEN_WAITS):
+            end = min(first + _RECORDS_BETWEEN_WAITS, count)
+            # These impressions are due at once, so their rewards must be there before them.
+            reach = impressions.spool.stamps[end - 1] + microseconds(settings.join.wait)
+            needed = int(np.searchsorted(rewards.spool.stamps, reach, side="right"))
+            _write_range(producer, settings, rewards, rewards_sent, needed)
+            _write_range(producer, settings, impressions, first, end)
+            rewards_sent = needed
+        _write_range(producer, settings, rewards, rewards_sent, len(rewards.spool))
+
+
+def _write_range(
+    producer: Producer, settings: PipelineSettings, outbox: _Outbox, first: int, end: int
+) -> None:
+    spool, topic = outbox.spool, settings.topics.source(outbox.spool.kind)
+    for start in range(first, end, _RECORDS_BETWEEN_WAITS):
+        for record in spool.records(start, min(start + _RECORDS_BETWEEN_WAITS, end)):
+            if outbox.wanted[record.offset]:
+                key = spool.parser.id(spool.parser.read(record.value or b""), None)
+                timestamp = int(spool.stamps[record.offset]) // 1000
+                producer.send(Outgoing(topic, record.value, key, timestamp=timestamp))
+        producer.flush()

@@ -1,0 +1,75 @@
+"""Events put in time order. Their bytes wait in a temporary file, so only an index is in memory."""
+
+import tempfile
+from array import array
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from stream_bandit.errors import InputError
+from stream_bandit.events.parse import MAX_SECONDS_AHEAD, EventParser
+from stream_bandit.events.records import NO_TIMESTAMP, EventKind, PlainRecord
+from stream_bandit.settings.columns import ColumnSettings
+from stream_bandit.settings.fields import FieldSettings
+from stream_bandit_connectors.files import InvalidRow, read_events
+
+
+class Spool:
+    """Add events, `sort`, then read them as records whose offset is their place in time order."""
+
+    def __init__(self, path: Path, kind: EventKind, fields: FieldSettings, now: float) -> None:
+        self.path, self.kind = path, kind
+        self.parser = EventParser(kind, fields)
+        self.stamps = np.empty(0, np.int64)  # in microseconds
+        self._latest = now + MAX_SECONDS_AHEAD
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._stamps, self._lines, self._ends = array("q"), array("q"), array("q", [0])
+        self._order = np.empty(0, np.int64)
+        self._reasons: dict[int, str] = {}
+
+    @classmethod
+    def of_file(cls, path: Path, kind: EventKind, fields: FieldSettings, now: float) -> Self:
+        spool = cls(path, kind, fields, now)
+        for line, value in read_events(path, kind, ColumnSettings()):
+            spool.add(line, value)
+        spool.sort()
+        return spool
+
+    def __len__(self) -> int:
+        return len(self._stamps)
+
+    def add(self, line: int, value: bytes, default_stamp: int | None = None) -> None:
+        try:
+            stamp = self.parser.times(self.parser.read(value), NO_TIMESTAMP, self._latest)[0]
+        except InputError:
+            # The decoder will say what is wrong. Until then it stays beside its neighbour.
+            stamp = default_stamp or (self._stamps[-1] if self._stamps else 0)
+        if isinstance(value, InvalidRow):
+            self._reasons[line] = value.reason
+        self._stamps.append(stamp)
+        self._lines.append(line)
+        self._ends.append(self._ends[-1] + self._file.write(value))
+
+    def sort(self) -> None:
+        self._order = np.argsort(self._stamps, kind="stable")
+        self.stamps = np.asarray(self._stamps, np.int64)[self._order]
+
+    def records(self, first: int, end: int) -> list[PlainRecord]:
+        return list(self._read(first, end))
+
+    def _read(self, first: int, end: int) -> Iterator[PlainRecord]:
+        for offset, index in enumerate(self._order[first:end].tolist(), first):
+            start = self._file.seek(self._ends[index])
+            yield PlainRecord(
+                offset, NO_TIMESTAMP, None, self._file.read(self._ends[index + 1] - start)
+            )
+
+    def explain(self, offset: int, reason: str) -> tuple[int, str]:
+        """The line of a refused record, and the reason in the file's own terms."""
+        line = self._lines[self._order[offset]]
+        return line, self._reasons.get(line, reason)
+
+    def close(self) -> None:
+        self._file.close()

@@ -1,0 +1,120 @@
+"""Writing records, one by one or in transactions."""
+
+import threading
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka.errors import KafkaError
+
+from stream_bandit.pipeline.broker import Assignment, BrokerError, Outgoing, Partition
+from stream_bandit_connectors.kafka.guard import translated, within
+
+DELIVERY_SECONDS = 25
+# kafka-python queues without limit, so these are ours.
+_MOST_QUEUED_BYTES = 128 * 2**20
+_BYTES_BETWEEN_WAITS = 8 * 2**20
+_BYTES_FOR_EACH_RECORD = 600
+
+
+class Producer:
+    def __init__(self, client: KafkaProducer) -> None:
+        self._client = client
+        self.queued_bytes = 0
+        self._failed, self._first_error = 0, ("", KafkaError())
+        self._settled = threading.Condition()
+
+    def send(self, record: Outgoing) -> None:
+        size = len(record.value or b"") + _BYTES_FOR_EACH_RECORD
+        if self.queued_bytes > _MOST_QUEUED_BYTES:
+            raise BrokerError(f"could not write to {record.topic}: too much is waiting for Kafka")
+        topic, value, key, partition, timestamp, headers = record
+        with translated(f"write to {topic}"):
+            try:
+                future = self._client.send(topic, value, key, list(headers), partition, timestamp)
+            except ValueError as error:  # its metadata does not have the partition yet
+                raise KafkaError(error) from None
+        with self._settled:
+            self.queued_bytes += size
+        future.add_both(self._settle, topic, size)
+
+    def _settle(self, topic: str, size: int, outcome: Any) -> None:
+        with self._settled:
+            self.queued_bytes -= size
+            if isinstance(outcome, BaseException):
+                self._first_error = self._first_error if self._failed else (topic, outcome)
+                self._failed += 1
+            if not self.queued_bytes:
+                self._settled.notify_all()
+
+    def flush(self) -> None:
+        with translated("write"):
+            self._client.flush(DELIVERY_SECONDS + 2)
+        with self._settled:
+            self._settled.wait_for(lambda: not self.queued_bytes, 0.5)  # the last callbacks
+            failed, (topic, error), self._failed = self._failed, self._first_error, 0
+        if failed:
+            with translated(f"write {failed:,} records, the first to {topic}"):
+                raise error
+
+    def close(self) -> None:
+        with suppress(KafkaError):
+            self._client.close(timeout=0)
+
+
+class Transactor:
+    def __init__(self, client: KafkaProducer) -> None:
+        self._client, self._producer = client, Producer(client)
+        self._spent = False
+
+    def start(self) -> None:
+        try:
+            with translated("begin transactions"):
+                self._client.init_transactions()
+        except BaseException:
+            self.close()
+            raise
+
+    def commit(
+        self,
+        records: Iterable[Outgoing],
+        offsets: Mapping[Partition, int] | None = None,
+        assignment: Assignment | None = None,
+    ) -> None:
+        # The offsets of an aborted transaction would leak into this producer's next one.
+        if self._spent:
+            raise BrokerError("could not commit: an earlier transaction failed")
+        self._spent = True
+        with translated("begin a transaction"):
+            self._client.begin_transaction()
+        for record in records:
+            self._producer.send(record)
+            if self._producer.queued_bytes > _BYTES_BETWEEN_WAITS:
+                self._producer.flush()
+        # `commit_transaction` can succeed although a send has failed.
+        self._producer.flush()
+        if self._producer.queued_bytes:
+            raise BrokerError("could not commit: some records have no acknowledgement")
+
+        def finish() -> None:
+            if offsets and assignment:
+                self._client.send_offsets_to_transaction(
+                    {
+                        TopicPartition(*p): OffsetAndMetadata(at, "", -1)
+                        for p, at in offsets.items()
+                    },
+                    assignment.generation,
+                )
+            self._client.commit_transaction()
+
+        within(DELIVERY_SECONDS, "commit", finish)
+        self._spent = False
+
+    def close(self) -> None:
+        if self._spent:
+            # Readers would otherwise wait for the open transaction to time out.
+            with suppress(Exception):
+                within(2, "abort", self._client.abort_transaction)
+        self._spent = True
+        self._producer.close()

@@ -1,0 +1,118 @@
+"""The pipeline for a unit test: no broker, no threads, no sleeps."""
+
+import contextlib
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from stream_bandit.bandit import Bandit
+from stream_bandit.errors import InputError
+from stream_bandit.events.encode import encode_event
+from stream_bandit.events.parse import ImpressionParser
+from stream_bandit.events.records import IMPRESSION, REWARD, EventKind
+from stream_bandit.pipeline.broker import Outgoing
+from stream_bandit.pipeline.checkpoint import counts_of
+from stream_bandit.pipeline.dead_letters import DeadLetter, read_dead_letters
+from stream_bandit.pipeline.layout import Layout
+from stream_bandit.pipeline.snapshots import SnapshotFollower
+from stream_bandit.pipeline.stage import decoder_stage, learner_stage
+from stream_bandit.settings.pipeline import PipelineSettings
+from stream_bandit.snapshot.reader import Snapshot
+from stream_bandit.times import Duration, parse_duration, parse_time
+from stream_bandit_connectors.memory.broker import MemoryBroker
+
+Event = Mapping[str, Any] | bytes | str
+
+
+class MemoryStreams:
+    """Runs the code of `stream-bandit run`, with its settings as keywords.
+
+    >>> streams = MemoryStreams(window="10m")
+    >>> streams.send({"id": "e1", "action": "boots", "context": {"device": "ios"}})
+    >>> streams.advance("7s")
+    >>> streams.send({"id": "e1", "reward": 1})
+    >>> streams.counts["pending"]
+    1
+    >>> streams.advance("11m")
+    >>> streams.policy.summary().reward_sum
+    1.0
+    """
+
+    def __init__(self, **settings: Any) -> None:
+        self._settings = PipelineSettings.of(**{"name": "test", "partitions": 1, **settings})
+        self.now = 0.0
+        self._broker = MemoryBroker(lambda: self._pipeline_time)
+        self._pipeline_time = self.now
+        self._layout = Layout(self._settings)
+        self._layout.prepare(self._broker)
+        self._decoder = decoder_stage(self._broker, self._settings, self._broker.clock)
+        self._learner = learner_stage(self._broker, self._settings, self._broker.clock)
+        self._follower = SnapshotFollower(self._broker, self._layout.snapshots.topic)
+        self._parser = ImpressionParser(self._settings.fields)
+        self._policy: tuple[int, Bandit] | None = None
+        self._stale = True
+        self._run(self.now)
+
+    def send(self, *events: Event, kind: EventKind | None = None) -> None:
+        """Send events: one with an action or a context is an impression, unless `kind` says.
+
+        An event is stamped with its `time`, which the clock moves forward to, or else with `now`.
+        """
+        names = self._settings.fields.names
+        for event in events:
+            if isinstance(event, Mapping):
+                shown = any(names(IMPRESSION)[role] in event for role in ("action", "context"))
+                value, is_impression = encode_event(event), shown
+            else:
+                value = event.encode() if isinstance(event, str) else event
+                is_impression = self._parser.recognises(value)
+            event_kind, stamp = kind or (IMPRESSION if is_impression else REWARD), self.now
+            with contextlib.suppress(InputError):  # the pipeline refuses it, with the reason
+                if isinstance(event, Mapping):
+                    stamp = parse_time(event.get(names(event_kind)["time"]))
+            self.now, self._stale = max(self.now, stamp), True
+            topic = self._settings.topics.source(event_kind)
+            self._broker.append(Outgoing(topic, value, timestamp=math.floor(stamp * 1000)))
+
+    def advance(self, duration: Duration) -> None:
+        """Move the clock, and let the pipeline do all that is due."""
+        if math.isinf(seconds := parse_duration(duration)):
+            raise InputError("the clock cannot advance by inf")
+        self.now += seconds
+        # An event may still be sent at this very instant, at the end of a window.
+        self._run(self.now - 0.001)
+        self._stale = True
+
+    @property
+    def policy(self) -> Bandit:
+        """The policy in the newest snapshot, as a client has it."""
+        snapshot = self._newest()
+        if not self._policy or self._policy[0] != snapshot.version:
+            self._policy = snapshot.version, snapshot.bandit()
+        return self._policy[1]
+
+    @property
+    def counts(self) -> dict[str, float]:
+        """Where every record went, under the names that `replay` reports."""
+        return counts_of(self._newest())
+
+    @property
+    def dead_letters(self) -> list[DeadLetter]:
+        self._newest()
+        return list(read_dead_letters(self._broker, self._settings.topics))
+
+    def _newest(self) -> Snapshot:
+        if self._stale:
+            self._run(self.now)
+        snapshot = self._follower.catch_up()
+        assert snapshot  # the first run published one
+        self._broker.log(self._layout.snapshots).compact()
+        return snapshot
+
+    def _run(self, time: float) -> None:
+        self._pipeline_time, self._stale = max(time, self._pipeline_time), False
+        while self._decoder.step(0):
+            pass
+        learner = self._learner.current()
+        assert learner  # it is its group's only member
+        learner.flush()

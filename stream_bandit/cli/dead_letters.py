@@ -1,0 +1,49 @@
+"""`stream-bandit dead-letters`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from stream_bandit.cli.connect import connect
+from stream_bandit.cli.options import JsonFlag, with_settings
+from stream_bandit.cli.output import print_result, print_table
+from stream_bandit.errors import InputError
+from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
+
+
+@with_settings(ConnectionSettings, TopicSettings)
+def dead_letters(
+    settings: dict[str, Any],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write them as JSON Lines, to repair.")
+    ] = None,
+    resend: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Send a repaired file to the input topics.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Count the records that were not learned from, write them out, or send them again.
+
+    Example: stream-bandit dead-letters --brokers localhost:9092 --name shop --out letters.jsonl
+    """
+    from stream_bandit.pipeline.dead_letters import read_dead_letters
+    from stream_bandit_connectors.files.history import letters
+
+    if out and resend:
+        raise InputError("give --out or --resend, not both")
+    topics = TopicSettings.pick(settings)
+    repaired = letters.read_file(resend) if resend else None
+    with connect(settings) as broker:
+        if repaired is not None:
+            print_result(letters.resend(broker, topics, repaired), as_json)
+            return
+        found = read_dead_letters(broker, topics)
+        groups = letters.tally(letters.writing(found, out) if out else found)
+    if as_json:
+        total = sum(group.count for group in groups)
+        print_result({"dead_letters": total, "groups": [vars(group) for group in groups]}, True)
+    elif groups:
+        print_table([list(vars(group).values()) for group in groups], list(vars(groups[0])))
+    else:
+        print_result({"dead_letters": 0}, False)

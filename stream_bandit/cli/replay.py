@@ -1,0 +1,74 @@
+"""`stream-bandit replay`."""
+
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from stream_bandit.cli.connect import UntilFlag, connect, parse_until, pipeline_of
+from stream_bandit.cli.options import JsonFlag, with_settings
+from stream_bandit.cli.output import print_result
+from stream_bandit.errors import InputError
+from stream_bandit.settings.bandit import BanditSettings
+from stream_bandit.settings.fields import FieldSettings
+from stream_bandit.settings.join import JoinSettings
+from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
+
+if TYPE_CHECKING:
+    from stream_bandit.pipeline.replay import Replayed
+
+_WHERE = typer.Option(metavar="FILE|TOPIC", help="A file of events or, with --brokers, a topic.")
+
+
+@with_settings(ConnectionSettings, TopicSettings, FieldSettings, JoinSettings, BanditSettings)
+def replay(
+    settings: dict[str, Any],
+    out: Annotated[Path, typer.Option(metavar="POLICY", help="The policy file to write.")],
+    impressions: Annotated[str | None, _WHERE] = None,
+    rewards: Annotated[str | None, _WHERE] = None,
+    until: UntilFlag = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Join and learn a history of events, as `run` would have. It writes nothing to Kafka.
+
+    Example: stream-bandit replay --impressions shown.jsonl --rewards clicks.jsonl --out shop.policy
+
+    Example: stream-bandit replay --brokers localhost:9092 --name shop --out shop.policy
+    """
+    if not out.parent.is_dir():
+        raise InputError(f"{out.parent} is not a folder, so {out} cannot be written")
+    if "brokers" in settings:
+        named = {"impressions_topic": impressions, "rewards_topic": rewards}
+        settings |= {name: topic for name, topic in named.items() if topic}
+        bandit, counts = _replay_topics(settings, parse_until(until))
+    elif impressions and rewards:
+        paths = Path(impressions), Path(rewards)
+        bandit, counts = _replay_files(settings, *paths, parse_until(until))
+    else:
+        raise InputError("give --impressions and --rewards, or --brokers and --name")
+    bandit.save(out)
+    summary = bandit.summary()
+    learned = ("examples", "actions", "features", "reward_sum", "optimism")
+    print_result({name: getattr(summary, name) for name in learned} | counts.as_dict(), as_json)
+
+
+def _replay_files(
+    settings: dict[str, Any], impressions: Path, rewards: Path, until: float | None
+) -> "Replayed":
+    from stream_bandit.pipeline import replay
+    from stream_bandit_connectors.files.history.files import FileHistory
+
+    pipeline = pipeline_of(settings)
+    with closing(FileHistory(impressions, rewards, pipeline.fields, time.time())) as history:
+        return replay.replay(history, pipeline, until)
+
+
+def _replay_topics(settings: dict[str, Any], until: float | None) -> "Replayed":
+    from stream_bandit.pipeline import replay
+    from stream_bandit.pipeline.topic_history import TopicHistory
+
+    pipeline, now = pipeline_of(settings), time.time()
+    with connect(settings) as broker, closing(TopicHistory(broker, pipeline, now)) as history:
+        return replay.replay(history, pipeline, until)

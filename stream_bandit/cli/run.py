@@ -1,0 +1,35 @@
+"""`stream-bandit run`."""
+
+import signal
+import threading
+import time
+from typing import Any
+
+from stream_bandit.cli.connect import connect, pipeline_of
+from stream_bandit.cli.options import with_settings
+from stream_bandit.settings.bandit import BanditSettings
+from stream_bandit.settings.fields import FieldSettings
+from stream_bandit.settings.join import JoinSettings
+from stream_bandit.settings.pipeline import RunSettings
+from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
+
+
+@with_settings(
+    ConnectionSettings, TopicSettings, FieldSettings, JoinSettings, BanditSettings, RunSettings
+)
+def run(settings: dict[str, Any]) -> None:
+    """Join impressions with rewards, learn, and publish snapshots, until stopped.
+
+    Workers with the same name share the work. SIGTERM stops one cleanly, and the next start
+    resumes from the topics alone.
+
+    Example: stream-bandit run --brokers localhost:9092 --name shop --window 10m
+    """
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop.set())
+    pipeline = pipeline_of(settings)
+    with connect(settings) as broker:
+        from stream_bandit.pipeline.worker import run_worker
+
+        run_worker(broker, pipeline, time.time, stop)

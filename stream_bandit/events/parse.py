@@ -1,0 +1,132 @@
+"""One record of JSON to one checked event."""
+
+import math
+import re
+from typing import Any
+
+import msgspec
+
+from stream_bandit.errors import InputError, quote
+from stream_bandit.events.batches import MICROSECONDS, NO_TIME
+from stream_bandit.events.records import IMPRESSION, NO_TIMESTAMP, REWARD, EventKind, Record
+from stream_bandit.ids import Id, check_id
+from stream_bandit.settings.fields import FieldSettings
+from stream_bandit.times import format_time, parse_time
+
+MAX_EVENT_BYTES = 1_000_000
+MAX_SECONDS_AHEAD = 86_400
+_ABSENT = msgspec.UNSET
+_JSON_ID = rb'\s*:\s*("(?:[^"\\]|\\.){1,6000}"|-?\d{1,40}(?![\d.eE]))'
+
+
+class EventParser:
+    """Reads the events of one kind. Each method refuses with an `InputError`."""
+
+    def __init__(self, kind: EventKind, fields: FieldSettings) -> None:
+        self._names = fields.names(kind)
+        roles = [(role, Any, _ABSENT) for role in self._names]
+        event = msgspec.defstruct("Event", roles, rename=dict(self._names), gc=False)
+        self._decode = msgspec.json.Decoder(event).decode
+        self._id_pattern = re.compile(re.escape(f'"{self._names["id"]}"').encode() + _JSON_ID)
+
+    def read(self, value: bytes) -> Any:
+        """The event's fields, by role and still unchecked."""
+        if len(value) > MAX_EVENT_BYTES:
+            raise InputError(f"it has {len(value):,} bytes; the limit is {MAX_EVENT_BYTES:,}")
+        try:
+            return self._decode(value)
+        except RecursionError:
+            raise InputError("its JSON is nested past the limit") from None
+        except ValueError as error:
+            raise InputError(f"it is not a JSON object: {error}") from None
+
+    def id(self, event: Any, key: bytes | None) -> bytes:
+        if event.id is not _ABSENT and event.id is not None:
+            return str(check_id(event.id, self._names["id"])).encode()
+        if not key:
+            raise InputError(f"{self._names['id']} is missing, and the record has no key")
+        return key
+
+    def salvage_id(self, record: Record) -> bytes:
+        """The id in a record that does not parse, so that its impression is no false zero."""
+        if found := self._id_pattern.search(record.value or b""):
+            try:
+                return str(msgspec.json.decode(found[1])).encode()
+            except ValueError:
+                pass
+        return record.key or b""
+
+    def times(self, event: Any, timestamp: int, latest: float) -> tuple[int, int]:
+        """The stamp and the time in microseconds. Without a timestamp, the time is the stamp."""
+        name, time = self._names["time"], NO_TIME
+        if event.time is not _ABSENT and event.time is not None:
+            try:
+                seconds = parse_time(event.time)
+            except InputError as error:
+                raise InputError(f"{name} {error}") from None
+            if seconds > latest:
+                raise InputError(f"{name} is {format_time(seconds)}, over a day in the future")
+            time = round(seconds * MICROSECONDS)
+        if timestamp <= NO_TIMESTAMP:
+            if time == NO_TIME:
+                raise InputError(f"{name} is missing")
+            return time, time
+        if timestamp > latest * 1000:
+            raise InputError(f"the record's timestamp is {timestamp}, over a day in the future")
+        return timestamp * 1000, time
+
+    def _required(self, value: Any, role: str) -> Any:
+        if value is _ABSENT:
+            raise InputError(f"{self._names[role]} is missing")
+        return value
+
+
+class ImpressionParser(EventParser):
+    def __init__(self, fields: FieldSettings) -> None:
+        super().__init__(IMPRESSION, fields)
+        has_context = msgspec.defstruct(
+            "Event", [("context", msgspec.Raw, None)], rename={"context": self._names["context"]}
+        )
+        self._peek = msgspec.json.Decoder(has_context).decode
+        self._context_key = f'"{self._names["context"]}"'.encode()
+
+    def recognises(self, value: bytes) -> bool:
+        """In a topic that holds both kinds, an impression is an event with a context."""
+        if self._context_key not in value:
+            return False
+        try:
+            return self._peek(value).context is not None  # type: ignore[attr-defined]
+        except (ValueError, RecursionError):
+            return True
+
+    def choice(self, event: Any) -> tuple[Id, Any]:
+        """The action, and the context for the features to check."""
+        chance = event.propensity
+        given = chance is not _ABSENT and chance is not None
+        if given and not (type(chance) in (float, int) and 0 < chance <= 1):
+            name = self._names["propensity"]
+            raise InputError(f"{name} is {quote(chance)}, expected a number above 0, at most 1")
+        action = check_id(self._required(event.action, "action"), self._names["action"])
+        return action, self._required(event.context, "context")
+
+
+class RewardParser(EventParser):
+    def __init__(self, fields: FieldSettings) -> None:
+        super().__init__(REWARD, fields)
+
+    def value(self, event: Any) -> float:
+        name = self._names["reward"]
+        if event.reward is _ABSENT and name == "reward":
+            return 1.0
+        value = self._required(event.reward, "reward")
+        try:
+            if isinstance(value, float | int) and math.isfinite(value):
+                return float(value)
+        except OverflowError:
+            pass
+        raise InputError(f"{name} is {quote(value)}, expected a finite number")
+
+    def reward_id(self, event: Any) -> bytes | None:
+        if event.reward_id is _ABSENT or event.reward_id is None:
+            return None
+        return str(check_id(event.reward_id, self._names["reward_id"])).encode()

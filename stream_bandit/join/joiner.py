@@ -1,0 +1,308 @@
+"""The join: batches of events and a time in, examples and refusals out.
+
+It says which partitions it wants to read. What it does not ask for stays in Kafka, so neither
+the delay nor a backlog costs memory.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_bandit.events.batches import (
+    FOREVER,
+    MICROSECONDS,
+    Batch,
+    ImpressionBatch,
+    Rows,
+    microseconds,
+)
+from stream_bandit.events.records import IMPRESSION, Refusal, Source
+from stream_bandit.features.batch import ContextBatch
+from stream_bandit.ids import IdColumn
+from stream_bandit.join.lanes import Cursor, ImpressionLane, Lane, Probe, Waiting
+from stream_bandit.join.ledger import REASONS, Ledger, Matches
+from stream_bandit.join.matching import Outcome
+from stream_bandit.settings.join import JoinSettings
+
+MISMATCH_REWARDS = 200
+# Where few rewards ever match, a run without a match must be this many times the usual one.
+_MISMATCH_RUNS = 30
+# How far the join may trail the clock and be caught up, and how long a reward may wait in vain.
+_PATIENCE_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """Slack beyond what the window needs. It lets badly ordered input join rightly."""
+
+    remembered: int = 1_000_000  # ids and rewards kept, however old
+    lookahead: int = 200_000  # open rewards that are read before a watermark is believed
+    waiting_bytes: int = 48 * 2**20  # impressions read before they can close
+
+
+class Examples(NamedTuple):
+    contexts: ContextBatch
+    actions: IdColumn
+    rewards: NDArray[np.float64]
+    times: NDArray[np.float64]
+
+
+# Learns the examples, and returns the reason for each row that it refused.
+Learn = Callable[[Examples], Mapping[int, str]]
+_Piece = tuple[Source, ImpressionBatch, NDArray[np.int64]]
+
+
+class Joiner:
+    def __init__(
+        self,
+        settings: JoinSettings,
+        delay: float,
+        cursors: Mapping[Source, Cursor],
+        capacity: Capacity,
+    ) -> None:
+        self.ledger = Ledger(settings, capacity.remembered)
+        self.refusals: list[Refusal] = []  # for the caller to take
+        self.mismatched = False  # whether rewards have stopped matching
+        self.pending_after = FOREVER  # later impressions are counted, not learned
+        self._delay = microseconds(delay)
+        self._impressions = {
+            source: ImpressionLane(cursor)
+            for source, cursor in cursors.items()
+            if source.kind == IMPRESSION
+        }
+        self._rewards = {
+            source: Lane(cursor) for source, cursor in cursors.items() if source.kind != IMPRESSION
+        }
+        self.lanes: Mapping[Source, Lane] = {**self._impressions, **self._rewards}
+        self._lookahead = capacity.lookahead
+        self._lane_bytes = capacity.waiting_bytes // len(self._impressions)
+        self._probed = -FOREVER
+
+    def observe(self, probe: Probe) -> None:
+        self._probed = probe.time
+        for source, lane in self.lanes.items():
+            lane.observe(probe, probe.ends[source])
+
+    def wanted(self, now: float) -> list[Source]:
+        """The partitions worth reading at this time."""
+        due, window = self._due(now), self.ledger.window
+        sources = [
+            source
+            for source, lane in self._impressions.items()
+            if lane.watermark - window.grace <= due and lane.size < self._lane_bytes
+        ]
+        needed = self._earliest() + window.wait if self.has_due(now) else -FOREVER - 1
+        # Until something is due no reward is taken, so wrong settings can still be put right.
+        started = self.ledger.marks.watermark is not None or self.has_due(now) or due >= FOREVER
+        roomy = started and self.ledger.open_rewards < self._lookahead
+        roomy = roomy or self._closed_through() >= FOREVER
+        behind = min((lane.watermark for lane in self._rewards.values() if lane.unread), default=0)
+        return sources + [
+            source
+            for source, lane in self._rewards.items()
+            # The lookahead goes to the partitions that are furthest behind.
+            if lane.watermark <= needed
+            or (roomy and (not lane.unread or lane.watermark <= behind + window.wait))
+        ]
+
+    def add(self, source: Source, batch: Batch, position: int, now: float) -> None:
+        lane, span, counts = self.lanes[source], batch.span, self.ledger.counts
+        # A decoder that lost its offsets starts again, and repeats what was already added.
+        repeats = span.first < lane.next
+        fresh = batch.rows["offset"] >= lane.next if repeats else np.ones(len(batch.rows), bool)
+        counts.rejected += sum(offset >= lane.counted for offset in span.rejected)
+        counts.tombstones += sum(offset >= lane.counted for offset in span.tombstones)
+        lane.counted = max(lane.counted, span.next)
+        if isinstance(batch, ImpressionBatch):
+            self._impressions[source].keep(Waiting(batch, position, fresh, lane.next))
+        else:
+            self.ledger.hold(batch.rows[fresh], source.partition, now)
+            if span.lost_until is not None and span.first > lane.next:
+                self.ledger.lose_rewards_until(span.lost_until)
+        lane.advance(batch, position)
+
+    def reopen(self, source: Source, batch: ImpressionBatch, position: int, bits: bytes) -> None:
+        """Take back a batch that a cursor names as unfinished."""
+        still_open = np.unpackbits(np.frombuffer(bits, np.uint8), count=len(batch.rows))
+        self._impressions[source].keep(Waiting(batch, position, still_open.astype(bool)))
+
+    def close(self, now: float, learn: Learn) -> int | None:
+        """Learn the impressions that are due and final. Return their earliest stamp, if any."""
+        limit, probe = self._final_through()
+        limit = min(limit, self._due(now))
+        pieces = self._take(limit, probe)
+        if not pieces and (earlier := self._probe_in_hand(limit, probe)):
+            pieces = self._take(min(limit, earlier.time - self.ledger.window.wait), earlier)
+        if not pieces:
+            return None
+        rows = np.concatenate([batch.rows[taken] for _, batch, taken in pieces])
+        order = np.argsort(rows["stamp"], kind="stable")
+        matches = self.ledger.close(rows[order])
+        self._hand_over(pieces, rows, order, matches, learn)
+        return int(rows["stamp"][order[0]])
+
+    def settle(self) -> bool:
+        """Refuse the rewards that can no longer match. Return whether more of them are left."""
+        patient_until = self._probed // MICROSECONDS - _PATIENCE_SECONDS if self.caught_up else -1
+        refusals, unfinished = self.ledger.settle(self._closed_through(), patient_until)
+        self.refusals += refusals
+        return unfinished
+
+    def has_due(self, now: float) -> bool:
+        return self._earliest() <= min(self._due(now), FOREVER - 1)
+
+    def has_closed(self, probe: Probe) -> bool:
+        """Whether every impression that was there and due at this probe is closed."""
+        due, grace = probe.time - self._delay, self.ledger.window.grace
+        return all(
+            lane.earliest > due
+            and (lane.next >= probe.ends[source] or lane.watermark - grace > due)
+            for source, lane in self._impressions.items()
+        )
+
+    @property
+    def caught_up(self) -> bool:
+        if self._probed >= FOREVER:
+            return self._closed_through() >= FOREVER
+        due = self._probed - self._delay
+        return self._closed_through() >= due - _PATIENCE_SECONDS * MICROSECONDS
+
+    @property
+    def waiting(self) -> int:
+        """Impressions not yet closed. Those still unread are counted by their offsets."""
+        return sum(
+            lane.unread + sum(int(each.open.sum()) for each in lane.waiting)
+            for lane in self._impressions.values()
+        )
+
+    @property
+    def never_matched(self) -> bool:
+        """Whether hundreds of rewards have come and not one had an impression's id."""
+        counts = self.ledger.counts
+        matched = self.ledger.marks.matched_serial or counts.late_rewards
+        return not matched and self.ledger.held.end >= MISMATCH_REWARDS
+
+    def _due(self, now: float) -> int:
+        moment = microseconds(now)
+        return moment - self._delay if moment < FOREVER else FOREVER
+
+    def _earliest(self) -> int:
+        return min(lane.earliest for lane in self._impressions.values())
+
+    def _final_through(self) -> tuple[int, Probe | None]:
+        """The stamp up to which every reward has been read, and the probe that this rests on.
+
+        A partition read to its end has no more rewards up to that moment. One that has not been
+        is judged by its watermark, but only once the lookahead is full.
+        """
+        full = self.ledger.open_rewards >= self._lookahead
+        through, oldest = FOREVER, None
+        for lane in self._rewards.values():
+            if full and lane.unread:
+                through = min(through, lane.watermark - 1)
+            elif lane.reached is None:
+                return -FOREVER, None
+            elif oldest is None or lane.reached.time < oldest.time:
+                oldest = lane.reached
+        return min(through, oldest.time if oldest else FOREVER) - self.ledger.window.wait, oldest
+
+    def _take(self, limit: int, probe: Probe | None) -> list[_Piece]:
+        limit = min(limit, *(self._read_through(source, probe) for source in self._impressions))
+        return [
+            (source, *taken)
+            for source, lane in self._impressions.items()
+            for taken in lane.take(limit, probe.ends[source] if probe else FOREVER)
+        ]
+
+    def _probe_in_hand(self, limit: int, probe: Probe | None) -> Probe | None:
+        """An earlier probe that the lagging impression lanes have reached.
+
+        With many sparse lanes one of them always has a record on its way and an old watermark.
+        """
+        reached = [
+            lane.reached
+            for source, lane in self._impressions.items()
+            if self._read_through(source, probe) < limit
+        ]
+        if not reached or None in reached:
+            return None
+        return min(filter(None, [*reached, probe]), key=lambda each: each.time)
+
+    def _read_through(self, source: Source, probe: Probe | None) -> int:
+        """The stamp up to which a lane's impressions are in hand, so that they close in order."""
+        lane = self._impressions[source]
+        if not lane.unread or (probe and lane.next >= probe.ends[source]):
+            return FOREVER
+        through = lane.watermark - self.ledger.window.grace - 1
+        if lane.size < self._lane_bytes:
+            return through
+        return max(through, min(int(each.batch.rows["stamp"].max()) for each in lane.waiting))
+
+    def _closed_through(self) -> int:
+        grace = self.ledger.window.grace
+        return min(
+            min(lane.earliest, lane.watermark - grace if lane.unread else self._probed)
+            for lane in self._impressions.values()
+        )
+
+    def _hand_over(
+        self,
+        pieces: list[_Piece],
+        rows: Rows,
+        order: NDArray[np.int64],
+        matches: Matches,
+        learn: Learn,
+    ) -> None:
+        """Learn the examples among the matches, which are in `order`, and account for the rest."""
+        outcomes, counts, stamps = matches.outcomes, self.ledger.counts, rows["stamp"][order]
+        outcomes[(stamps > self.pending_after) & (outcomes != Outcome.DUPLICATE)] = Outcome.PENDING
+        self._doubt_zeros(outcomes, stamps)
+        reasons = {
+            int(index): REASONS[Outcome(outcomes[index])]
+            for index in np.flatnonzero(np.isin(outcomes, list(REASONS)))
+        }
+        if len(learned := np.flatnonzero(outcomes <= Outcome.UNREWARDED)):
+            examples = self._examples(pieces, rows, order[learned], matches.values[learned])
+            refused = learn(examples)
+            reasons |= {int(learned[row]): reason for row, reason in refused.items()}
+            counts.examples += len(learned) - len(refused)
+        counts.duplicates += int((outcomes == Outcome.DUPLICATE).sum())
+        counts.pending += int((outcomes == Outcome.PENDING).sum())
+        if reasons:
+            counts.rejected += len(reasons)
+            piece_of = np.repeat(np.arange(len(pieces)), [len(taken) for *_, taken in pieces])
+            for index, reason in reasons.items():
+                source, offset = pieces[piece_of[order[index]]][0], rows["offset"][order[index]]
+                self.refusals.append(Refusal(source, int(offset), "rejected", reason))
+            indices = np.fromiter(reasons, np.int64)
+            self.refusals += self.ledger.withdraw(matches, indices[matches.serials[indices] >= 0])
+
+    def _doubt_zeros(self, outcomes: NDArray[np.uint8], stamps: NDArray[np.int64]) -> None:
+        """While rewards match nothing, the lack of one says nothing about an impression."""
+        ledger = self.ledger
+        usual_run = ledger.counts.orphan_rewards / max(1, ledger.counts.matched_rewards)
+        enough = max(MISMATCH_REWARDS, _MISMATCH_RUNS * usual_run * (not self.mismatched))
+        closed = min(self._closed_through(), int(stamps[-1]))
+        was_mismatched = self.mismatched
+        self.mismatched = ledger.unmatched_since_last_match(closed) >= enough
+        doubted = self.mismatched & (stamps >= ledger.marks.matched_stamp)
+        if was_mismatched:
+            doubted |= np.cumsum(outcomes == Outcome.REWARDED) == 0
+        outcomes[doubted & (outcomes == Outcome.UNREWARDED)] = Outcome.UNMATCHED
+
+    def _examples(
+        self,
+        pieces: list[_Piece],
+        rows: Rows,
+        chosen: NDArray[np.int64],
+        rewards: NDArray[np.float64],
+    ) -> Examples:
+        contexts = ContextBatch.concat([batch.contexts.take(taken) for _, batch, taken in pieces])
+        actions = IdColumn.concat([batch.actions.take(taken) for _, batch, taken in pieces])
+        stamps, times = rows["stamp"][chosen], rows["time"][chosen]
+        # A time ahead of its own record would make the model forget too soon.
+        times = np.where(times >= 0, np.minimum(times, stamps + self.ledger.window.grace), stamps)
+        return Examples(contexts.take(chosen), actions.take(chosen), rewards, times / MICROSECONDS)

@@ -1,0 +1,136 @@
+"""How far each input partition has been read, and the impressions that wait there."""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_bandit.events.batches import FOREVER, Batch, ImpressionBatch
+from stream_bandit.events.records import Source
+
+_BATCHES_IN_WATERMARK = 3
+
+
+class Probe(NamedTuple):
+    """The ends of the inputs at a moment of the wall clock, in microseconds.
+
+    The impressions' ends are taken first, so a reward that was written before one of those
+    impressions lies within the rewards' ends.
+    """
+
+    time: int
+    ends: dict[Source, int]
+
+
+class Cursor(msgspec.Struct):
+    """Where a successor takes up a lane."""
+
+    position: int = 0  # of the next batch in the feed
+    next: int = 0  # the input offset at which that batch starts
+    counted: int = 0  # rejections before this input offset are in the counts
+    unfinished: dict[int, bytes] = {}  # earlier positions, with a bit for each row still open
+
+
+class Lane:
+    """One partition's events of one kind."""
+
+    def __init__(self, cursor: Cursor) -> None:
+        self.position, self.next, self.counted = cursor.position, cursor.next, cursor.counted
+        self.reached: Probe | None = None  # the latest probe whose end has been read
+        self._aim: tuple[Probe, int] | None = None
+        self._end = FOREVER
+        self._medians: deque[int] = deque(maxlen=_BATCHES_IN_WATERMARK)
+
+    @property
+    def unread(self) -> int:
+        return max(0, self._end - self.next)
+
+    @property
+    def watermark(self) -> int:
+        """A stamp that the lane has passed. Medians keep a few wild stamps from moving it."""
+        return min(self._medians) if len(self._medians) == _BATCHES_IN_WATERMARK else -FOREVER
+
+    def observe(self, probe: Probe, end: int) -> None:
+        self._end = end
+        if self.next >= end:
+            self.reached, self._aim = probe, None
+        elif self._aim is None:
+            # Under steady traffic the newest end is never reached, so keep aiming at this one.
+            self._aim = probe, end
+
+    def advance(self, batch: Batch, position: int) -> None:
+        self.position, self.next = position + 1, max(self.next, batch.span.next)
+        if len(stamps := batch.rows["stamp"]):
+            middle = (len(stamps) - 1) // 2
+            self._medians.append(int(np.partition(stamps, middle)[middle]))
+        if self._aim and self.next >= self._aim[1]:
+            self.reached, self._aim = self._aim[0], None
+
+    def cursor(self) -> Cursor:
+        return Cursor(self.position, self.next, self.counted)
+
+
+@dataclass
+class Waiting:
+    """A batch with impressions that have not closed."""
+
+    batch: ImpressionBatch
+    position: int
+    open: NDArray[np.bool_]
+    first: int = 0  # the lane's `next` before this batch
+    earliest: int = 0  # the earliest stamp still open
+
+    def take(self, limit: int) -> NDArray[np.int64]:
+        """Close the rows with stamps up to `limit`."""
+        stamps = self.batch.rows["stamp"]
+        rows = np.flatnonzero(self.open & (stamps <= limit))
+        self.open[rows] = False
+        self.earliest = int(stamps.min(where=self.open, initial=FOREVER))
+        return rows
+
+    @property
+    def size(self) -> int:
+        # The constant stands for the Python objects, which outweigh a batch of a few rows.
+        return self.batch.contexts.nbytes + self.batch.rows.nbytes + 4_000
+
+
+class ImpressionLane(Lane):
+    def __init__(self, cursor: Cursor) -> None:
+        super().__init__(cursor)
+        self.waiting: list[Waiting] = []
+        self.size = 0
+        self._untouched = cursor.position  # no row has closed from this position on
+
+    @property
+    def earliest(self) -> int:
+        return min((waiting.earliest for waiting in self.waiting), default=FOREVER)
+
+    def keep(self, waiting: Waiting) -> None:
+        waiting.take(-FOREVER)
+        if waiting.earliest < FOREVER:
+            self.waiting.append(waiting)
+            self.size += waiting.size
+
+    def take(self, limit: int, end: int) -> list[tuple[ImpressionBatch, NDArray[np.int64]]]:
+        """Close the rows with stamps up to `limit`, in batches that lie before offset `end`."""
+        taken = []
+        for waiting in self.waiting:
+            if waiting.earliest <= limit and waiting.batch.span.next <= end:
+                taken.append((waiting.batch, waiting.take(limit)))
+                self._untouched = max(self._untouched, waiting.position + 1)
+                self.size -= waiting.size if waiting.earliest == FOREVER else 0
+        self.waiting = [waiting for waiting in self.waiting if waiting.earliest < FOREVER]
+        return taken
+
+    def cursor(self) -> Cursor:
+        """The untouched batches at the end are simply read again; the others need their bits."""
+        cursor = super().cursor()
+        for waiting in reversed(self.waiting):
+            if waiting.position >= self._untouched:
+                cursor.position, cursor.next = waiting.position, waiting.first
+            else:
+                cursor.unfinished[waiting.position] = np.packbits(waiting.open).tobytes()
+        return cursor

@@ -1,0 +1,112 @@
+"""A table that grows at one end, forgets at the other, and finds its rows by key.
+
+Every row has a serial number for life. A bucket names its newest row, and each row says how far
+back the one before it in that bucket is, so forgetting never has to touch the index.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from stream_bandit.events.batches import Rows
+
+LINK = [("key", "<u8"), ("check", "<u4"), ("back", "<u4")]
+_SMALLEST = 1024
+_ROWS_PER_BUCKET = 2
+_MOVE_ROWS = 1 << 16
+
+
+class View(NamedTuple):
+    """A table as the kernels see it. Serial s is `rows[s - base]`, if s is `first` or later."""
+
+    rows: Rows
+    buckets: NDArray[np.int64]
+    base: int
+    first: int
+
+
+class Table:
+    def __init__(self, dtype: np.dtype[np.void], first: int = 0) -> None:
+        self._rows = np.zeros(_SMALLEST, dtype)
+        self._buckets = np.full(_SMALLEST, -1, np.int64)
+        self._base = self.first = self.end = first
+
+    def __len__(self) -> int:
+        return self.end - self.first
+
+    @property
+    def view(self) -> View:
+        return View(self._rows, self._buckets, self._base, self.first)
+
+    def between(self, first: int, end: int) -> Rows:
+        """The rows with these serials, in place. Keep none of them past the next `reserve`."""
+        return self._rows[first - self._base : end - self._base]
+
+    def append(self, rows: Rows) -> None:
+        self.reserve(len(rows))
+        self.between(self.end, self.end + len(rows))[:] = rows
+        _link_all(self.view, self.end, self.end + len(rows))
+        self.end += len(rows)
+
+    def reserve(self, count: int) -> None:
+        """Make room for `count` more rows, without ever holding two copies of the table."""
+        if self.end + count - self._base <= len(self._rows):
+            return
+        raw, shift = self._rows.view(f"V{self._rows.itemsize}"), self.first - self._base
+        for start in range(0, len(self) if shift else 0, _MOVE_ROWS):
+            stop = min(start + _MOVE_ROWS, len(self))
+            raw[start:stop] = raw[start + shift : stop + shift]
+        del raw
+        self._base = self.first
+        size = (len(self) + count) * 9 // 8 + _SMALLEST
+        self._rows.resize(size, refcheck=False)
+        if size > _ROWS_PER_BUCKET * len(self._buckets):
+            self._buckets = np.full(1 << (size // _ROWS_PER_BUCKET).bit_length(), -1, np.int64)
+            _link_all(self.view, self.first, self.end)
+
+
+@njit(cache=True, inline="always")
+def _bucket(table: View, key: np.uint64) -> int:
+    return int(key & np.uint64(len(table.buckets) - 1))
+
+
+@njit(cache=True, inline="always")
+def link(table: View, serial: int) -> None:
+    """Index a row that was just written at the table's end."""
+    row = table.rows[serial - table.base]
+    bucket = _bucket(table, row["key"])
+    before = table.buckets[bucket]
+    row["back"] = serial - before if before >= table.first else 0
+    table.buckets[bucket] = serial
+
+
+@njit(cache=True)
+def _link_all(table: View, first: int, end: int) -> None:
+    for serial in range(first, end):
+        link(table, serial)
+
+
+@njit(cache=True, inline="always")
+def _search(table: View, serial: int, key: np.uint64, check: np.uint32) -> int:
+    while serial >= table.first:
+        row = table.rows[serial - table.base]
+        if row["key"] == key and row["check"] == check:
+            return serial
+        serial = serial - row["back"] if row["back"] else -1
+    return -1
+
+
+@njit(cache=True, inline="always")
+def newest(table: View, event: np.void) -> int:
+    """The serial of the newest row with the event's id, or -1."""
+    start = table.buckets[_bucket(table, event["key"])]
+    return _search(table, start, event["key"], event["check"])
+
+
+@njit(cache=True, inline="always")
+def older(table: View, serial: int) -> int:
+    """The serial of the row before this one with the same id, or -1."""
+    row = table.rows[serial - table.base]
+    return _search(table, serial - row["back"] if row["back"] else -1, row["key"], row["check"])

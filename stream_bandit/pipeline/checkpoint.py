@@ -1,0 +1,63 @@
+"""The learner's place in the streams. It travels in each snapshot's manifest."""
+
+from typing import Any
+
+import msgspec
+
+from stream_bandit.errors import InputError, quote
+from stream_bandit.events.records import EventKind
+from stream_bandit.join.journal import LedgerHead
+from stream_bandit.join.lanes import Cursor
+from stream_bandit.settings.pipeline import PipelineSettings
+from stream_bandit.snapshot.reader import Snapshot
+
+FORMAT = 1
+
+
+class Checkpoint(msgspec.Struct):
+    format: int
+    meaning: dict[str, Any]
+    cursors: dict[EventKind, list[Cursor]]
+    ledger: LedgerHead
+    journal_start: int
+    pending: int
+
+    def to_bytes(self) -> bytes:
+        return msgspec.msgpack.encode(self)
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+def checkpoint_of(snapshot: Snapshot) -> Checkpoint:
+    try:
+        if (found := msgspec.msgpack.decode(snapshot.extra, type=_Header).format) != FORMAT:
+            raise ValueError(f"it has format {found}, and this release reads {FORMAT}")
+        return msgspec.msgpack.decode(snapshot.extra, type=Checkpoint)
+    except ValueError as error:
+        raise InputError(f"the snapshot's checkpoint cannot be read: {error}") from None
+
+
+def counts_of(snapshot: Snapshot) -> dict[str, float]:
+    checkpoint = checkpoint_of(snapshot)
+    return msgspec.structs.replace(checkpoint.ledger.counts, pending=checkpoint.pending).as_dict()
+
+
+def resumable(snapshot: Snapshot | None, settings: PipelineSettings) -> Checkpoint | None:
+    """The checkpoint to go on from, if any. Settings that would change its meaning are refused."""
+    if snapshot is None:
+        return None
+    checkpoint = checkpoint_of(snapshot)
+    for name, value in settings.meaning().items():
+        if (stored := checkpoint.meaning.get(name)) == value:
+            continue
+        if not checkpoint.ledger.counts.examples:
+            return None  # nothing has been learned, so there is nothing to spoil
+        topics = settings.topics
+        raise InputError(
+            f"{topics.name} has learned with {name} {quote(stored)}, not {quote(value)}: keep "
+            "that, or learn the history anew under another --name, with --impressions-topic "
+            f"{topics.source('impression')} --rewards-topic {topics.source('reward')}"
+        )
+    return checkpoint

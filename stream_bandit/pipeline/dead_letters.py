@@ -1,0 +1,105 @@
+"""A dead letter is the refused record, byte for byte, with headers that say where from and why."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+from stream_bandit.errors import InputError
+from stream_bandit.events.records import NO_TIMESTAMP, PlainRecord, Record, Refusal
+from stream_bandit.pipeline.broker import Broker, Outgoing, Partition
+from stream_bandit.pipeline.layout import input_partition
+from stream_bandit.pipeline.reading import read_at, read_until
+from stream_bandit.settings.topics import TopicSettings
+
+HEADER_PREFIX = "stream-bandit."
+_LONGEST_REASON = 2_000
+_ROOM_FOR_HEADERS = 10_000
+_LARGEST_REQUEST = 8 * 2**20
+
+
+class DeadLetter(NamedTuple):
+    reason: str
+    verdict: str  # rejected, late or orphan
+    kind: str
+    topic: str
+    partition: int
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None  # None if the original could not be kept
+
+    @classmethod
+    def of(cls, record: Record) -> "DeadLetter":
+        facts = {
+            name.removeprefix(HEADER_PREFIX): value.decode(errors="replace")
+            for name, value in record.headers
+            if name.startswith(HEADER_PREFIX)
+        }
+        try:
+            texts = (facts[name] for name in ("reason", "verdict", "kind", "topic"))
+            numbers = (int(facts[name]) for name in ("partition", "offset", "timestamp"))
+            return cls._make(
+                (*texts, *numbers, record.key, None if "absent" in facts else record.value)
+            )
+        except (KeyError, ValueError):
+            raise InputError(f"the record at offset {record.offset} is no dead letter") from None
+
+
+def read_dead_letters(broker: Broker, topics: TopicSettings) -> Iterator[DeadLetter]:
+    topic = topics.dead_letters
+    if not broker.partitions(topic):
+        raise InputError(f"the topic {topic} does not exist: is the name right?")
+    starts = {Partition(topic, number): start for number, start in enumerate(broker.starts(topic))}
+    with closing(broker.consumer(starts)) as consumer:
+        for partition, end in zip(starts, broker.ends(topic, stable=True), strict=False):
+            yield from map(DeadLetter.of, read_until(consumer, partition, end))
+
+
+class DeadLetters:
+    def __init__(self, broker: Broker, topics: TopicSettings) -> None:
+        self._broker, self._topics = broker, topics
+        limit = int(broker.config(topics.dead_letters)["max.message.bytes"])
+        self._room = min(limit, _LARGEST_REQUEST) - _ROOM_FOR_HEADERS
+
+    def letter(self, refusal: Refusal, record: Record, absent: str | None = None) -> Outgoing:
+        origin = input_partition(self._topics, refusal.source)
+        kept = [(name, value or b"") for name, value in record.headers]
+        size = sum(len(name) + len(value) + 10 for name, value in kept)
+        if size + len(record.key or b"") + len(record.value or b"") > self._room:
+            gone = PlainRecord(record.offset, record.timestamp, None, b"")
+            return self.letter(refusal, gone, "too large for this topic")
+        facts = {
+            "reason": refusal.reason[:_LONGEST_REASON],
+            "verdict": refusal.verdict,
+            "kind": refusal.source.kind,
+            "topic": origin.topic,
+            "partition": origin.number,
+            "offset": refusal.offset,
+            "timestamp": record.timestamp,
+        } | ({"absent": absent} if absent else {})
+        headers = [
+            (HEADER_PREFIX + name, str(fact).encode(errors="replace"))
+            for name, fact in facts.items()
+        ]
+        return Outgoing(
+            self._topics.dead_letters, record.value, record.key, headers=[*kept, *headers]
+        )
+
+    def fetch(self, refusals: Iterable[Refusal]) -> Iterator[Outgoing]:
+        """Letters for refusals made long after decoding: their bytes are read from the input."""
+        wanted: dict[Partition, dict[int, Refusal]] = defaultdict(dict)
+        for refusal in refusals:
+            wanted[input_partition(self._topics, refusal.source)][refusal.offset] = refusal
+        if not wanted:
+            return
+        starts = {topic: self._broker.starts(topic) for topic in {each.topic for each in wanted}}
+        with closing(self._broker.consumer(dict.fromkeys(wanted, 0))) as consumer:
+            for partition, by_offset in wanted.items():
+                start = starts[partition.topic][partition.number]
+                held = [offset for offset in by_offset if offset >= start]
+                for record in read_at(consumer, partition, held):
+                    yield self.letter(by_offset.pop(record.offset), record)
+                for offset, refusal in by_offset.items():
+                    gone = PlainRecord(offset, NO_TIMESTAMP, None, b"")
+                    yield self.letter(refusal, gone, "no longer in its topic")

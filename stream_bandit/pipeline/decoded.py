@@ -1,0 +1,74 @@
+"""The decoded topics as the learner's feed."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from stream_bandit.errors import InputError, OperationError
+from stream_bandit.events.batches import Batch, ImpressionBatch, batch_from_bytes
+from stream_bandit.events.records import Record, Source
+from stream_bandit.join.joiner import Joiner
+from stream_bandit.join.lanes import Cursor
+from stream_bandit.pipeline.broker import Broker, Partition
+from stream_bandit.pipeline.inputs import describe_loss
+from stream_bandit.pipeline.layout import Layout, input_partition
+from stream_bandit.pipeline.learning import Delivery
+from stream_bandit.pipeline.reading import read_at
+
+
+def first_needed(cursor: Cursor) -> int:
+    """The earliest position that a successor reads."""
+    return min(cursor.unfinished, default=cursor.position)
+
+
+class DecodedFeed:
+    def __init__(
+        self, broker: Broker, layout: Layout, cursors: Mapping[Source, Cursor], accept_loss: bool
+    ) -> None:
+        self._layout, self._cursors, self._accept_loss = layout, cursors, accept_loss
+        self._sources = {layout.decoded_partition(source): source for source in cursors}
+        self._next = {source: cursor.next for source, cursor in cursors.items()}
+        bounds = {
+            topic: list(zip(broker.starts(topic), broker.ends(topic), strict=False))
+            for topic in layout.decoded.values()
+        }
+        for partition, source in self._sources.items():
+            start, end = bounds[partition.topic][partition.number]
+            if not start <= first_needed(cursors[source]) <= end:
+                raise OperationError(
+                    f"{partition} does not hold what the checkpoint in {layout.snapshots.topic} "
+                    "needs: if one of them was deleted, start again under a new --name"
+                )
+        self._consumer = broker.consumer(
+            {partition: cursors[source].position for partition, source in self._sources.items()}
+        )
+
+    def reopen_unfinished(self, joiner: Joiner) -> None:
+        for partition, source in self._sources.items():
+            cursor = self._cursors[source]
+            for record in read_at(self._consumer, partition, cursor.unfinished):
+                batch = _unpack(partition, record)
+                assert isinstance(batch, ImpressionBatch)
+                joiner.reopen(source, batch, record.offset, cursor.unfinished[record.offset])
+            self._consumer.seek(partition, cursor.position)
+
+    def poll(self, sources: Collection[Source], timeout: float) -> Iterator[Delivery]:
+        wanted = [self._layout.decoded_partition(source) for source in sources]
+        for partition, records in self._consumer.poll(wanted, timeout).items():
+            source = self._sources[partition]
+            for record in records:
+                batch, expected = _unpack(partition, record), self._next[source]
+                # The decoders cannot see a loss if Kafka has let their group's offsets expire.
+                if 0 < expected < batch.span.first and not self._accept_loss:
+                    origin = input_partition(self._layout.topics, source)
+                    raise OperationError(describe_loss(origin, expected, batch.span.first))
+                self._next[source] = max(expected, batch.span.next)
+                yield Delivery(source, batch, record.offset)
+
+    def close(self) -> None:
+        self._consumer.close()
+
+
+def _unpack(partition: Partition, record: Record) -> Batch:
+    try:
+        return batch_from_bytes(record.value or b"")
+    except InputError as error:
+        raise InputError(f"{partition} offset {record.offset} is {error}") from None

@@ -1,0 +1,92 @@
+"""The first stage: input records to columnar batches. Workers share it by partition.
+
+Decoding JSON is most of the cost of an event, and needs no state. A decoded partition mirrors
+one input partition, so its order and its place in time carry over to the join.
+"""
+
+import logging
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+
+from stream_bandit.events.decode import Decoder
+from stream_bandit.events.records import Source
+from stream_bandit.pipeline.broker import MAX_VALUE_BYTES, Assignment, Broker, Clock, Outgoing
+from stream_bandit.pipeline.dead_letters import DeadLetters
+from stream_bandit.pipeline.inputs import InputReader, Run
+from stream_bandit.pipeline.layout import Layout
+from stream_bandit.pipeline.reports import RefusalLog
+from stream_bandit.settings.pipeline import PipelineSettings
+
+# A worker that dies in a transaction holds up its successor for this long.
+_TRANSACTION_SECONDS = 15
+log = logging.getLogger(__name__)
+
+
+class DecoderSession:
+    """The work of one assignment, from its committed offsets until an error or a rebalance."""
+
+    def __init__(
+        self,
+        broker: Broker,
+        settings: PipelineSettings,
+        clock: Clock,
+        assignment: Assignment,
+        resources: ExitStack,
+    ) -> None:
+        self._clock, self._assignment = clock, assignment
+        self._layout = Layout(settings)
+        self._layout.mirror_partitions(broker)
+        self._decoder = Decoder(settings.fields, shared_topic=settings.topics.shared)
+        self._dead_letters = DeadLetters(broker, settings.topics)
+        self._refusal_log = RefusalLog(settings.topics)
+        # The group's generation fences a zombie, so the id only has to be unique.
+        transactional_id = f"{self._layout.decoders}.{uuid.uuid4().hex}"
+        transactor = broker.transactor(transactional_id, _TRANSACTION_SECONDS)
+        self._transactor = resources.enter_context(closing(transactor))
+        committed = broker.committed(assignment.group, assignment.partitions)
+        reader = InputReader(
+            broker, assignment.partitions, committed, accept_loss=settings.run.accept_loss
+        )
+        self._reader = resources.enter_context(closing(reader))
+        log.info("decoding %s", ", ".join(map(str, sorted(assignment.partitions))))
+
+    def outlives(self, assignment: Assignment | None) -> bool:
+        return assignment == self._assignment
+
+    def step(self, timeout: float) -> bool:
+        runs = list(self._reader.poll(sorted(self._assignment.partitions), timeout, self._clock()))
+        if not runs:
+            return False
+        records = (
+            record
+            for run in runs
+            for kind in self._layout.kinds_in(run.partition.topic)
+            for record in self._encode(Source(kind, run.partition.number), run)
+        )
+        offsets = {run.partition: run.span.next for run in runs}
+        self._transactor.commit(records, offsets, self._assignment)
+        return True
+
+    def finish(self) -> None:
+        """Every step has committed its own work."""
+
+    def _encode(self, source: Source, run: Run) -> Iterator[Outgoing]:
+        now = self._clock()
+        decoded = self._decoder.decode(source, run.records, run.span, now)
+        value = decoded.batch.to_bytes()
+        if len(value) > MAX_VALUE_BYTES and len(run.records) > 1:
+            for half in run.halves():
+                yield from self._encode(source, half)
+            return
+        if len(value) > MAX_VALUE_BYTES:
+            reason = f"its features take {len(value):,} bytes; the limit is {MAX_VALUE_BYTES:,}"
+            decoded = self._decoder.reject(source, run.records[0], run.span, reason)
+            value = decoded.batch.to_bytes()
+        target = self._layout.decoded_partition(source)
+        yield Outgoing(target.topic, value, partition=target.number)
+        if decoded.refusals:
+            self._refusal_log.note(decoded.refusals, now)
+            by_offset = {record.offset: record for record in run.records}
+            for refusal in decoded.refusals:
+                yield self._dead_letters.letter(refusal, by_offset[refusal.offset])

@@ -1,0 +1,122 @@
+"""A bandit's topics: their names, their configuration, and what makes one unfit."""
+
+import math
+from collections.abc import Mapping
+
+import msgspec
+from xxhash import xxh32_hexdigest
+
+from stream_bandit.errors import InputError
+from stream_bandit.events.records import KINDS, EventKind, Source
+from stream_bandit.pipeline.broker import Broker, Partition
+from stream_bandit.settings.pipeline import PipelineSettings
+from stream_bandit.settings.topics import TopicSettings
+from stream_bandit.times import format_duration
+
+_SEGMENT_BYTES = str(64 * 2**20)
+# The learner deletes what it is done with, so that no outage can outlast a retention time.
+_TRIMMED = {
+    "cleanup.policy": "delete",
+    "retention.ms": "-1",
+    "retention.bytes": "-1",
+    "segment.bytes": _SEGMENT_BYTES,
+    "segment.ms": "3600000",
+}
+# A new reader reads the whole topic, and the open segment is never compacted: keep it small.
+_SNAPSHOTS = {"cleanup.policy": "compact", "segment.bytes": _SEGMENT_BYTES, "segment.ms": "600000"}
+_DEAD_LETTERS = {"retention.ms": str(30 * 86_400_000), "max.message.bytes": str(8 * 2**20)}
+
+
+class Layout:
+    def __init__(self, settings: PipelineSettings) -> None:
+        self.topics = topics = settings.topics
+        self._due_age = settings.due_age
+        # Other inputs, or another reading of them, must be decoded afresh.
+        usual = PipelineSettings.of(name=topics.name).inputs()
+        digest = xxh32_hexdigest(msgspec.json.encode(settings.inputs()))
+        variant = "" if settings.inputs() == usual else f"-{digest}"
+        self.decoded = {kind: topics.own(f"decoded-{kind}s{variant}") for kind in KINDS}
+        self.decoders = topics.own(f"decoders{variant}")
+        self.learner = topics.own("learner")
+        self.journal = Partition(topics.own("join-journal"), 0)
+        self.snapshots = Partition(topics.snapshots, 0)
+        written = [*self.decoded.values(), self.journal.topic, topics.snapshots]
+        names = [*written, topics.dead_letters, *self.inputs]
+        for name in names:
+            if names.count(name) > 1:
+                raise InputError(f"the topic {name} is given two jobs; each needs its own")
+
+    @property
+    def inputs(self) -> list[str]:
+        return sorted({self.topics.source(kind) for kind in KINDS})
+
+    def kinds_in(self, topic: str) -> list[EventKind]:
+        return [kind for kind in KINDS if self.topics.source(kind) == topic]
+
+    def decoded_partition(self, source: Source) -> Partition:
+        return Partition(self.decoded[source.kind], source.partition)
+
+    def prepare(self, broker: Broker) -> None:
+        """Create what is missing, and refuse what would lose data."""
+        prepare_inputs(broker, self.topics)
+        for topic in self.inputs:
+            require_retention(broker, topic, self._due_age, "before they are due")
+        prepare_snapshots(broker, self.topics)
+        _create(broker, self.topics.dead_letters, 1, _DEAD_LETTERS)
+        _create(broker, self.journal.topic, 1, _TRIMMED)
+        for kind, topic in self.decoded.items():
+            _create(broker, topic, broker.partitions(self.topics.source(kind)), _TRIMMED)
+        for topic in (self.journal.topic, *self.decoded.values()):
+            config = broker.config(topic)
+            if any(config[key] != _TRIMMED[key] for key in ("cleanup.policy", "retention.ms")):
+                raise InputError(f"the topic {topic} needs cleanup.policy=delete, retention.ms=-1")
+
+    def mirror_partitions(self, broker: Broker) -> dict[EventKind, int]:
+        """Give each decoded topic as many partitions as its input has now, and return that."""
+        counts = {kind: broker.partitions(self.topics.source(kind)) for kind in KINDS}
+        for kind, count in counts.items():
+            if not count:
+                raise InputError(f"the topic {self.topics.source(kind)} has been deleted")
+            if broker.partitions(self.decoded[kind]) < count:
+                broker.grow(self.decoded[kind], count)
+        return counts
+
+
+def input_partition(topics: TopicSettings, source: Source) -> Partition:
+    return Partition(topics.source(source.kind), source.partition)
+
+
+def prepare_inputs(broker: Broker, topics: TopicSettings) -> None:
+    retention = -1 if math.isinf(topics.retention) else math.ceil(topics.retention * 1000)
+    for kind in KINDS:
+        _create(broker, topics.source(kind), topics.partitions, {"retention.ms": str(retention)})
+
+
+def prepare_snapshots(broker: Broker, topics: TopicSettings) -> None:
+    _create(broker, topics.snapshots, 1, _SNAPSHOTS)
+    if math.isfinite(_retention(broker, topics.snapshots)):
+        raise InputError(
+            f"the topic {topics.snapshots} would delete parts of the policy that have not changed: "
+            "set its cleanup.policy to compact"
+        )
+
+
+def require_retention(broker: Broker, topic: str, age: float, when: str) -> None:
+    """Refuse a topic that deletes records by the time they are this old."""
+    if (retention := _retention(broker, topic)) <= age:
+        raise InputError(
+            f"the topic {topic} deletes records after {format_duration(retention)}, {when}: "
+            f"set its retention.ms above {math.ceil(age * 1000)}, or to -1"
+        )
+
+
+def _retention(broker: Broker, topic: str) -> float:
+    config = broker.config(topic)
+    deletes = "delete" in config["cleanup.policy"] and int(config["retention.ms"]) >= 0
+    return int(config["retention.ms"]) / 1000 if deletes else math.inf
+
+
+def _create(broker: Broker, topic: str, partitions: int, config: Mapping[str, str]) -> None:
+    # Asking first needs no right to create topics where they all exist.
+    if not broker.partitions(topic):
+        broker.create(topic, partitions, config)

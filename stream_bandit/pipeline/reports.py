@@ -1,0 +1,77 @@
+"""What the pipeline says in its logs."""
+
+import logging
+import math
+from collections.abc import Iterable
+
+from stream_bandit.bandit import Bandit
+from stream_bandit.events.records import IMPRESSION, REWARD, Refusal
+from stream_bandit.join.joiner import Joiner
+from stream_bandit.pipeline.layout import input_partition
+from stream_bandit.settings.topics import TopicSettings
+from stream_bandit.times import format_duration
+
+_SECONDS_BETWEEN_SAMPLES = 10
+log = logging.getLogger(__name__)
+
+
+class RefusalLog:
+    """Logs a sample of each sort of refusal now and then; the dead letters have them all."""
+
+    def __init__(self, topics: TopicSettings) -> None:
+        self._topics = topics
+        self._logged_at: dict[tuple[str, str], float] = {}
+
+    def note(self, refusals: Iterable[Refusal], now: float) -> None:
+        for refusal in refusals:
+            sort = refusal.verdict, refusal.source.kind
+            if now - self._logged_at.get(sort, -math.inf) >= _SECONDS_BETWEEN_SAMPLES:
+                self._logged_at[sort] = now
+                origin = input_partition(self._topics, refusal.source)
+                log.warning("%s %s at %s offset %d: %s", *sort, origin, *refusal[1::2])
+
+
+def describe_mismatch(joiner: Joiner, impressions: str, rewards: str) -> str:
+    return (
+        f"none of the {joiner.ledger.held.end:,} rewards in {rewards} matches an impression in "
+        f"{impressions} by its id and time: check that they belong together, and name other id "
+        "fields with --fields impression.id=NAME,reward.id=NAME"
+    )
+
+
+class ProgressLog:
+    def __init__(self, topics: TopicSettings, every: float, joiner: Joiner, now: float) -> None:
+        self._topics, self._every, self._joiner = topics, every, joiner
+        counts = joiner.ledger.counts
+        self._at, self._examples, self._late = now, counts.examples, counts.late_rewards
+
+    def tick(self, bandit: Bandit, now: float, *, force: bool = False) -> None:
+        if now - self._at < self._every and not force:
+            return
+        joiner, counts, summary = self._joiner, self._joiner.ledger.counts, bandit.summary()
+        rate = (counts.examples - self._examples) / max(now - self._at, 1e-3)
+        log.info(
+            "examples=%d (%.0f/s) pending=%d rewards=%d duplicates=%d late_rewards=%d "
+            "orphan_rewards=%d rejected=%d rank_one_updates=%d rebuilds=%d",
+            *(counts.examples, rate, joiner.waiting, counts.rewards, counts.duplicates),
+            *(counts.late_rewards, counts.orphan_rewards, counts.rejected),
+            *(summary.rank_one_updates, summary.rebuilds),
+        )
+        impressions, rewards = self._topics.source(IMPRESSION), self._topics.source(REWARD)
+        if joiner.never_matched:
+            log.warning("holding back: %s", describe_mismatch(joiner, impressions, rewards))
+        elif joiner.mismatched:
+            log.warning(
+                "holding back: the latest rewards in %s match no impression, so impressions "
+                "without a reward go to the dead letters until one does",
+                rewards,
+            )
+        elif counts.examples > self._examples and not counts.rewards:
+            log.warning("no reward has been seen in %s: all examples have the default", rewards)
+        if counts.late_rewards > self._late:
+            log.warning(
+                "%d more rewards came late; a window of %s would have caught all late ones",
+                counts.late_rewards - self._late,
+                format_duration(math.ceil(counts.window_needed)),
+            )
+        self._at, self._examples, self._late = now, counts.examples, counts.late_rewards

@@ -1,0 +1,117 @@
+"""The learner's state in the topics: restored from them alone, and saved in one transaction."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+
+from stream_bandit.bandit import Bandit
+from stream_bandit.errors import OperationError
+from stream_bandit.events.records import KINDS, EventKind, Source
+from stream_bandit.join.joiner import Capacity, Joiner
+from stream_bandit.join.journal import Journal
+from stream_bandit.join.lanes import Cursor
+from stream_bandit.pipeline.broker import Broker, Outgoing
+from stream_bandit.pipeline.checkpoint import FORMAT, Checkpoint, resumable
+from stream_bandit.pipeline.dead_letters import DeadLetters
+from stream_bandit.pipeline.decoded import DecodedFeed, first_needed
+from stream_bandit.pipeline.layout import Layout
+from stream_bandit.pipeline.reading import read_until
+from stream_bandit.pipeline.snapshots import newest_snapshot
+from stream_bandit.settings.pipeline import PipelineSettings
+from stream_bandit.snapshot.writer import SnapshotWriter
+
+# Room for the largest journal. A successor ends a dead learner's transaction at once.
+_TRANSACTION_SECONDS = 300
+
+
+class LearnerStore:
+    def __init__(
+        self, broker: Broker, settings: PipelineSettings, capacity: Capacity, resources: ExitStack
+    ) -> None:
+        self._broker, self._settings, self._layout = broker, settings, Layout(settings)
+        layout = self._layout
+        # Fence first: only then is the newest snapshot sure to be the last one.
+        transactor = broker.transactor(layout.learner, _TRANSACTION_SECONDS)
+        self._transactor = resources.enter_context(closing(transactor))
+        snapshot = newest_snapshot(broker, layout.snapshots.topic)
+        checkpoint = resumable(snapshot, settings)
+        self._sequence = snapshot.sequence if snapshot else 0
+        self._writer = SnapshotWriter(resume=snapshot)
+        self._dead_letters = DeadLetters(broker, settings.topics)
+        self._journal_start = checkpoint.journal_start if checkpoint else None
+        self._trimmable: Checkpoint | None = None
+        stored = checkpoint.cursors if checkpoint else {kind: [] for kind in KINDS}
+        cursors = {
+            Source(kind, number): stored[kind][number] if number < len(stored[kind]) else Cursor()
+            for kind, count in layout.mirror_partitions(broker).items()
+            for number in range(count)
+        }
+        self.joiner = Joiner(settings.join, settings.due_age, cursors, capacity)
+        self._journal = Journal(self.joiner.ledger)
+        feed = DecodedFeed(broker, layout, cursors, settings.run.accept_loss)
+        self.feed = resources.enter_context(closing(feed))
+        if snapshot and checkpoint:
+            self.bandit = snapshot.bandit()
+            self.bandit.reconfigure(settings.bandit)
+            self._journal.restore(checkpoint.ledger, self._read_journal(checkpoint.journal_start))
+            self.feed.reopen_unfinished(self.joiner)
+        else:
+            self.bandit = Bandit(**vars(settings.bandit))
+
+    def save(self, now: float) -> int:
+        """Publish the model with the join's state and the dead letters. Return the model's bytes."""
+        journal, snapshots, size = self._layout.journal, self._layout.snapshots, 0
+        rewrite = self._journal_start is None or self._journal.worth_rewriting
+        if self._journal_start is None or rewrite:
+            self._journal_start = self._broker.ends(journal.topic)[0]
+        journal_start = self._journal_start
+        self._sequence += 1
+
+        def records() -> Iterator[Outgoing]:
+            nonlocal size
+            yield from self._dead_letters.fetch(self.joiner.refusals)
+            for entry in self._journal.entries(rewrite=rewrite):
+                yield Outgoing(journal.topic, entry, partition=journal.number)
+            self._trimmable = self._checkpoint(journal_start)
+            for key, value in self._writer.records(
+                self.bandit,
+                sequence=self._sequence,
+                published_at=now,
+                extra=self._trimmable.to_bytes(),
+            ):
+                size += len(value or b"")
+                yield Outgoing(snapshots.topic, value, key, snapshots.number)
+
+        self._transactor.commit(records())
+        self.joiner.refusals.clear()
+        return size
+
+    def trim(self) -> None:
+        """Delete the internal records that the last checkpoint does not need."""
+        checkpoint, self._trimmable = self._trimmable, None
+        # A learner that has learned nothing may be started afresh, with other settings.
+        if checkpoint and checkpoint.ledger.counts.examples:
+            offsets = {
+                self._layout.decoded_partition(Source(kind, number)): first_needed(cursor)
+                for kind, cursors in checkpoint.cursors.items()
+                for number, cursor in enumerate(cursors)
+            }
+            self._broker.trim(offsets | {self._layout.journal: checkpoint.journal_start})
+
+    def _checkpoint(self, journal_start: int) -> Checkpoint:
+        cursors: dict[EventKind, list[Cursor]] = {kind: [] for kind in KINDS}
+        for source, lane in self.joiner.lanes.items():
+            cursors[source.kind].append(lane.cursor())
+        meaning, head = self._settings.meaning(), self._journal.head()
+        return Checkpoint(FORMAT, meaning, cursors, head, journal_start, self.joiner.waiting)
+
+    def _read_journal(self, start: int) -> Iterator[bytes]:
+        journal = self._layout.journal
+        end = self._broker.ends(journal.topic)[0]
+        if not self._broker.starts(journal.topic)[0] <= start <= end:
+            raise OperationError(
+                f"{journal.topic} does not hold what the checkpoint needs: "
+                "if it was deleted, start again under a new --name"
+            )
+        with closing(self._broker.consumer({journal: start})) as consumer:
+            for record in read_until(consumer, journal, end):
+                yield record.value or b""

@@ -1,0 +1,91 @@
+"""The settings of `run`, and all that a pipeline needs gathered in one value."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from stream_bandit.settings.bandit import BanditSettings
+from stream_bandit.settings.declare import (
+    SWITCH,
+    Group,
+    choice,
+    duration,
+    number,
+    refuse_unknown,
+    setting,
+)
+from stream_bandit.settings.fields import ROLES, FieldSettings
+from stream_bandit.settings.join import JoinSettings
+from stream_bandit.settings.topics import TopicSettings
+from stream_bandit.times import parse_duration
+
+_HORIZON_IN_WINDOWS = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSettings(Group):
+    stage: str = setting(
+        choice("both", "decoder", "learner"), "both", "Which stages this worker runs."
+    )
+    publish_every: float = setting(duration(), "500ms", "The shortest time between two snapshots.")
+    publish_budget: float = setting(
+        number("a number above zero", lambda value: value > 0),
+        2,
+        "Megabytes a second that snapshots may take; a large model is published less often.",
+    )
+    log_every: float = setting(duration(zero=False), "10s", "The time between progress lines.")
+    accept_loss: bool = setting(
+        SWITCH, False, "Go on although Kafka deleted input records before they were read."
+    )
+
+
+@dataclass(frozen=True)
+class PipelineSettings:
+    bandit: BanditSettings
+    join: JoinSettings
+    fields: FieldSettings
+    topics: TopicSettings
+    run: RunSettings
+
+    @classmethod
+    def of(cls, **keywords: Any) -> Self:
+        """Sort keywords into their groups, and let the join's timing set the policy's."""
+        refuse_unknown(
+            keywords, BanditSettings, JoinSettings, FieldSettings, TopicSettings, RunSettings
+        )
+        join, bandit = JoinSettings.pick(keywords), BanditSettings.pick(keywords)
+        horizon = bandit.horizon or max(parse_duration("7d"), _HORIZON_IN_WINDOWS * join.window)
+        return cls(
+            replace(bandit, delay=max(bandit.delay, join.wait), horizon=horizon),
+            join,
+            FieldSettings.pick(keywords),
+            TopicSettings.pick(keywords),
+            RunSettings.pick(keywords),
+        )
+
+    @property
+    def frozen(self) -> bool:
+        """Whether the policy is to learn the history and no more."""
+        return math.isinf(self.bandit.delay)
+
+    @property
+    def due_age(self) -> float:
+        """The age at which an impression is learned."""
+        return self.join.wait if self.frozen else self.bandit.delay
+
+    def inputs(self) -> dict[str, Any]:
+        """What is read, and how."""
+        return {
+            **{f"{kind}s_topic": self.topics.source(kind) for kind in ROLES},
+            "fields": ",".join("=".join(pair) for pair in self.fields.fields),
+        }
+
+    def meaning(self) -> dict[str, Any]:
+        """The settings that give the learned sums their meaning."""
+        return {
+            **self.bandit.meaning(),
+            "window": self.join.window,
+            "combine": self.join.combine,
+            "default_reward": self.join.default_reward,
+            **self.inputs(),
+        }

@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import ndtr, ndtri
+
+from stream_bandit.policy.thompson import win_chances
+
+
+def by_quantiles(means, deviations, points=20_000):
+    """Average, over each normal's own quantiles, the chance that all others lie below."""
+    z = ndtri((np.arange(points) + 0.5) / points)
+    chances = []
+    for i in range(len(means)):
+        below = ndtr(((means[i] + deviations[i] * z)[:, None] - means) / deviations)
+        chances.append(np.delete(below, i, axis=1).prod(axis=1).mean())
+    return chances
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_chances_are_true_for_widths_far_apart(seed):
+    random = np.random.default_rng(seed)
+    deviations = 10 ** random.uniform(-seed % 5, 4, size=2 + seed % 7) / 1e4
+    deviations[0] = deviations[1] / 1000
+    means = random.normal(size=len(deviations)) * deviations
+    assert_allclose(win_chances(means, deviations), by_quantiles(means, deviations), atol=1e-4)
+
+
+def test_one_among_a_thousand_equals():
+    means, deviations = np.append(3.0, np.zeros(1000)), np.ones(1001)
+    z = ndtri((np.arange(50_000) + 0.5) / 50_000)
+    assert win_chances(means, deviations)[0] == pytest.approx(
+        (ndtr(3 + z) ** 1000).mean(), abs=1e-4
+    )
+
+
+def test_certain_scores_tie_and_compete():
+    chances = win_chances(np.array([1.0, 1.0, 0.5, 0.0]), np.array([0.0, 0.0, 0.0, 1.0]))
+    assert_allclose(chances, [ndtr(1) / 2, ndtr(1) / 2, 0, ndtr(-1)], atol=1e-6)
