@@ -1,5 +1,6 @@
 """The `stream-bandit` program: its commands, and how a failure becomes an exit code."""
 
+import io
 import sys
 from collections.abc import Sequence
 from inspect import getdoc
@@ -7,20 +8,30 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from stream_bandit.cli.dead_letters import dead_letters
+from stream_bandit.cli.dead_letters import dead_letters
 from stream_bandit.cli.demo import demo
 from stream_bandit.cli.fit import fit
 from stream_bandit.cli.inspect import inspect
 from stream_bandit.cli.options import Command
 from stream_bandit.cli.output import log_to_stderr, print_error
+from stream_bandit.cli.replay import replay
+from stream_bandit.cli.run import run
+from stream_bandit.cli.send import send
+from stream_bandit.cli.replay import replay
+from stream_bandit.cli.run import run
+from stream_bandit.cli.send import send
 from stream_bandit.errors import InputError, OperationError
 
 PROGRAM = "stream-bandit"
-COMMANDS: list[Command] = [fit, inspect, demo]
+COMMANDS: list[Command] = [run, replay, fit, inspect, send, dead_letters, demo]
 _BAD_PATHS = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the locale's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     log_to_stderr()
     try:
         sys.exit(_build_app()(arguments or ["--help"], PROGRAM, standalone_mode=False) or 0)
@@ -53,7 +64,8 @@ def _build_app() -> typer.Typer:
     )
     app.callback(help=_help_of(_program))(_program)
     for command in COMMANDS:
-        app.command(_name_of(command), help=_help_of(command))(command)
+        text = _help_of(command)
+        app.command(_name_of(command), help=text, short_help=text.partition("\n\n")[0])(command)
     return app
 
 

@@ -4,10 +4,10 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from stream_bandit.events.batches import ANY_TIME, FOREVER, Rows
+from stream_bandit.join.compiled import compiled
 from stream_bandit.join.table import LINK, View, link, newest, older
 from stream_bandit.settings.join import COMBINE_RULES
 
@@ -60,7 +60,7 @@ class State(IntEnum):
     ORPHAN = 5
 
 
-@njit(cache=True, inline="always")
+@compiled
 def _gap(later: np.void, earlier: np.void) -> int:
     """The time between two events: by their own times if both have one, else by their stamps."""
     if later["time"] >= 0 and earlier["time"] >= 0:
@@ -68,19 +68,19 @@ def _gap(later: np.void, earlier: np.void) -> int:
     return int(later["stamp"] - earlier["stamp"])
 
 
-@njit(cache=True, inline="always")
+@compiled
 def _earliest(event: np.void) -> int:
     return int(min(event["stamp"], event["time"]) if event["time"] >= 0 else event["stamp"])
 
 
-@njit(cache=True, inline="always")
+@compiled
 def _counts_for(reward: np.void, impression: np.void, window: Window) -> bool:
     waited_for = reward["stamp"] <= impression["stamp"] + window.wait
     in_window = -window.grace <= _gap(reward, impression) <= window.length
     return bool(reward["time"] == ANY_TIME or (waited_for and in_window))
 
 
-@njit(cache=True, inline="always")
+@compiled
 def _identity(reward: np.void) -> tuple[int, int, float]:
     """Equal for two copies of a reward: the same reward_id, or else the same time and value."""
     if reward["identity"]:
@@ -88,12 +88,12 @@ def _identity(reward: np.void) -> tuple[int, int, float]:
     return np.int64(0), _moment(reward), reward["value"]  # type: ignore[return-value]
 
 
-@njit(cache=True, inline="always")
+@compiled
 def _moment(event: np.void) -> int:
     return int(event["time"] if event["time"] >= 0 else event["stamp"])
 
 
-@njit(cache=True)
+@compiled
 def _is_repeat(impression: np.void, seen: View, window: Window) -> bool:
     serial = newest(seen, impression)
     while serial >= 0:
@@ -103,7 +103,7 @@ def _is_repeat(impression: np.void, seen: View, window: Window) -> bool:
     return False
 
 
-@njit(cache=True)
+@compiled
 def _combine(held: View, found: list[tuple[int, float, int]], rule: int) -> float:
     """Credit the rewards, given as (time, value, serial), and return what they come to."""
     if len(found) == 1:
@@ -128,7 +128,7 @@ def _combine(held: View, found: list[tuple[int, float, int]], rule: int) -> floa
     return total
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def close(
     impressions: Rows,
     seen: View,
@@ -185,7 +185,7 @@ def close(
     return pairs
 
 
-@njit(cache=True)
+@compiled
 def _window_missed(reward: np.void, seen: View, window: Window) -> tuple[int, int]:
     """The least window that would have held the reward, by its times and by its arrival.
 
@@ -206,7 +206,7 @@ def _window_missed(reward: np.void, seen: View, window: Window) -> tuple[int, in
     return by_times, by_arrival
 
 
-@njit(cache=True)
+@compiled
 def _was_credited(reward: np.void, held: View) -> bool:
     serial, steps = newest(held, reward), 0
     while serial >= 0 and steps < _LONGEST_SEARCH:
@@ -226,7 +226,7 @@ class Cutoffs(NamedTuple):
     orphan_serial: int  # or has an earlier serial than this
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def settle(
     held: View,
     first: int,
@@ -264,7 +264,7 @@ def settle(
     return count, still_open
 
 
-@njit(cache=True)
+@compiled
 def count_unmatched(rewards: Rows, seen: View, window: Window, stamps: tuple[int, int]) -> int:
     """How many of the rewards between two stamps belong to no impression."""
     count = 0
@@ -275,7 +275,7 @@ def count_unmatched(rewards: Rows, seen: View, window: Window, stamps: tuple[int
     return count
 
 
-@njit(cache=True)
+@compiled
 def count_older(rows: Rows, stamp: int) -> tuple[int, int]:
     """How many rows at the front are older than `stamp`, and the latest time among them."""
     latest = -FOREVER

@@ -8,7 +8,6 @@ from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, Self
 
 from stream_bandit.bandit import Bandit
@@ -121,7 +120,7 @@ class BrokerClient:
         self._require_open()
         event_id = check_id(id, "id")
         reward = reward.item() if hasattr(reward, "item") else reward
-        if not (isinstance(reward, Real) and abs(reward) < 1e308 and math.isfinite(reward)):
+        if not (isinstance(reward, int | float) and abs(reward) < 1e308):
             raise InputError(f"reward is {quote(reward)}, expected a finite number")
         identity = None if reward_id is None else check_id(reward_id, "reward_id")
         event = self._encode(REWARD, id=event_id, reward=reward, reward_id=identity)

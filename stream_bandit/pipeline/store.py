@@ -58,7 +58,7 @@ class LearnerStore:
             self.bandit = Bandit(**vars(settings.bandit))
 
     def save(self, now: float) -> int:
-        """Publish the model with the join's state and the dead letters. Return the model's bytes."""
+        """Publish the model, the join's state and the dead letters. Return the model's bytes."""
         journal, snapshots, size = self._layout.journal, self._layout.snapshots, 0
         rewrite = self._journal_start is None or self._journal.worth_rewriting
         if self._journal_start is None or rewrite:

@@ -1,6 +1,7 @@
 """Where the brokers are, and what the topics are called."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,7 +45,7 @@ class ConnectionSettings(Group):
     brokers: str | None = setting(
         Kind("HOST:PORT", _parse_brokers), None, "Kafka's bootstrap servers, with commas between."
     )
-    kafka: ClientProperties = setting(
+    kafka: Mapping[str, Any] = setting(
         Kind("KEY=VALUE", lambda value: ClientProperties(parse_pairs(value)), repeatable=True),
         (),
         "A Kafka client property, as in security.protocol=SASL_SSL. "
