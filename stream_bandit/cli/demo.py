@@ -11,6 +11,7 @@ from stream_bandit.cli.options import JsonFlag
 from stream_bandit.cli.output import print_result
 from stream_bandit.cli.storefronts import MemoryStorefront, kafka_storefront
 from stream_bandit.simulation.loop import Period, run_shop
+from stream_bandit.simulation.shop import PRODUCTS
 
 PERIODS = 10
 _BAR_PER_CLICK_RATE = 160
@@ -46,7 +47,7 @@ def demo(
 
 
 def _narrate(periods: Iterable[Period]) -> None:
-    print("A shop shows each visitor one of six products, and clicks come late.")
+    print(f"A shop shows each visitor one of {len(PRODUCTS)} products, and clicks come late.")
     print("The bandit starts knowing nothing. These are the click rates:\n")
     print("visitors  random    best  bandit")
     seen = []

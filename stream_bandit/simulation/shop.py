@@ -4,17 +4,17 @@ import random
 from dataclasses import dataclass
 from typing import Any
 
-DEPARTMENT_OF = {
-    "boots": "outdoors",
-    "tent": "outdoors",
-    "kettle": "kitchen",
-    "knife": "kitchen",
-    "headphones": "music",
-    "turntable": "music",
+# Each department has a product that sells on phones, and one that sells on desktops.
+DEPARTMENTS = {
+    "outdoors": ("boots", "tent"),
+    "kitchen": ("kettle", "knife"),
+    "music": ("headphones", "turntable"),
+    "clothes": ("scarf", "coat"),
+    "garden": ("seeds", "mower"),
+    "toys": ("puzzle", "train"),
 }
-PRODUCTS = list(DEPARTMENT_OF)
-_DEPARTMENTS = sorted(set(DEPARTMENT_OF.values()))
-_BOUGHT_ON_PHONES = {"boots", "kettle", "headphones"}
+PRODUCTS = [product for products in DEPARTMENTS.values() for product in products]
+_SELL_ON_PHONES = {product for product, _ in DEPARTMENTS.values()}
 
 
 @dataclass(frozen=True)
@@ -28,17 +28,18 @@ class Visitor:
     @classmethod
     def arriving(cls, rng: random.Random) -> "Visitor":
         context = {
-            "browsed": rng.choice(_DEPARTMENTS),
+            "browsed": rng.choice(list(DEPARTMENTS)),
             "device": rng.choice(["phone", "desktop"]),
             "visits": rng.randint(1, 10),
         }
         return cls(context, rng.random(), rng.random())
 
     def click_chance(self, product: str) -> float:
-        interested = DEPARTMENT_OF[product] == self.context["browsed"]
-        suits_device = (product in _BOUGHT_ON_PHONES) == (self.context["device"] == "phone")
-        visits: int = self.context["visits"]
-        return 0.01 + 0.002 * visits + 0.14 * interested + 0.05 * suits_device
+        interested = product in DEPARTMENTS[self.context["browsed"]]
+        suits_device = (product in _SELL_ON_PHONES) == (self.context["device"] == "phone")
+        return float(
+            0.01 + 0.002 * self.context["visits"] + 0.14 * interested + 0.05 * suits_device
+        )
 
     def clicks(self, product: str) -> bool:
         return self.reluctance < self.click_chance(product)

@@ -4,11 +4,12 @@ import heapq
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import msgspec
 import numpy as np
 
+from stream_bandit.events.records import EventKind
 from stream_bandit.features.batch import ContextBatch
 from stream_bandit.ids import IdColumn
 from stream_bandit.settings.columns import ColumnSettings
@@ -21,7 +22,6 @@ from stream_bandit_connectors.files.roles import IMPRESSIONS, JOINED_LOG, REWARD
 from stream_bandit_connectors.files.source import content_hash, format_of
 
 Event = dict[str, Any]
-EventKind = Literal["impression", "reward"]
 
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
@@ -37,8 +37,8 @@ class InvalidRow(bytes):
 
     @classmethod
     def of(cls, event: Event, kind: EventKind, reason: str) -> Self:
-        kept = {name: event[name] for name in ("id", "time") if name in event}
-        row = cls(_encode({**kept, "context" if kind == "impression" else "reward": reason}))
+        spoiled = "context" if kind == "impression" else "reward"
+        row = cls(_encode({**_id_and_time(event), spoiled: reason}))
         row.reason = reason
         return row
 
@@ -86,8 +86,11 @@ def log_events(
         }
         for line, impression in zip(chunk.lines.tolist(), _events(fields), strict=True):
             impression.setdefault("id", f"{prefix}-{line}")
-            reward = {name: impression[name] for name in ("id", "time") if name in impression}
-            yield impression, {**reward, "reward": impression.pop("reward")}
+            yield impression, {**_id_and_time(impression), "reward": impression.pop("reward")}
+
+
+def _id_and_time(event: Event) -> Event:
+    return {name: event[name] for name in ("id", "time") if name in event}
 
 
 def _encoded(records: Records, kind: EventKind) -> Iterator[tuple[int, bytes]]:
