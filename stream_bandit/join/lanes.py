@@ -25,6 +25,11 @@ class Probe(NamedTuple):
     ends: dict[Source, int]
 
 
+class _Aim(NamedTuple):
+    probe: Probe
+    end: int
+
+
 class Cursor(msgspec.Struct):
     """Where a successor takes up a lane."""
 
@@ -40,13 +45,13 @@ class Lane:
     def __init__(self, cursor: Cursor) -> None:
         self.position, self.next, self.counted = cursor.position, cursor.next, cursor.counted
         self.reached: Probe | None = None  # the latest probe whose end has been read
-        self._aim: tuple[Probe, int] | None = None
-        self._end = FOREVER
+        self._aim: _Aim | None = None
+        self._latest: _Aim | None = None
         self._medians: deque[int] = deque(maxlen=_BATCHES_IN_WATERMARK)
 
     @property
     def unread(self) -> int:
-        return max(0, self._end - self.next)
+        return max(0, self._latest.end - self.next) if self._latest else FOREVER
 
     @property
     def watermark(self) -> int:
@@ -54,20 +59,22 @@ class Lane:
         return min(self._medians) if len(self._medians) == _BATCHES_IN_WATERMARK else -FOREVER
 
     def observe(self, probe: Probe, end: int) -> None:
-        self._end = end
-        if self.next >= end:
-            self.reached, self._aim = probe, None
-        elif self._aim is None:
-            # Under steady traffic the newest end is never reached, so keep aiming at this one.
-            self._aim = probe, end
+        self._latest = _Aim(probe, end)
+        self._note_progress()
 
     def advance(self, batch: Batch, position: int) -> None:
         self.position, self.next = position + 1, max(self.next, batch.span.next)
         if len(stamps := batch.rows["stamp"]):
             middle = (len(stamps) - 1) // 2
             self._medians.append(int(np.partition(stamps, middle)[middle]))
-        if self._aim and self.next >= self._aim[1]:
-            self.reached, self._aim = self._aim[0], None
+        self._note_progress()
+
+    def _note_progress(self) -> None:
+        for aim in (self._aim, self._latest):
+            if aim and self.next >= aim.end:
+                self.reached, self._aim = aim.probe, None
+        # Under steady traffic the latest end is never reached, so an earlier one stays the aim.
+        self._aim = self._aim or self._latest
 
     def cursor(self) -> Cursor:
         return Cursor(self.position, self.next, self.counted)

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 
 from stream_bandit.bandit import Bandit
-from stream_bandit.errors import OperationError
+from stream_bandit.errors import InputError, OperationError
 from stream_bandit.events.records import KINDS, EventKind, Source
 from stream_bandit.join.joiner import Capacity, Joiner
 from stream_bandit.join.journal import Journal
 from stream_bandit.join.lanes import Cursor
-from stream_bandit.pipeline.broker import Broker, Outgoing
+from stream_bandit.pipeline.broker import Broker, BrokerError, Outgoing
 from stream_bandit.pipeline.checkpoint import FORMAT, Checkpoint, resumable
 from stream_bandit.pipeline.dead_letters import DeadLetters
 from stream_bandit.pipeline.decoded import DecodedFeed, first_needed
@@ -17,6 +17,7 @@ from stream_bandit.pipeline.layout import Layout
 from stream_bandit.pipeline.reading import read_until
 from stream_bandit.pipeline.snapshots import newest_snapshot
 from stream_bandit.settings.pipeline import PipelineSettings
+from stream_bandit.snapshot.reader import Snapshot
 from stream_bandit.snapshot.writer import SnapshotWriter
 
 # Room for the largest journal. A successor ends a dead learner's transaction at once.
@@ -33,12 +34,23 @@ class LearnerStore:
         transactor = broker.transactor(layout.learner, _TRANSACTION_SECONDS)
         self._transactor = resources.enter_context(closing(transactor))
         snapshot = newest_snapshot(broker, layout.snapshots.topic)
-        checkpoint = resumable(snapshot, settings)
         self._sequence = snapshot.sequence if snapshot else 0
         self._writer = SnapshotWriter(resume=snapshot)
         self._dead_letters = DeadLetters(broker, settings.topics)
-        self._journal_start = checkpoint.journal_start if checkpoint else None
         self._trimmable: Checkpoint | None = None
+        try:
+            self._restore(snapshot, capacity, resources)
+        except (InputError, OperationError):
+            # The topics also disagree with a checkpoint that a successor has since left behind.
+            newest = newest_snapshot(broker, layout.snapshots.topic)
+            if newest and newest.sequence != self._sequence:
+                raise BrokerError("another learner took over during the restore") from None
+            raise
+
+    def _restore(self, snapshot: Snapshot | None, capacity: Capacity, resources: ExitStack) -> None:
+        broker, settings, layout = self._broker, self._settings, self._layout
+        checkpoint = resumable(snapshot, settings)
+        self._journal_start = checkpoint.journal_start if checkpoint else None
         stored = checkpoint.cursors if checkpoint else {kind: [] for kind in KINDS}
         cursors = {
             Source(kind, number): stored[kind][number] if number < len(stored[kind]) else Cursor()
