@@ -108,19 +108,17 @@ class River:
 
 
 class VowpalWabbit:
-    """`--cb_explore` on examples already parsed. Drawing from its distribution is not timed.
-
-    `--cb_type dm` regresses on the shown action's reward, as the others do. The default weights
-    by inverse propensity, and with 250 actions it learns nothing from a log of this length.
-    """
+    """`--cb_explore` on examples already parsed. Drawing from its distribution is not timed."""
 
     name = "Vowpal Wabbit"
 
-    def __init__(self, world: World, events: int) -> None:
+    def __init__(self, world: World, events: int, estimator: str) -> None:
         from vowpalwabbit import Workspace
 
         actions = world.size.actions
-        self.workspace = Workspace(f"--cb_explore {actions} --cb_type dm --epsilon 0.01 --quiet")
+        self.workspace = Workspace(
+            f"--cb_explore {actions} --cb_type {estimator} --epsilon 0.01 --quiet"
+        )
         self.labelled = [
             self._parse(context, f"{action + 1}:{-reward}:{1 / actions}")
             for context, action, reward in world.events[:events]

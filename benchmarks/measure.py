@@ -11,7 +11,10 @@ from benchmarks.contestants import River, StreamBandit, VowpalWabbit
 from benchmarks.world import Size, World
 
 EVENTS = 100_000
-PEER_EVENTS = 8_000
+RIVER_EVENTS = 6_000
+WABBIT_EVENTS = 3_000
+# Its default and the direct method. In each cell the better of the two counts.
+WABBIT_ESTIMATORS = ("dr", "dm")
 RIVER_SCORINGS = 3_000
 # Neither peer has a call for batches, so its loop over single events stands in.
 PEER_CALLS = {
@@ -27,30 +30,35 @@ MIN_REGRET_REMOVED = 0.1
 
 def measure(size: Size, rounds: int, seed: int) -> dict[str, Any]:
     world = World(size, EVENTS, seed)
-    ours = StreamBandit(world)
-    river, wabbit = River(world, PEER_EVENTS), VowpalWabbit(world, PEER_EVENTS)
+    ours, river = StreamBandit(world), River(world, RIVER_EVENTS)
+    wabbits = [VowpalWabbit(world, WABBIT_EVENTS, estimator) for estimator in WABBIT_ESTIMATORS]
+    libraries = {River.name: [river], VowpalWabbit.name: wabbits}
     gc.freeze()  # the prepared input is not for any library's collections to walk
-    rates: dict[tuple[str, str], list[float]] = defaultdict(list)
+    rates: dict[tuple[object, str], list[float]] = defaultdict(list)
     error = 0.0
     for _ in range(rounds):
         for call, peer_call in PEER_CALLS.items():
             learns = call.startswith("learn")
             if learns:
                 ours.reset()  # from nothing, so that every refit of the prior is on the clock
-            count = EVENTS if learns else EVENTS // 5
-            rates[ours.name, call].append(_rate(getattr(ours, call), count))
+            counts = {ours: EVENTS if learns else EVENTS // 5}
+            if call == peer_call:
+                counts[river] = RIVER_EVENTS if learns else RIVER_SCORINGS // size.actions
+                counts |= dict.fromkeys(wabbits, WABBIT_EVENTS)
+            for contestant, count in counts.items():
+                rates[contestant, call].append(_rate(getattr(contestant, call), count))
             if learns:
                 error = max(error, ours.distance_from_direct_solve())
-            if call == peer_call:
-                count = PEER_EVENTS if learns else RIVER_SCORINGS // size.actions
-                rates[river.name, call].append(_rate(getattr(river, call), count))
-                rates[wabbit.name, call].append(_rate(getattr(wabbit, call), PEER_EVENTS))
-    learned = {each.name: world.regret_removed(each.choices()) for each in (ours, river, wabbit)}
+    learned = {
+        name: max(world.regret_removed(each.choices()) for each in contestants)
+        for name, contestants in ({ours.name: [ours]} | libraries).items()
+    }
     cells = []
     for call, peer_call in PEER_CALLS.items():
-        own = statistics.median(rates[ours.name, call])
+        own = statistics.median(rates[ours, call])
         peers = {
-            peer.name: statistics.median(rates[peer.name, peer_call]) for peer in (river, wabbit)
+            name: max(statistics.median(rates[each, peer_call]) for each in contestants)
+            for name, contestants in libraries.items()
         }
         cells.append(
             {"call": call, "ours": own, "peers": peers, "ratio": own / max(peers.values())}

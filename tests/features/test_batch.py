@@ -28,6 +28,7 @@ ANYTHING = st.recursive(
     SCALARS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner), max_leaves=6
 )
 FLAT = st.dictionaries(st.sampled_from("abc"), st.sampled_from([None, True, 0, 2.5, "x", "y"]))
+LISTS = st.sampled_from([[1, 2], [None, 2], [3], np.array([4, 5]), np.array([6.0])])
 CONTEXTS = st.lists(FLAT) | st.lists(st.dictionaries(KEYS, SCALARS)) | st.lists(ANYTHING)
 
 
@@ -70,7 +71,7 @@ def test_a_batch_holds_each_contexts_meaning_through_every_operation(contexts):
 
 
 @settings(derandomize=True, deadline=None)
-@given(st.lists(FLAT | st.sampled_from([(1, 2), (3,)]).map(np.array), max_size=20))
+@given(st.lists(FLAT | LISTS, max_size=20))
 def test_the_encoders_quick_paths_agree_with_the_meaning(contexts):
     vocabulary = Vocabulary(None, ["a", "b", ("a", "x"), ("c", "y"), "1"])
     encoder = Encoder(vocabulary)
