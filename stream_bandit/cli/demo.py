@@ -1,7 +1,6 @@
 import signal
 import sys
 from collections.abc import Iterable
-from contextlib import nullcontext
 from dataclasses import asdict
 from typing import Annotated
 
@@ -9,7 +8,7 @@ import typer
 
 from stream_bandit.cli.options import JsonFlag
 from stream_bandit.cli.output import print_result
-from stream_bandit.cli.storefronts import MemoryStorefront, kafka_storefront
+from stream_bandit.cli.storefronts import kafka_storefront, memory_storefront
 from stream_bandit.simulation.loop import Period, run_shop
 from stream_bandit.simulation.shop import PRODUCTS
 
@@ -36,9 +35,7 @@ def demo(
     if brokers:
         # Unwind on SIGTERM too, so that the learner's process ends with this one.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    with (
-        kafka_storefront(brokers) if brokers else nullcontext(MemoryStorefront(seed)) as storefront
-    ):
+    with kafka_storefront(brokers) if brokers else memory_storefront(seed) as storefront:
         periods = run_shop(storefront, PERIODS, seed)
         if as_json:
             print_result({"periods": [asdict(period) for period in periods]}, as_json)

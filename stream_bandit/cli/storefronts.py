@@ -12,7 +12,7 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from stream_bandit.errors import OperationError
-from stream_bandit.simulation.loop import WINDOW_TICKS
+from stream_bandit.simulation.loop import WINDOW_TICKS, run_shop
 from stream_bandit.simulation.shop import PRODUCTS
 
 logger = logging.getLogger(__name__)
@@ -71,19 +71,37 @@ class KafkaStorefront:
         self._ticked = time.monotonic()
 
     def wait_for_learner(self) -> None:
-        """Let in a lone visitor now and then, until a snapshot chooses for one."""
+        """Let in a lone visitor now and then, until a snapshot shows that one was learned."""
         deadline = time.monotonic() + _START_SECONDS
-        while self._client.choose({}, PRODUCTS).policy is None:
+        versions: set[int] = set()
+        while len(versions) < 2:
             if time.monotonic() > deadline:
-                raise OperationError(f"the learner published no policy in {_START_SECONDS}s")
+                raise OperationError(f"the learner learned nothing in {_START_SECONDS}s")
+            if (version := self._client.choose({}, PRODUCTS).policy) is not None:
+                versions.add(version)
             for _ in range(WINDOW_TICKS // 2):
                 self.tick()
+
+
+@contextmanager
+def memory_storefront(seed: int) -> Iterator[MemoryStorefront]:
+    """Keep the pipeline's progress lines out of the demo's table."""
+    pipeline_logger = logging.getLogger("stream_bandit.pipeline")
+    level = pipeline_logger.level
+    pipeline_logger.setLevel(logging.WARNING)
+    try:
+        yield MemoryStorefront(seed)
+    finally:
+        pipeline_logger.setLevel(level)
 
 
 @contextmanager
 def kafka_storefront(brokers: str) -> Iterator[KafkaStorefront]:
     from stream_bandit_connectors.kafka import Client
 
+    # A rehearsal compiles the kernels once for both processes, before the wall clock matters.
+    with memory_storefront(seed=0) as rehearsal:
+        list(run_shop(rehearsal, periods=1, seed=0))
     name = f"demo-{uuid.uuid4().hex[:8]}"
     with _learner(brokers, name) as check, closing(Client(brokers, name)) as client:
         storefront = KafkaStorefront(client, check)
