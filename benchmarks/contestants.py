@@ -119,16 +119,19 @@ class VowpalWabbit:
         self.workspace = Workspace(
             f"--cb_explore {actions} --cb_type {estimator} --epsilon 0.01 --quiet"
         )
+        self.world = world
         self.labelled = [
-            self._parse(context, f"{action + 1}:{-reward}:{1 / actions}")
-            for context, action, reward in world.events[:events]
+            self.workspace.parse(self._line(*event)) for event in world.events[:events]
         ]
-        self.unlabelled = [self._parse(context) for context in world.contexts[:events]]
-        self.scored = [self._parse(context) for context in world.contexts[-SCORED_CHOICES:]]
+        self.unlabelled = [self.workspace.parse(_features(x)) for x in world.contexts[:events]]
 
-    def _parse(self, context: dict[str, float], label: str = "") -> object:
-        features = " ".join(f"f{name}:{value:.7g}" for name, value in context.items())
-        return self.workspace.parse(f"{label} | {features}")
+    def _line(self, context: dict[str, float], action: int, reward: float) -> str:
+        return f"{action + 1}:{-reward}:{1 / self.world.size.actions} {_features(context)}"
+
+    def study(self, count: int) -> None:
+        """Learn from more of the log, off the clock."""
+        for event in self.world.events[len(self.labelled) : count]:
+            self.workspace.learn(self._line(*event))
 
     def learn_one(self, count: int) -> None:
         learn = self.workspace.learn
@@ -148,4 +151,9 @@ class VowpalWabbit:
             learn(answer)
 
     def choices(self) -> list[int]:
-        return [int(np.argmax(self.workspace.predict(example))) for example in self.scored]
+        lines = map(_features, self.world.contexts[-SCORED_CHOICES:])
+        return [int(np.argmax(self.workspace.predict(line))) for line in lines]
+
+
+def _features(context: dict[str, float]) -> str:
+    return "| " + " ".join(f"f{name}:{value:.7g}" for name, value in context.items())

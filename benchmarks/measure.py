@@ -13,8 +13,8 @@ from benchmarks.world import Size, World
 EVENTS = 100_000
 RIVER_EVENTS = 6_000
 WABBIT_EVENTS = 3_000
-# Its default and the direct method. In each cell the better of the two counts.
-WABBIT_ESTIMATORS = ("dr", "dm")
+# Its default, which is the fastest, and one that learns more from a short log. The better counts.
+WABBIT_ESTIMATORS = ("mtr", "dr")
 RIVER_SCORINGS = 3_000
 # Neither peer has a call for batches, so its loop over single events stands in.
 PEER_CALLS = {
@@ -49,6 +49,8 @@ def measure(size: Size, rounds: int, seed: int) -> dict[str, Any]:
                 rates[contestant, call].append(_rate(getattr(contestant, call), count))
             if learns:
                 error = max(error, ours.distance_from_direct_solve())
+    # A dozen examples to an action are too few for it to show that it learns.
+    wabbits[-1].study(100 * size.actions)
     learned = {
         name: max(world.regret_removed(each.choices()) for each in contestants)
         for name, contestants in ({ours.name: [ours]} | libraries).items()
