@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,12 +13,13 @@ from stream_bandit.features.batch import ContextBatch
 from stream_bandit.features.context import MAX_MAGNITUDE, flatten
 from stream_bandit.ids import Id, IdColumn, check_id
 from stream_bandit.model import arguments, report
+from stream_bandit.model.bundle import bind
 from stream_bandit.model.layout import Floats, Ints
 from stream_bandit.model.predict import estimate_one
 from stream_bandit.model.state import Examples, State
 from stream_bandit.model.updates import LEARNED, REFIT_DUE, learn_one
 from stream_bandit.policy import dial
-from stream_bandit.policy.choose import CHANCE, SCRATCH_ROWS, WORN, choose_one, choose_rows
+from stream_bandit.policy.choose import CHANCE, INVALID, SCRATCH_ROWS, WORN, choose_one, choose_rows
 from stream_bandit.policy.decision import Decision, Decisions
 from stream_bandit.settings.bandit import BanditSettings
 from stream_bandit.settings.declare import refuse_unknown
@@ -72,11 +73,14 @@ class Bandit:
         self, context: Any, candidates: Candidates = None, *, values: Values = None
     ) -> Decision:
         """Draw an action from `probabilities`. With `values`, act on value × score."""
-        with self._lock:
+        self._lock.acquire()
+        try:
             slots, (place, propensity, score) = self._decide(context, candidates, values)
             self.position += 1
             slot = place if candidates is None else slots[place]
             return Decision(self._state.actions[slot], propensity, score)
+        finally:
+            self._lock.release()
 
     def choose_many(
         self, contexts: Any, candidates: Candidates = None, *, values: Values = None
@@ -98,7 +102,7 @@ class Bandit:
                 self._rule,
                 slots,
                 worth,
-                self._scratch,
+                np.empty((SCRATCH_ROWS, len(slots))),
                 columns,
                 batch.values,
                 batch.starts,
@@ -158,42 +162,33 @@ class Bandit:
         """Learn one example now. An impression's optional fields are accepted as keywords."""
         if type(action) is not str and type(action) is not int:
             action = check_id(action, "action")
-        if type(reward) is not float:
+        if type(reward) is int and 0 <= reward <= 1:
+            reward = float(reward)
+        elif type(reward) is not float:
             reward = arguments.check_reward(reward)
         if type(weight) is not float or not 0 <= weight <= MAX_MAGNITUDE:
             weight = arguments.check_weight(weight)
         if impression:
             arguments.check_impression_fields(impression)
         moment = None if time is None else arguments.check_time(time)
-        with self._lock:
+        self._lock.acquire()  # `with` would add a tenth to this call
+        try:
             state = self._state
             slot = state.slots.get(action)
             if slot is None:
                 slot = state.slots.get(str(check_id(action, "action")))
             kept = 1.0 if moment is None else state.model.kept_of(moment)
             if slot is not None and kept is not None:
-                encoder = state.encoder
-                sums, inverse, table, ledger, stats, meter = state.model.arrays
-                outcome = learn_one(
-                    sums,
-                    inverse,
-                    table,
-                    ledger,
-                    stats,
-                    meter,
-                    encoder.columns,
-                    encoder.values,
-                    encoder.encode(context),
-                    slot,
-                    reward,
-                    weight * kept,
-                )
+                learner = state.learner or self._bind_learner()
+                outcome = learner(state.encoder.encode(context), slot, reward, weight * kept)
                 if outcome == LEARNED:
                     return
                 if outcome == REFIT_DUE:
                     state.refit()
                     return
             self._learn_unusual(context, action, reward, weight, moment)
+        finally:
+            self._lock.release()
 
     def learn_many(
         self, contexts: Any, actions: Any, rewards: Any, *, weights: Any = None, times: Any = None
@@ -283,6 +278,22 @@ class Bandit:
         self._state.add_actions(settings.actions)
         self._state.model.settings = settings
         self._rule = np.array(dial.rule(settings), np.float64)
+        self._state.chooser = None
+
+    def _bind_learner(self) -> Callable[..., int]:
+        state = self._state
+        arrays = *state.model.arrays, state.encoder.columns, state.encoder.values
+        entries = np.empty(state.model.size, np.int32), np.empty(state.model.size)
+        state.learner = bind(learn_one, (*arrays, *entries), 0, 0, 0.0, 0.0)
+        return state.learner
+
+    def _bind_chooser(self) -> Callable[..., tuple[int, float, float]]:
+        state = self._state
+        self._scratch = np.empty((SCRATCH_ROWS, len(state.actions)))
+        arrays = *state.model.arrays, state.encoder.columns, state.encoder.values
+        others = state.model.everyone, _NO_VALUES, 0, 0
+        state.chooser = bind(choose_one, (*arrays, self._rule, self._scratch), *others)
+        return state.chooser
 
     def _ids(self, slots: Ints) -> list[Id]:
         return [self._state.actions[slot] for slot in slots.tolist()]
@@ -305,38 +316,22 @@ class Bandit:
             )
         else:
             raise InputError("there are no actions to choose from; give actions or candidates")
-        if self._scratch.shape[1] < len(slots):
-            self._scratch = np.empty((SCRATCH_ROWS, len(state.actions)))
         return slots, worth
 
     def _decide(
         self, context: Any, candidates: Candidates, values: Values
     ) -> tuple[Ints, tuple[int, float, float]]:
-        slots, worth = self._offer(context, candidates, values)
-        encoder, model = self._state.encoder, self._state.model
-        length = encoder.encode(context)
-        _, inverse, table, ledger, stats, meter = model.arrays
-        for _attempt in range(2):
-            outcome = choose_one(
-                inverse,
-                table,
-                ledger,
-                stats,
-                meter,
-                self._rule,
-                slots,
-                worth,
-                self._scratch,
-                encoder.columns,
-                encoder.values,
-                0,
-                length,
-                self.position,
-            )
-            if outcome[0] >= 0:
-                return slots, outcome
-            if outcome[0] == WORN:
-                model.maintain(slots)
+        state = self._state
+        slots, worth = state.model.everyone, _NO_VALUES
+        if candidates is not None or values is not None or not state.actions:
+            slots, worth = self._offer(context, candidates, values)
+        chooser, length = state.chooser or self._bind_chooser(), state.encoder.encode(context)
+        outcome = chooser(slots, worth, length, self.position)
+        if outcome[0] == WORN:
+            state.model.maintain(slots)
+            outcome = chooser(slots, worth, length, self.position)
+        if outcome[0] != INVALID:
+            return slots, outcome
         flatten(context)
         raise AssertionError("a context that the kernel refuses must be invalid")
 

@@ -96,9 +96,11 @@ class ContextBatch:
     def compact(self) -> Self:
         """The same rows without the names that none of them uses."""
         used = np.zeros(len(self.names), bool)
-        used[self.codes] = True
-        if used.all():
-            return self
+        # In a dense batch the first rows already use every name.
+        for codes in (self.codes[: 4 * len(used)], self.codes):
+            used[codes] = True
+            if used.all():
+                return self
         names = [self.names[code] for code in np.flatnonzero(used).tolist()]
         codes = (np.cumsum(used, dtype=np.int32) - 1)[self.codes]
         return type(self)(names, self.starts, codes, self.values)

@@ -22,47 +22,55 @@ class Encoder:
         self._column_bytes, self._value_bytes = self.columns.data, self.values.data
         self._vocabulary = vocabulary
         self._known: Callable[[Any], int] = vocabulary.columns.__getitem__
+        self._pack_layout: Callable[..., None] = struct.Struct("").pack_into
         self._packers: dict[int, tuple[Callable[..., None], Callable[..., None]]] = {}
-        # What `columns` holds now: the keys of an object of numbers, or the length of an array.
-        self._layout: tuple[Any, ...] | int | None = None
+        # What `columns` holds now: the keys of an object of numbers, or the length of a list.
+        self._layout: list[Any] | int | None = None
 
     def encode(self, context: Any) -> int:
         """Return the number of features written."""
-        if type(context) is dict:
-            try:
-                return self._encode_flat(context)
-            except (KeyError, struct.error, OverflowError):
-                pass
-        elif type(context) is np.ndarray and context.ndim == 1 and context.dtype.kind in "fiub":
-            if (length := len(context)) != self._layout:
-                self.encode_checked(context)
-                self._layout = length
+        kind = type(context)
+        try:
+            if kind is dict:
+                if [*context] != self._layout:
+                    return self._encode_flat(context)
+                self._pack_layout(self._value_bytes, 0, *context.values())
+                return len(context)
+            if kind is list and len(context) == self._layout:
+                self._pack_layout(self._value_bytes, 0, *context)
+                return len(context)
+        except (KeyError, struct.error, OverflowError):
+            pass
+        numeric = kind is np.ndarray and context.ndim == 1 and context.dtype.kind in "fiub"
+        if numeric and (length := len(context)) == self._layout:
             self.values[:length] = context
             return length
-        return self.encode_checked(context)
+        length = self.encode_checked(context)
+        if (numeric or kind is list) and length == len(context):
+            self._layout, self._pack_layout = length, self._packers[length][1]
+        return length
 
     def _encode_flat(self, context: dict[Any, Any]) -> int:
         length = len(context)
         pack_columns, pack_values = self._packers[length]
-        if (keys := tuple(context)) == self._layout:
-            pack_values(self._value_bytes, 0, *context.values())
-            return length
         self._layout = None
-        known, columns, values = self._known, [], []
+        known, columns, values, all_numbers = self._known, [], [], True
         for key, value in context.items():
             if type(value) is str:
                 columns.append(known((key, value)))
                 values.append(1.0)
-                keys = ()
+                all_numbers = False
             else:
                 columns.append(known(key))
                 values.append(value)
         pack_columns(self._column_bytes, 0, *columns)
         pack_values(self._value_bytes, 0, *values)
-        self._layout = keys or None
+        if all_numbers:
+            self._layout, self._pack_layout = [*context], pack_values
         return length
 
     def encode_checked(self, context: Any) -> int:
+        """The slow path, which takes any context and refuses an invalid one."""
         self._layout = None
         names, values = flatten(context)
         if (length := len(names)) not in self._packers:

@@ -139,7 +139,8 @@ class RidgeModel:
         updated = np.flatnonzero((shares > 0) & (shares <= most_updates)).astype(np.int32)
         order = np.arange(len(actions))
         if len(shares) * packed_size(self.size) * 8 > _CACHE_BYTES:
-            order = np.argsort(actions.astype(np.uint16), kind="stable")  # one action at a time
+            # One action at a time keeps its sums in the cache; 16 bits get NumPy's radix sort.
+            order = np.argsort(actions.astype(np.uint16), kind="stable")
         self.maintain(updated)
         learn_rows(*self.arrays, starts, columns, values, actions, rewards, weights, order)
         self.maintain(updated)

@@ -1,7 +1,7 @@
 """All that a bandit has learned: the model and the names of its actions and columns."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -67,6 +67,12 @@ class State:
 
     def use(self, vocabulary: Vocabulary) -> None:
         self.vocabulary, self.encoder = vocabulary, Encoder(vocabulary)
+        self._forget_bundles()
+
+    def _forget_bundles(self) -> None:
+        # The kernels for single events, each with a bundle of arrays that may now have moved.
+        self.learner: Callable[..., int] | None = None
+        self.chooser: Callable[..., tuple[int, float, float]] | None = None
 
     def add_actions(self, actions: Iterable[Id]) -> None:
         """Add those that are new: all of them, or none."""
@@ -75,6 +81,7 @@ class State:
             raise InputError(self._no_room(new[room]))
         if new:
             self.model.grow(len(self.actions) + len(new), self.model.size)
+            self._forget_bundles()
         for action in new:
             self.slots[action] = self.slots[str(action)] = len(self.actions)
             self.actions.append(action)

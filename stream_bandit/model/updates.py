@@ -3,7 +3,8 @@
 import numpy as np
 
 from stream_bandit.features.context import MAX_MAGNITUDE
-from stream_bandit.features.vocabulary import DROPPED, FIRST_FEATURE, REWARD, UNKNOWN
+from stream_bandit.features.vocabulary import DROPPED, REWARD, UNKNOWN
+from stream_bandit.model.bundle import Bundle
 from stream_bandit.model.layout import (
     CHECK_AT_WEAR,
     COUNT,
@@ -148,21 +149,9 @@ def _learn(
 
 
 @kernel
-def learn_one(
-    sums: Floats,
-    inverse: Floats,
-    table: Floats,
-    ledger: Floats,
-    stats: Floats,
-    meter: Floats,
-    columns: Ints,
-    values: Floats,
-    length: int,
-    action: int,
-    reward: float,
-    weight: float,
-) -> int:
+def learn_one(bundle: Bundle, length: int, action: int, reward: float, weight: float) -> int:
     """Learn an example, unless it is UNUSUAL: invalid, wild, or the first to set a feature."""
+    sums, inverse, table, ledger, stats, meter, columns, values, index, z = bundle.arrays
     if not abs(reward) <= MAX_MAGNITUDE or _is_wild(stats, REWARD, reward, meter[EXAMPLES]):
         return UNUSUAL
     for entry in range(length):
@@ -182,7 +171,6 @@ def learn_one(
     # then costs less than keeping up.
     if ledger[action, WEAR] >= 2 * CHECK_AT_WEAR:
         ledger[action, WEAR] = STALE
-    index, z = np.empty(length + FIRST_FEATURE, np.int32), np.empty(length + FIRST_FEATURE)
     count = gather(columns, values, 0, length, reward, index, z)
     _learn(sums, inverse, table, ledger, stats, meter, action, index, z, count, weight)
     return REFIT_DUE if meter[EXAMPLES] >= meter[NEXT_REFIT] else LEARNED

@@ -1,10 +1,12 @@
 """Kernels that choose: the exact distribution over the candidates, then one draw from it."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from stream_bandit.features.vocabulary import FIRST_FEATURE
+from stream_bandit.model.bundle import Bundle
 from stream_bandit.model.layout import (
     CHECK_AT_WEAR,
     COUNT,
@@ -126,7 +128,7 @@ def _set_newcomers_aside(ledger: Floats, actions: Ints, scratch: Floats) -> floa
 
 
 @kernel
-def choose_one(
+def _choose(
     inverse: Floats,
     table: Floats,
     ledger: Floats,
@@ -183,6 +185,30 @@ def choose_one(
     return k, chance[k], scratch[_WORTH, k] * bound
 
 
+@kernel
+def choose_one(
+    bundle: Bundle, actions: Ints, worth: Floats, length: int, position: int
+) -> tuple[int, float, float]:
+    _, inverse, table, ledger, stats, meter, columns, values, rule, scratch = bundle.arrays
+    start: Any = np.int64(0)  # a literal would compile the kernel a second time
+    return _choose(
+        inverse,
+        table,
+        ledger,
+        stats,
+        meter,
+        rule,
+        actions,
+        worth,
+        scratch,
+        columns,
+        values,
+        start,
+        length,
+        position,
+    )
+
+
 @long_kernel
 def choose_rows(
     inverse: Floats,
@@ -202,7 +228,7 @@ def choose_rows(
     rows = len(starts) - 1
     places, propensities, scores = np.empty(rows, np.int64), np.empty(rows), np.empty(rows)
     for row in range(rows):
-        places[row], propensities[row], scores[row] = choose_one(
+        places[row], propensities[row], scores[row] = _choose(
             inverse,
             table,
             ledger,

@@ -8,7 +8,6 @@ from stream_bandit.model.layout import Floats, kernel
 
 # A normal lies this many deviations from its mean once in 25 million draws.
 REACH = 5.5
-_STEP = 0.75
 _NODES = (0.5 - math.sqrt(0.15), 0.5, 0.5 + math.sqrt(0.15))  # Gauss–Legendre on [0, 1]
 _NODE_WEIGHTS = (5 / 18, 8 / 18, 5 / 18)
 
@@ -35,12 +34,13 @@ def win_chances(means: Floats, deviations: Floats) -> Floats:
         centres[i] = means[i] - origin
         if deviations[i] == 0:
             certain = max(certain, centres[i])
-    left = 0.0
+    # The largest of many normals is narrower than any of them.
+    left, stride = 0.0, 1 / math.sqrt(1 + math.log(count))
     while True:
         step = np.inf
         for i in range(count):
             if deviations[i] > 0 and centres[i] + REACH * deviations[i] > left:
-                step = min(step, _STEP * deviations[i])
+                step = min(step, stride * deviations[i])
         if not left < left + step < np.inf:
             break
         for node in range(len(_NODES)):
