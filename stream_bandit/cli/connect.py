@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from stream_bandit.errors import InputError
-from stream_bandit.settings.columns import ColumnSettings
+from stream_bandit.settings.columns import FIELD_COLUMNS, ColumnSettings
+from stream_bandit.settings.fields import FieldSettings
 from stream_bandit.settings.pipeline import PipelineSettings
 from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
 from stream_bandit.times import parse_time
@@ -31,6 +32,12 @@ def pipeline_of(settings: dict[str, Any]) -> PipelineSettings:
         each.name for group in (ConnectionSettings, ColumnSettings) for each in group.declared()
     }
     return PipelineSettings.of(**{k: v for k, v in settings.items() if k not in others})
+
+
+def columns_as_fields(settings: dict[str, Any]) -> dict[str, Any]:
+    """Let `--reward price` and its like name a field of JSON events, as they name a column."""
+    named = {role: settings[role] for role in FIELD_COLUMNS if settings.get(role, "none") != "none"}
+    return settings | {"fields": dict(FieldSettings.pick(settings).fields) | named}
 
 
 def connect(settings: dict[str, Any]) -> "KafkaBroker":

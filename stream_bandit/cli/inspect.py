@@ -44,7 +44,9 @@ def inspect(
     if out:
         bandit.save(out)
     summary = bandit.summary()
-    values = origin | asdict(summary)
+    values = asdict(summary) | origin
+    if not origin:  # a file does not record the work that made it
+        del values["rank_one_updates"], values["rebuilds"]
     actions = bandit.describe_actions()
     if as_json:
         print_result({**values, "by_action": [asdict(action) for action in actions]}, as_json)

@@ -9,15 +9,11 @@ from typing import Annotated, NoReturn
 import typer
 
 from stream_bandit.cli.dead_letters import dead_letters
-from stream_bandit.cli.dead_letters import dead_letters
 from stream_bandit.cli.demo import demo
 from stream_bandit.cli.fit import fit
 from stream_bandit.cli.inspect import inspect
 from stream_bandit.cli.options import Command
 from stream_bandit.cli.output import log_to_stderr, print_error
-from stream_bandit.cli.replay import replay
-from stream_bandit.cli.run import run
-from stream_bandit.cli.send import send
 from stream_bandit.cli.replay import replay
 from stream_bandit.cli.run import run
 from stream_bandit.cli.send import send

@@ -52,14 +52,22 @@ def all_groups() -> list[type[Group]]:
 
 
 def with_settings(
-    *groups: type[Group], shown_defaults: Mapping[str, str] | None = None
+    *groups: type[Group],
+    shown_defaults: Mapping[str, str] | None = None,
+    only: Mapping[type[Group], set[str]] | None = None,
 ) -> Callable[[Command], Command]:
     """Replace a command's parameter `settings` with the options of `groups`.
 
     The command receives only the settings that were given, checked but not parsed.
-    `shown_defaults` corrects the help where the command has a default of its own.
+    `shown_defaults` corrects the help where the command has a default of its own, and
+    `only` names the settings of a group of which the command uses just a few.
     """
-    declared = {setting.name: setting for group in groups for setting in group.declared()}
+    declared = {
+        setting.name: setting
+        for group in groups
+        for setting in group.declared()
+        if setting.name in (only or {}).get(group, {setting.name})
+    }
     defaults = {name: setting.default for name, setting in declared.items()}
     defaults.update(shown_defaults or {})
 

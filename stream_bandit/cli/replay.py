@@ -7,11 +7,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from stream_bandit.cli.connect import UntilFlag, connect, parse_until, pipeline_of
-from stream_bandit.cli.options import JsonFlag, with_settings
+from stream_bandit.cli.connect import (
+    UntilFlag,
+    columns_as_fields,
+    connect,
+    parse_until,
+    pipeline_of,
+)
+from stream_bandit.cli.options import JsonFlag, check_output, with_settings
 from stream_bandit.cli.output import print_result
 from stream_bandit.errors import InputError
 from stream_bandit.settings.bandit import BanditSettings
+from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit.settings.fields import FieldSettings
 from stream_bandit.settings.join import JoinSettings
 from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
@@ -22,7 +29,9 @@ if TYPE_CHECKING:
 _WHERE = typer.Option(metavar="FILE|TOPIC", help="A file of events or, with --brokers, a topic.")
 
 
-@with_settings(ConnectionSettings, TopicSettings, FieldSettings, JoinSettings, BanditSettings)
+@with_settings(
+    ConnectionSettings, TopicSettings, FieldSettings, ColumnSettings, JoinSettings, BanditSettings
+)
 def replay(
     settings: dict[str, Any],
     out: Annotated[Path, typer.Option(metavar="POLICY", help="The policy file to write.")],
@@ -37,8 +46,7 @@ def replay(
 
     Example: stream-bandit replay --brokers localhost:9092 --name shop --out shop.policy
     """
-    if not out.parent.is_dir():
-        raise InputError(f"{out.parent} is not a folder, so {out} cannot be written")
+    check_output(out, *(Path(name) for name in (impressions, rewards) if name))
     if "brokers" in settings:
         named = {"impressions_topic": impressions, "rewards_topic": rewards}
         settings |= {name: topic for name, topic in named.items() if topic}
@@ -60,8 +68,10 @@ def _replay_files(
     from stream_bandit.pipeline import replay
     from stream_bandit_connectors.files.history.files import FileHistory
 
-    pipeline = pipeline_of(settings)
-    with closing(FileHistory(impressions, rewards, pipeline.fields, time.time())) as history:
+    pipeline, columns = pipeline_of(columns_as_fields(settings)), ColumnSettings.pick(settings)
+    with closing(
+        FileHistory(impressions, rewards, columns, pipeline.fields, time.time())
+    ) as history:
         return replay.replay(history, pipeline, until)
 
 
@@ -69,6 +79,6 @@ def _replay_topics(settings: dict[str, Any], until: float | None) -> "Replayed":
     from stream_bandit.pipeline import replay
     from stream_bandit.pipeline.topic_history import TopicHistory
 
-    pipeline, now = pipeline_of(settings), time.time()
+    pipeline, now = pipeline_of(columns_as_fields(settings)), time.time()
     with connect(settings) as broker, closing(TopicHistory(broker, pipeline, now)) as history:
         return replay.replay(history, pipeline, until)

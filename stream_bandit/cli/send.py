@@ -6,7 +6,13 @@ from typing import Annotated, Any
 
 import typer
 
-from stream_bandit.cli.connect import UntilFlag, connect, parse_until, pipeline_of
+from stream_bandit.cli.connect import (
+    UntilFlag,
+    columns_as_fields,
+    connect,
+    parse_until,
+    pipeline_of,
+)
 from stream_bandit.cli.options import JsonFlag, with_settings
 from stream_bandit.cli.output import print_result
 from stream_bandit.errors import InputError
@@ -20,7 +26,13 @@ _EVENTS = typer.Option(metavar="FILE", help="A file of events.")
 
 
 @with_settings(
-    ConnectionSettings, TopicSettings, FieldSettings, ColumnSettings, JoinSettings, BanditSettings
+    ConnectionSettings,
+    TopicSettings,
+    FieldSettings,
+    ColumnSettings,
+    JoinSettings,
+    BanditSettings,
+    only={BanditSettings: {"delay"}},
 )
 def send(
     settings: dict[str, Any],
@@ -46,10 +58,11 @@ def send(
         raise InputError("--until is for event files: a joined log's rewards are final")
     for path in filter(None, (log, impressions, rewards)):
         path.stat()  # a missing file is found before the wait for a broker
-    pipeline, stop = pipeline_of(settings), parse_until(until)
+    pipeline = pipeline_of(settings if log else columns_as_fields(settings))
+    columns, stop = ColumnSettings.pick(settings), parse_until(until)
     with connect(settings) as broker:
         if log:
-            sent = send_log(broker, pipeline, log, ColumnSettings.pick(settings), time.time())
+            sent = send_log(broker, pipeline, log, columns, time.time())
         elif impressions and rewards:
-            sent = send_events(broker, pipeline, impressions, rewards, time.time(), stop)
+            sent = send_events(broker, pipeline, impressions, rewards, columns, time.time(), stop)
     print_result(sent._asdict(), as_json)

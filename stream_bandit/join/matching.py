@@ -111,10 +111,10 @@ def _combine(held: View, found: list[tuple[int, float, int]], rule: int) -> floa
         return found[0][1]
     found.sort()
     total = found[0][1] if rule != _SUM else 0.0
-    counted = {(np.int64(-1), np.int64(0), 0.0): True}
+    counted = {_identity(held.rows[found[0][2] - held.base]): False}
     for _, value, serial in found:
         reward = held.rows[serial - held.base]
-        if _identity(reward) in counted:
+        if counted.get(_identity(reward), False):
             reward["state"] = State.DUPLICATE.value
             continue
         counted[_identity(reward)] = True

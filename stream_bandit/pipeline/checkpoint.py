@@ -21,6 +21,9 @@ class Checkpoint(msgspec.Struct):
     ledger: LedgerHead
     journal_start: int
     pending: int
+    # Of every learner so far.
+    rank_one_updates: int
+    rebuilds: int
 
     def to_bytes(self) -> bytes:
         return msgspec.msgpack.encode(self)
@@ -41,7 +44,9 @@ def checkpoint_of(snapshot: Snapshot) -> Checkpoint:
 
 def counts_of(snapshot: Snapshot) -> dict[str, float]:
     checkpoint = checkpoint_of(snapshot)
-    return msgspec.structs.replace(checkpoint.ledger.counts, pending=checkpoint.pending).as_dict()
+    counts = msgspec.structs.replace(checkpoint.ledger.counts, pending=checkpoint.pending)
+    work = {"rank_one_updates": checkpoint.rank_one_updates, "rebuilds": checkpoint.rebuilds}
+    return counts.as_dict() | work
 
 
 def resumable(snapshot: Snapshot | None, settings: PipelineSettings) -> Checkpoint | None:

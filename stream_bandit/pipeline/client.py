@@ -19,7 +19,7 @@ from stream_bandit.ids import Id, check_id
 from stream_bandit.pipeline.broker import Broker, Clock, Outgoing
 from stream_bandit.pipeline.layout import prepare_inputs, prepare_snapshots
 from stream_bandit.pipeline.live import LivePolicy
-from stream_bandit.settings.fields import FieldSettings
+from stream_bandit.settings.fields import FieldSettings, renamed
 from stream_bandit.settings.topics import TopicSettings
 
 REMEMBERED_CHOICES = 100_000
@@ -148,8 +148,8 @@ class BrokerClient:
             raise OperationError("the client is closed")
 
     def _encode(self, kind: EventKind, **fields: Any) -> bytes:
-        names = self._names[kind]
-        event = {names.get(role, role): each for role, each in fields.items() if each is not None}
+        given = {role: value for role, value in fields.items() if value is not None}
+        event = renamed(given, self._names[kind])
         if len(value := encode_event(event)) > MAX_EVENT_BYTES:
             raise InputError(
                 f"the event has {len(value):,} bytes; the limit is {MAX_EVENT_BYTES:,}"

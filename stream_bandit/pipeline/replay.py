@@ -1,5 +1,6 @@
 """The join and the learner over history, with a clock that stands still."""
 
+import logging
 import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
@@ -14,11 +15,12 @@ from stream_bandit.join.lanes import Cursor, Probe
 from stream_bandit.pipeline.broker import BrokerError
 from stream_bandit.pipeline.learning import Feed, learn_step
 from stream_bandit.pipeline.reading import POLL_SECONDS
-from stream_bandit.pipeline.reports import describe_mismatch
+from stream_bandit.pipeline.reports import NO_REWARDS, describe_mismatch
 from stream_bandit.settings.pipeline import PipelineSettings
 
 _STEPS_BETWEEN_SETTLING = 10
 _MOST_IDLE_STEPS = 300
+log = logging.getLogger(__name__)
 
 
 class History(Feed, Protocol):
@@ -65,6 +67,8 @@ def replay(
             break
     if joiner.never_matched:
         raise InputError(describe_mismatch(joiner, history.name(IMPRESSION), history.name(REWARD)))
+    if not joiner.ledger.counts.rewards:
+        log.warning(NO_REWARDS, history.name(REWARD))
     bandit.refit()
     return Replayed(bandit, joiner.ledger.counts)
 

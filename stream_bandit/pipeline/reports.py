@@ -11,6 +11,7 @@ from stream_bandit.pipeline.layout import input_partition
 from stream_bandit.settings.topics import TopicSettings
 from stream_bandit.times import format_duration
 
+NO_REWARDS = "no reward has been seen in %s: every example has the default reward"
 _SECONDS_BETWEEN_SAMPLES = 10
 log = logging.getLogger(__name__)
 
@@ -67,7 +68,7 @@ class ProgressLog:
                 rewards,
             )
         elif counts.examples > self._examples and not counts.rewards:
-            log.warning("no reward has been seen in %s: all examples have the default", rewards)
+            log.warning(NO_REWARDS, rewards)
         if counts.late_rewards > self._late:
             log.warning(
                 "%d more rewards came late; a window of %s would have caught all late ones",

@@ -51,6 +51,7 @@ class LearnerStore:
         broker, settings, layout = self._broker, self._settings, self._layout
         checkpoint = resumable(snapshot, settings)
         self._journal_start = checkpoint.journal_start if checkpoint else None
+        self._restored = checkpoint
         stored = checkpoint.cursors if checkpoint else {kind: [] for kind in KINDS}
         cursors = {
             Source(kind, number): stored[kind][number] if number < len(stored[kind]) else Cursor()
@@ -113,8 +114,17 @@ class LearnerStore:
         cursors: dict[EventKind, list[Cursor]] = {kind: [] for kind in KINDS}
         for source, lane in self.joiner.lanes.items():
             cursors[source.kind].append(lane.cursor())
-        meaning, head = self._settings.meaning(), self._journal.head()
-        return Checkpoint(FORMAT, meaning, cursors, head, journal_start, self.joiner.waiting)
+        summary, restored = self.bandit.summary(), self._restored
+        return Checkpoint(
+            FORMAT,
+            self._settings.meaning(),
+            cursors,
+            self._journal.head(),
+            journal_start,
+            self.joiner.waiting,
+            summary.rank_one_updates + (restored.rank_one_updates if restored else 0),
+            summary.rebuilds + (restored.rebuilds if restored else 0),
+        )
 
     def _read_journal(self, start: int) -> Iterator[bytes]:
         journal = self._layout.journal

@@ -18,6 +18,8 @@ def _parse_patterns(value: Any) -> tuple[str, ...]:
     return tuple(_parse_text(part) for each in given for part in _parse_text(each).split(","))
 
 
+# The columns that stand for one field of an event.
+FIELD_COLUMNS = ("id", "time", "action", "propensity", "reward")
 _COLUMN = Kind("COLUMN", _parse_text)
 _PATTERNS = Kind("GLOB,GLOB", _parse_patterns, repeatable=True)
 

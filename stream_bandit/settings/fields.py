@@ -47,3 +47,8 @@ class FieldSettings(Group):
         """The field that plays each role in an event of this kind."""
         given = dict(self.fields)
         return {role: given.get(f"{kind}.{role}", given.get(role, role)) for role in ROLES[kind]}
+
+
+def renamed(event: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, Any]:
+    """An event whose keys are roles, under a team's names for them."""
+    return {names.get(role, role): value for role, value in event.items()}

@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,7 +12,8 @@ import numpy as np
 from stream_bandit.events.records import EventKind
 from stream_bandit.features.batch import ContextBatch
 from stream_bandit.ids import IdColumn
-from stream_bandit.settings.columns import ColumnSettings
+from stream_bandit.settings.columns import FIELD_COLUMNS, ColumnSettings
+from stream_bandit.settings.fields import FieldSettings, renamed
 from stream_bandit_connectors.files.contexts import as_objects
 from stream_bandit_connectors.files.formats import read_json_lines
 from stream_bandit_connectors.files.log import chunks_of
@@ -36,27 +37,38 @@ class InvalidRow(bytes):
     reason: str
 
     @classmethod
-    def of(cls, event: Event, kind: EventKind, reason: str) -> Self:
+    def of(cls, event: Event, kind: EventKind, reason: str, names: Mapping[str, str]) -> Self:
         spoiled = "context" if kind == "impression" else "reward"
-        row = cls(_encode({**_id_and_time(event), spoiled: reason}))
+        row = cls(_encode(renamed({**_id_and_time(event), spoiled: reason}, names)))
         row.reason = reason
         return row
 
 
 def read_events(
-    path: str | Path, kind: EventKind, columns: ColumnSettings | None = None
+    path: str | Path,
+    kind: EventKind,
+    columns: ColumnSettings | None = None,
+    fields: FieldSettings | None = None,
 ) -> Iterator[tuple[int, bytes]]:
-    """Yield each event's line and JSON. A line of JSON Lines comes as it is, valid or not."""
+    """Yield each event's line and JSON. A line of JSON Lines comes as it is, valid or not.
+
+    In a table, `fields` name columns too, and its events come under those names.
+    """
     path = Path(path)
     if format_of(path) == "jsonl":
         yield from read_json_lines(path)
         return
     shape = IMPRESSIONS if kind == "impression" else REWARDS
-    for records in RecordReader(path, shape, columns or ColumnSettings()):
+    names, columns = (fields or FieldSettings()).names(kind), columns or ColumnSettings()
+    mapped = {role: names[role] for role in FIELD_COLUMNS if names.get(role, role) != role}
+    columns = ColumnSettings(
+        **vars(columns) | {role: vars(columns)[role] or name for role, name in mapped.items()}
+    )
+    for records in RecordReader(path, shape, columns):
         unreadable = [
-            (line, InvalidRow.of({}, kind, why)) for line, why in records.block.unreadable
+            (line, InvalidRow.of({}, kind, why, names)) for line, why in records.block.unreadable
         ]
-        yield from heapq.merge(unreadable, _encoded(records, kind))
+        yield from heapq.merge(unreadable, _encoded(records, kind, names))
 
 
 def log_events(
@@ -74,7 +86,7 @@ def log_events(
         rejects.add(chunk.rejected)
         valid += len(chunk)
     rejects.finish(valid)
-    prefix = content_hash(path)
+    prefix, taken = content_hash(path), set()
     for chunk in filter(len, chunks_of(reader)):
         fields = {
             "id": chunk.ids,
@@ -85,7 +97,11 @@ def log_events(
             "reward": chunk.rewards,
         }
         for line, impression in zip(chunk.lines.tolist(), _events(fields), strict=True):
-            impression.setdefault("id", f"{prefix}-{line}")
+            # Every row is an example, so one that repeats an id needs its own for the join.
+            if "id" not in impression or impression["id"] in taken:
+                impression["id"] = f"{prefix}-{line}"
+            else:
+                taken.add(impression["id"])
             yield impression, {**_id_and_time(impression), "reward": impression.pop("reward")}
 
 
@@ -93,14 +109,19 @@ def _id_and_time(event: Event) -> Event:
     return {name: event[name] for name in ("id", "time") if name in event}
 
 
-def _encoded(records: Records, kind: EventKind) -> Iterator[tuple[int, bytes]]:
+def _encoded(
+    records: Records, kind: EventKind, names: Mapping[str, str]
+) -> Iterator[tuple[int, bytes]]:
     lines, reasons = records.block.lines.tolist(), records.reasons
     if "context" in records.fields:
         # JSON would turn a NaN into null, which reads as absent.
         reasons = ContextBatch.build(records.fields["context"])[1] | reasons
     for row, event in enumerate(_events(records.fields)):
         reason = reasons.get(row)
-        yield lines[row], InvalidRow.of(event, kind, reason) if reason else _encode(event)
+        yield (
+            lines[row],
+            InvalidRow.of(event, kind, reason, names) if reason else _encode(renamed(event, names)),
+        )
 
 
 def _events(fields: dict[str, Any]) -> Iterator[Event]:

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Collection
 from typing import Any
 
-from kafka import ConsumerRebalanceListener, KafkaConsumer
+from kafka import ConsumerRebalanceListener, KafkaConsumer, TopicPartition
 
 from stream_bandit.pipeline.broker import Assignment, BrokerError, Partition
 from stream_bandit_connectors.kafka.consumer import close_consumer
@@ -86,6 +86,8 @@ class Membership:
         try:
             self._listener = listener = _Listener(client, self._group)
             client.subscribe(self._topics, listener=listener)
+            # This loads the topics' metadata. Without it the first assignment is empty.
+            client.end_offsets([TopicPartition(topic, 0) for topic in self._topics])
             assigned_at = time.monotonic()
             while not self._closing.is_set() and not self._stuck:
                 client.poll(_POLL_MS)

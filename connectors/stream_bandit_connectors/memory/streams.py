@@ -22,6 +22,8 @@ from stream_bandit.times import Duration, parse_duration, parse_time
 from stream_bandit_connectors.memory.broker import MemoryBroker
 
 Event = Mapping[str, Any] | bytes | str
+# A reward is an orphan only once the join has held it for a while, so a long step is two.
+_SETTLING_SECONDS = 12
 
 
 class MemoryStreams:
@@ -79,6 +81,8 @@ class MemoryStreams:
         if math.isinf(seconds := parse_duration(duration)):
             raise InputError("the clock cannot advance by inf")
         self.now += seconds
+        if seconds > _SETTLING_SECONDS:
+            self._run(self.now - _SETTLING_SECONDS)
         # An event may still be sent at this very instant, at the end of a window.
         self._run(self.now - 0.001)
         self._stale = True

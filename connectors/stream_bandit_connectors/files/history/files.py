@@ -7,6 +7,7 @@ from stream_bandit.events.batches import MICROSECONDS, Span
 from stream_bandit.events.decode import Decoded, Decoder
 from stream_bandit.events.records import IMPRESSION, REWARD, EventKind, Refusal, Source
 from stream_bandit.pipeline.learning import Delivery
+from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit.settings.fields import FieldSettings
 from stream_bandit_connectors.files import Rejects
 from stream_bandit_connectors.files.history.spool import Spool
@@ -15,9 +16,18 @@ _RECORDS_IN_A_BATCH = 5_000
 
 
 class FileHistory:
-    def __init__(self, impressions: Path, rewards: Path, fields: FieldSettings, now: float) -> None:
+    def __init__(
+        self,
+        impressions: Path,
+        rewards: Path,
+        columns: ColumnSettings,
+        fields: FieldSettings,
+        now: float,
+    ) -> None:
         paths: dict[EventKind, Path] = {IMPRESSION: impressions, REWARD: rewards}
-        self.spools = {kind: Spool.of_file(path, kind, fields, now) for kind, path in paths.items()}
+        self.spools = {
+            kind: Spool.of_file(path, kind, columns, fields, now) for kind, path in paths.items()
+        }
         self.ends = {Source(kind, 0): len(spool) for kind, spool in self.spools.items()}
         self.clock = max(int(s.stamps.max(initial=0)) for s in self.spools.values()) / MICROSECONDS
         self._decoder, self._now = Decoder(fields), now

@@ -15,6 +15,7 @@ from stream_bandit.join.matching import Outcome
 from stream_bandit.pipeline.broker import Broker, Outgoing, Producer
 from stream_bandit.pipeline.layout import prepare_inputs, require_retention
 from stream_bandit.settings.columns import ColumnSettings
+from stream_bandit.settings.fields import renamed
 from stream_bandit.settings.pipeline import PipelineSettings
 from stream_bandit_connectors.files import Rejects, log_events
 from stream_bandit_connectors.files.history.files import FileHistory
@@ -41,11 +42,12 @@ def send_events(
     settings: PipelineSettings,
     impressions: Path,
     rewards: Path,
+    columns: ColumnSettings,
     now: float,
     until: float | None = None,
 ) -> Sent:
     """Send the valid events of two files, but for the impressions that are not yet due."""
-    with closing(FileHistory(impressions, rewards, settings.fields, now)) as history:
+    with closing(FileHistory(impressions, rewards, columns, settings.fields, now)) as history:
         valid = _valid_events(history, settings)
         last_due = microseconds(history.clock if until is None else until)
         due = history.spools[IMPRESSION].stamps <= last_due - microseconds(settings.due_age)
@@ -70,8 +72,7 @@ def send_log(
     with closing(spools[0]), closing(spools[1]):
         for row, events in enumerate(log_events(log, columns, rejects)):
             for spool, event, name_of in zip(spools, events, names, strict=True):
-                renamed = {name_of[role]: value for role, value in event.items()}
-                spool.add(row, encode_event(renamed), already_due)
+                spool.add(row, encode_event(renamed(event, name_of)), already_due)
         for spool in spools:
             spool.sort()
         _write(broker, settings, [_Outbox(s, np.ones(len(s), bool)) for s in spools], now)

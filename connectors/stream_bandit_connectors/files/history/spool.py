@@ -30,9 +30,11 @@ class Spool:
         self._reasons: dict[int, str] = {}
 
     @classmethod
-    def of_file(cls, path: Path, kind: EventKind, fields: FieldSettings, now: float) -> Self:
+    def of_file(
+        cls, path: Path, kind: EventKind, columns: ColumnSettings, fields: FieldSettings, now: float
+    ) -> Self:
         spool = cls(path, kind, fields, now)
-        for line, value in read_events(path, kind, ColumnSettings()):
+        for line, value in read_events(path, kind, columns, fields):
             spool.add(line, value)
         spool.sort()
         return spool

@@ -1,0 +1,118 @@
+"""One suite for every `Broker`."""
+
+import time
+from contextlib import ExitStack, closing
+
+import pytest
+
+from stream_bandit.errors import OperationError
+from stream_bandit.pipeline.broker import BrokerError, Outgoing, Partition
+from stream_bandit.pipeline.reading import read_at, read_until
+from stream_bandit_connectors.memory import MemoryBroker
+from tests.support.kafka import connect, eventually, fresh_name
+
+
+@pytest.fixture(params=["memory", pytest.param("kafka-python", marks=pytest.mark.kafka)])
+def broker(request):
+    if request.param == "memory":
+        yield MemoryBroker(time.time)
+    else:
+        with connect(request.getfixturevalue("brokers")) as kafka:
+            yield kafka
+
+
+@pytest.fixture
+def keep():
+    with ExitStack() as stack:
+        yield lambda resource: stack.enter_context(closing(resource))
+
+
+@pytest.fixture
+def partition(broker):
+    broker.create(topic := fresh_name(), 2, {"retention.ms": "-1"})
+    return Partition(topic, 0)
+
+
+def to(partition, *values):
+    return [Outgoing(partition.topic, value, partition=partition.number) for value in values]
+
+
+def values_in(broker, partition):
+    # A transaction's marker is written just after its commit returns.
+    eventually(lambda: broker.ends(partition.topic, stable=True) == broker.ends(partition.topic))
+    with closing(broker.consumer({partition: 0})) as consumer:
+        end = broker.ends(partition.topic)[partition.number]
+        return [record.value for record in read_until(consumer, partition, end)]
+
+
+def test_topics_are_made_once_and_can_grow(broker, partition):
+    broker.create(partition.topic, 5, {})
+    assert (broker.partitions(fresh_name()), broker.partitions(partition.topic)) == (0, 2)
+    broker.grow(partition.topic, 3)
+    assert broker.starts(partition.topic) == broker.ends(partition.topic) == [0, 0, 0]
+    config = broker.config(partition.topic)
+    assert (config["retention.ms"], config["cleanup.policy"]) == ("-1", "delete")
+
+
+def test_a_record_comes_back_whole(broker, partition, keep):
+    producer = keep(broker.producer([partition.topic]))
+    producer.send(Outgoing(partition.topic, b"value", b"key", 0, 1234, [("why", b"so")]))
+    producer.send(Outgoing(partition.topic, None, b"key", 0))
+    producer.flush()
+    first, tombstone = read_until(keep(broker.consumer({partition: 0})), partition, 2)
+    assert (first.offset, first.timestamp, first.key, first.value) == (0, 1234, b"key", b"value")
+    assert (list(first.headers), tombstone.value) == ([("why", b"so")], None)
+
+
+def test_a_partition_that_is_not_asked_for_waits(broker, partition, keep):
+    other = Partition(partition.topic, 1)
+    keep(broker.transactor(fresh_name(), 10)).commit(to(partition, b"a") + to(other, b"b"))
+    consumer = keep(broker.consumer({partition: 0, other: 0}))
+    assert [record.value for record in read_until(consumer, partition, 2)] == [b"a"]
+    assert (consumer.position(partition), consumer.position(other)) == (2, 0)
+    assert [record.value for record in read_until(consumer, other, 2)] == [b"b"]
+
+
+def test_deleted_records_are_an_error_and_no_reset(broker, partition, keep):
+    keep(broker.transactor(fresh_name(), 10)).commit(to(partition, b"a", b"b", b"c"))
+    broker.trim({partition: 1})
+    assert broker.starts(partition.topic) == [1, 0]
+    consumer = keep(broker.consumer({partition: 0}))
+    with pytest.raises(BrokerError):
+        list(read_until(consumer, partition, 1))
+    assert [record.value for record in read_at(consumer, partition, [2, 1])] == [b"b", b"c"]
+
+
+def test_a_transaction_with_a_failed_send_commits_nothing(broker, partition, keep):
+    transactor = keep(broker.transactor(name := fresh_name(), 10))
+    with pytest.raises(OperationError):
+        transactor.commit(to(partition, b"lost", b"x" * 1_100_000))
+    keep(broker.transactor(name, 10)).commit(to(partition, b"kept"))
+    assert values_in(broker, partition) == [b"kept"]
+
+
+def test_a_new_transactor_fences_the_old_one(broker, partition, keep):
+    old = keep(broker.transactor(name := fresh_name(), 10))
+    old.commit(to(partition, b"before"))
+    keep(broker.transactor(name, 10)).commit(to(partition, b"new"))
+    with pytest.raises(BrokerError):
+        old.commit(to(partition, b"zombie"))
+    assert values_in(broker, partition) == [b"before", b"new"]
+
+
+def test_members_share_partitions_and_an_old_generation_commits_nothing(broker, partition, keep):
+    group, topics = fresh_name(), [partition.topic]
+    first = keep(broker.join(group, topics))
+    alone = eventually(first.assignment)
+    transactor = keep(broker.transactor(fresh_name(), 10))
+    transactor.commit(to(partition, b"owner"), {partition: 1}, alone)
+    second = keep(broker.join(group, topics))
+    theirs = eventually(second.assignment)
+    mine = eventually(lambda: first.assignment() != alone and first.assignment())
+    assert len(mine.partitions) == len(theirs.partitions) == 1
+    assert mine.partitions | theirs.partitions == alone.partitions
+    with pytest.raises(BrokerError):
+        transactor.commit(to(partition, b"zombie"), {partition: 2}, alone)
+    transactor.close()
+    assert broker.committed(group, alone.partitions) == {partition: 1}
+    assert values_in(broker, partition) == [b"owner"]

@@ -1,0 +1,24 @@
+import numpy as np
+
+from stream_bandit.join.matching import SEEN_ROW
+from stream_bandit.join.table import Table, newest, older
+
+
+def test_the_table_finds_what_a_list_would_through_growth_and_forgetting():
+    rng, table, keys = np.random.default_rng(0), Table(SEEN_ROW), []
+    for _ in range(60):
+        rows = np.zeros(rng.integers(0, 900), SEEN_ROW)
+        # Keys that share their low bits fall in one bucket.
+        rows["key"] = rng.integers(0, 40, len(rows)) << rng.choice([0, 30], len(rows))
+        rows["stamp"] = np.arange(len(keys), len(keys) + len(rows))
+        table.append(rows)
+        keys += rows["key"].tolist()
+        table.first += rng.integers(0, min(len(table), 500) + 1)
+        for row in rows[:5]:
+            found, serial = [], newest(table.view, row)
+            while serial >= 0:
+                found.append(int(table.between(serial, serial + 1)["stamp"][0]))
+                serial = older(table.view, serial)
+            expected = [s for s in range(table.first, len(keys)) if keys[s] == row["key"]]
+            assert found[::-1] == expected
+    assert len(table.view.rows) < 1.2 * len(table) + 3000

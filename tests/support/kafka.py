@@ -1,0 +1,88 @@
+"""Workers and topics on the real broker."""
+
+import contextlib
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+
+from stream_bandit.pipeline.checkpoint import counts_of
+from stream_bandit.pipeline.snapshots import SnapshotFollower
+from stream_bandit.settings.topics import ConnectionSettings
+from stream_bandit_connectors.kafka import KafkaBroker
+
+
+def fresh_name():
+    return f"t{uuid.uuid4().hex[:10]}"
+
+
+def connect(brokers, **properties):
+    return KafkaBroker(ConnectionSettings(brokers=brokers, kafka=properties))
+
+
+def flags(**settings):
+    return [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
+
+
+def eventually(find, seconds=90, otherwise=lambda: ""):
+    deadline = time.monotonic() + seconds
+    while not (found := find()):
+        assert time.monotonic() < deadline, f"not within {seconds}s\n{otherwise()}"
+        time.sleep(0.05)
+    return found
+
+
+@contextlib.contextmanager
+def dead_address():
+    """A port of our own on which nothing listens."""
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{holder.getsockname()[1]}"
+
+
+class Worker:
+    """`stream-bandit run` in a process of its own."""
+
+    def __init__(self, brokers, name, *arguments, env=None, **settings):
+        self._log = tempfile.NamedTemporaryFile("a+")  # noqa: SIM115
+        options = flags(brokers=brokers, name=name, **{"log_every": "1s", **settings})
+        command = [sys.executable, "-m", "stream_bandit.cli", "run", *options, *arguments]
+        self.process = subprocess.Popen(command, stderr=self._log, env=env)
+
+    @property
+    def log(self):
+        with open(self._log.name) as file:
+            return file.read()
+
+    def await_log(self, text, seconds=90):
+        eventually(lambda: text in self.log, seconds, lambda: self.log)
+
+    def stop(self):
+        self.process.send_signal(signal.SIGTERM)
+        return self.process.wait(40)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+        print(self.log)  # pytest shows it if the test fails
+        self._log.close()
+
+
+def await_counts(broker, name, seconds=90, **expected):
+    """The first snapshot with these counts."""
+    eventually(lambda: broker.partitions(f"{name}.snapshots"), seconds)
+    counts = {}
+    with contextlib.closing(SnapshotFollower(broker, f"{name}.snapshots")) as follower:
+
+        def find():
+            snapshot = follower.poll(0.1)
+            counts.update(counts_of(snapshot) if snapshot else {})
+            return expected.items() <= counts.items() and snapshot
+
+        return eventually(find, seconds, lambda: f"{counts} lacks {expected}")
