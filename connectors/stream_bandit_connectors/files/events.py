@@ -3,6 +3,7 @@
 import heapq
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -60,11 +61,12 @@ def read_events(
         return
     shape = IMPRESSIONS if kind == "impression" else REWARDS
     names, columns = (fields or FieldSettings()).names(kind), columns or ColumnSettings()
-    mapped = {role: names[role] for role in FIELD_COLUMNS if names.get(role, role) != role}
-    columns = ColumnSettings(
-        **vars(columns) | {role: vars(columns)[role] or name for role, name in mapped.items()}
-    )
-    for records in RecordReader(path, shape, columns):
+    mapped: dict[str, Any] = {
+        role: getattr(columns, role) or names[role]
+        for role in FIELD_COLUMNS
+        if names.get(role, role) != role
+    }
+    for records in RecordReader(path, shape, replace(columns, **mapped)):
         unreadable = [
             (line, InvalidRow.of({}, kind, why, names)) for line, why in records.block.unreadable
         ]
