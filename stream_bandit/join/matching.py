@@ -187,23 +187,22 @@ def close(
 
 @compiled
 def _window_missed(reward: np.void, seen: View, window: Window) -> tuple[int, int]:
-    """The least window that would have held the reward, by its times and by its arrival.
+    """How long after its impression the reward happened, and the least window that holds it.
 
     Both are `FOREVER` if no closed impression could be its own.
     """
-    by_times = by_arrival = FOREVER
+    nearest = needed = FOREVER
     serial = newest(seen, reward)
     while serial >= 0:
         impression = seen.rows[serial - seen.base]
-        gap = _gap(reward, impression)
-        needed = max(gap, reward["stamp"] - impression["stamp"] - window.grace)
-        if gap >= -window.grace and needed < by_times:
-            by_times = by_arrival = needed
+        if -window.grace <= (gap := _gap(reward, impression)) < nearest:
+            nearest = gap
+            needed = max(gap, reward["stamp"] - impression["stamp"] - window.grace)
             if needed <= window.length:  # on time by its stamp, so its producer lagged
                 arrival = (np.int64(reward["arrived"]) + 1) * 1_000_000
-                by_arrival = max(arrival - impression["stamp"] - window.grace, window.length + 1)
+                needed = max(arrival - impression["stamp"] - window.grace, window.length + 1)
         serial = older(seen, serial)
-    return by_times, by_arrival
+    return nearest, needed
 
 
 @compiled
@@ -249,9 +248,9 @@ def settle(
             return count, min(still_open, serial)
         forced = serial < cutoffs.orphan_serial
         if forced or reward["stamp"] + window.grace < cutoffs.closed:
-            missed, needed = _window_missed(reward, seen, window)
+            gap, needed = _window_missed(reward, seen, window)
             waited = reward["arrived"] <= cutoffs.orphan_arrival
-            if missed <= 2 * window.length:
+            if gap <= 2 * window.length:
                 repeated = _was_credited(reward, held)
                 reward["state"] = State.DUPLICATE.value if repeated else State.LATE.value
             elif forced or (waited and reward["stamp"] < cutoffs.orphan_stamp):

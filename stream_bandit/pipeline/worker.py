@@ -29,6 +29,7 @@ def run_worker(broker: Broker, settings: PipelineSettings, clock: Clock, stop: E
         stages["decoder"] = decoder_stage(broker, settings, clock)
     if settings.run.stage != "decoder":
         stages["learner"] = learner_stage(broker, settings, clock)
+    log.info("joined %s as %s", settings.topics.name, " and ".join(stages))
     with ThreadPoolExecutor(len(stages), "stage") as threads:
         futures = [threads.submit(_drive, name, stage, stop) for name, stage in stages.items()]
         try:

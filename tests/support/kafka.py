@@ -67,10 +67,11 @@ class Worker:
     def __enter__(self):
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, failure, *_):
         self.process.kill()
         self.process.wait()
-        print(self.log)  # pytest shows it if the test fails
+        if failure:
+            print(self.log)
         self._log.close()
 
 

@@ -1,6 +1,8 @@
 """A deterministic simulation: workers on the in-memory broker, with a fault at any of its calls."""
 
+import logging
 import random
+import sys
 from collections import Counter
 from functools import partial
 
@@ -174,3 +176,16 @@ class Simulation:
             self.pass_time(self.rng.choice([1, 6]))
             self.work(4)
         self._paused.remove(name)
+
+
+if __name__ == "__main__":
+    logging.disable()
+    seeds, faults = int(sys.argv[1]), Counter()
+    for seed in range(seeds):
+        try:
+            (simulation := Simulation(seed)).run().check()
+        except Exception as error:
+            raise AssertionError(f"seed {seed} fails") from error
+        faults += simulation.faults
+    points = {(stage, point) for stage, point, _ in faults}
+    print(f"{seeds} seeds equal the offline join: {faults.total()} faults at {len(points)} points")

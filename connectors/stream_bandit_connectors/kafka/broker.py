@@ -35,6 +35,7 @@ _READING = {
     "isolation_level": "read_committed",
     "enable_auto_commit": False,
     "auto_offset_reset": "none",
+    "heartbeat_interval_ms": 1_000,  # unused here, but checked against a user's session timeout
     "max_poll_records": 20_000,
     "fetch_max_wait_ms": 100,  # a resumed partition waits for the fetch that is under way
     "fetch_max_bytes": 8 * 2**20,
