@@ -195,7 +195,8 @@ def _window_missed(reward: np.void, seen: View, window: Window) -> tuple[int, in
     serial = newest(seen, reward)
     while serial >= 0:
         impression = seen.rows[serial - seen.base]
-        if -window.grace <= (gap := _gap(reward, impression)) < nearest:
+        gap = _gap(reward, impression)
+        if -window.grace <= gap < nearest:
             nearest = gap
             needed = max(gap, reward["stamp"] - impression["stamp"] - window.grace)
             if needed <= window.length:  # on time by its stamp, so its producer lagged
