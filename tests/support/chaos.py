@@ -98,7 +98,7 @@ class Chaos:
             workers.remove(worker)
 
     def _produce(self, stop):
-        """Rounds of history, unkeyed, with each round's rewards acknowledged first."""
+        """Rounds of history, in which the rewards are unkeyed and acknowledged first."""
         rng, start = random.Random(self._seed), 1_700_000_000_000
         topics = {kind: f"{NAME}.{kind}s" for kind in ("reward", "impression")}
         while not stop.wait(0.2):
@@ -106,9 +106,10 @@ class Chaos:
                 events = timeline(rng, RULES, _IMPRESSIONS_IN_A_ROUND, start, spacing=200)
                 for kind, topic in topics.items():
                     for event in (event for event in events if event.kind == kind):
-                        producer.send(
-                            Outgoing(topic, event.value, None, rng.randrange(6), event.stamp)
-                        )
+                        # History is due at once, so only a key keeps an id's copies in order.
+                        keyed = kind == "impression" and isinstance(event.body, dict)
+                        key = str(event.body["id"]).encode() if keyed else None
+                        producer.send(Outgoing(topic, event.value, key, timestamp=event.stamp))
                     producer.flush()
                 self.events += events
                 start = events[-1].stamp + 3 * RULES.window  # so that ids may be used again
