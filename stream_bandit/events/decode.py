@@ -21,7 +21,7 @@ from stream_bandit.events.batches import (
     Rows,
     Span,
 )
-from stream_bandit.events.parse import MAX_SECONDS_AHEAD, ImpressionParser, RewardParser
+from stream_bandit.events.parse import ImpressionParser, RewardParser, is_believable
 from stream_bandit.events.records import IMPRESSION, Record, Refusal, Source
 from stream_bandit.features.batch import ContextBatch
 from stream_bandit.ids import IdColumn
@@ -57,7 +57,7 @@ class Decoder:
             tombstones = tombstones if is_impression else []
         reasons: dict[int, str] = {}
         decode = self._decode_impressions if is_impression else self._decode_rewards
-        ids, columns = decode(records, now + MAX_SECONDS_AHEAD, reasons)
+        ids, columns = decode(records, now, reasons)
         span = replace(span, rejected=sorted(reasons), tombstones=tombstones)
         return Decoded(
             (ImpressionBatch if is_impression else RewardBatch)(span, *columns),
@@ -72,7 +72,7 @@ class Decoder:
         return Decoded(batch, [], [Refusal(source, record.offset, "rejected", reason)])
 
     def _decode_impressions(
-        self, records: Sequence[Record], latest: float, reasons: dict[int, str]
+        self, records: Sequence[Record], now: float, reasons: dict[int, str]
     ) -> tuple[list[bytes], tuple[Any, ...]]:
         parser = self._impressions
         ids, places, actions, contexts = [], [], [], []
@@ -80,7 +80,7 @@ class Decoder:
             try:
                 event = parser.read(record.value or b"")
                 event_id = parser.id(event, record.key)
-                stamp, time = parser.times(event, record.timestamp, latest)
+                stamp, time = parser.times(event, record.timestamp, now)
                 action, context = parser.choice(event)
             except InputError as error:
                 reasons[record.offset] = str(error)
@@ -98,7 +98,7 @@ class Decoder:
         return [ids[row] for row in valid], (rows[valid], column.take(valid), features.take(valid))
 
     def _decode_rewards(
-        self, records: Sequence[Record], latest: float, reasons: dict[int, str]
+        self, records: Sequence[Record], now: float, reasons: dict[int, str]
     ) -> tuple[list[bytes], tuple[Any, ...]]:
         """A rejected reward keeps a row, which stops its impression from counting as a zero."""
         parser = self._rewards
@@ -108,14 +108,14 @@ class Decoder:
             try:
                 event = parser.read(record.value or b"")
                 event_id = parser.id(event, record.key)
-                stamp, time = parser.times(event, record.timestamp, latest)
+                stamp, time = parser.times(event, record.timestamp, now)
                 value = parser.value(event)
                 if (reward_id := parser.reward_id(event)) is not None:
                     identity = xxh32_intdigest(reward_id) or 1
             except InputError as error:
                 reasons[record.offset] = str(error)
                 event_id, value = event_id or parser.salvage_id(record), math.nan
-                if time is None and 0 <= record.timestamp <= latest * 1000:
+                if time is None and is_believable(record.timestamp, now):
                     stamp, time = record.timestamp * 1000, NO_TIME
                 elif time is None:
                     time = ANY_TIME  # it takes its neighbour's stamp

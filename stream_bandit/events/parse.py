@@ -14,9 +14,15 @@ from stream_bandit.settings.fields import FieldSettings
 from stream_bandit.times import format_time, parse_time
 
 MAX_EVENT_BYTES = 1_000_000
-MAX_SECONDS_AHEAD = 86_400
+_TIME_SECONDS_AHEAD = 86_400
+# Kafka 4 has the same limit. A record waits until its timestamp, and can hold up its partition.
+_TIMESTAMP_SECONDS_AHEAD = 3_600
 _ABSENT = msgspec.UNSET
 _JSON_ID = rb'\s*:\s*("(?:[^"\\]|\\.){1,6000}"|-?\d{1,40}(?![\d.eE]))'
+
+
+def is_believable(timestamp: int, now: float) -> bool:
+    return 0 <= timestamp <= (now + _TIMESTAMP_SECONDS_AHEAD) * 1000
 
 
 class EventParser:
@@ -56,7 +62,7 @@ class EventParser:
                 pass
         return record.key or b""
 
-    def times(self, event: Any, timestamp: int, latest: float) -> tuple[int, int]:
+    def times(self, event: Any, timestamp: int, now: float) -> tuple[int, int]:
         """The stamp and the time in microseconds. Without a timestamp, the time is the stamp."""
         name, time = self._names["time"], NO_TIME
         if event.time is not _ABSENT and event.time is not None:
@@ -64,15 +70,15 @@ class EventParser:
                 seconds = parse_time(event.time)
             except InputError as error:
                 raise InputError(f"{name} {error}") from None
-            if seconds > latest:
+            if seconds > now + _TIME_SECONDS_AHEAD:
                 raise InputError(f"{name} is {format_time(seconds)}, over a day in the future")
             time = round(seconds * MICROSECONDS)
         if timestamp <= NO_TIMESTAMP:
             if time == NO_TIME:
                 raise InputError(f"{name} is missing")
             return time, time
-        if timestamp > latest * 1000:
-            raise InputError(f"the record's timestamp is {timestamp}, over a day in the future")
+        if not is_believable(timestamp, now):
+            raise InputError(f"the record's timestamp is {timestamp}, over an hour in the future")
         return timestamp * 1000, time
 
     def _required(self, value: Any, role: str) -> Any:

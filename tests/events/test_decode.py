@@ -49,7 +49,7 @@ def test_an_invalid_impression_is_refused_with_its_reason_and_its_neighbours_pas
 
 
 def test_a_timestamp_far_in_the_future_is_not_believed():
-    batch, _, (refusal,) = decode("reward", {"id": 1}, timestamp=(NOW + 2 * 86_400) * 1000)
+    batch, _, (refusal,) = decode("reward", {"id": 1}, timestamp=(NOW + 3_601) * 1000)
     assert "in the future" in refusal.reason
     assert batch.rows["stamp"] <= NOW * 10**6
 

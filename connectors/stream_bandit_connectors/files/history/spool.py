@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from stream_bandit.errors import InputError
-from stream_bandit.events.parse import MAX_SECONDS_AHEAD, EventParser
+from stream_bandit.events.parse import EventParser
 from stream_bandit.events.records import NO_TIMESTAMP, EventKind, PlainRecord
 from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit.settings.fields import FieldSettings
@@ -23,7 +23,7 @@ class Spool:
         self.path, self.kind = path, kind
         self.parser = EventParser(kind, fields)
         self.stamps = np.empty(0, np.int64)  # in microseconds
-        self._latest = now + MAX_SECONDS_AHEAD
+        self._now = now
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._stamps, self._lines, self._ends = array("q"), array("q"), array("q", [0])
         self._order = np.empty(0, np.int64)
@@ -44,7 +44,7 @@ class Spool:
 
     def add(self, line: int, value: bytes, default_stamp: int | None = None) -> None:
         try:
-            stamp = self.parser.times(self.parser.read(value), NO_TIMESTAMP, self._latest)[0]
+            stamp = self.parser.times(self.parser.read(value), NO_TIMESTAMP, self._now)[0]
         except InputError:
             # The decoder will say what is wrong. Until then it stays beside its neighbour.
             stamp = default_stamp or (self._stamps[-1] if self._stamps else 0)
