@@ -74,7 +74,8 @@ class ContextBatch:
         codes = []
         for part in map(cls.compact, parts):
             shared = [code_of.setdefault(name, len(code_of)) for name in part.names]
-            codes.append(np.array(shared, np.int32)[part.codes])
+            same = shared == list(range(len(shared)))
+            codes.append(part.codes if same else np.array(shared, np.int32).take(part.codes))
         starts = _starts(np.concatenate([np.diff(part.starts) for part in parts]))
         values = np.concatenate([part.values for part in parts])
         return cls(list(code_of), starts, np.concatenate(codes), values)
@@ -90,8 +91,12 @@ class ContextBatch:
         firsts = self.starts[rows]
         lengths = self.starts[1:][rows] - firsts
         starts = _starts(lengths)
+        if len(rows) and (width := int(lengths[0])) and (np.diff(self.starts) == width).all():
+            codes = self.codes.reshape(-1, width).take(rows, axis=0)
+            values = self.values.reshape(-1, width).take(rows, axis=0)
+            return type(self)(self.names, starts, codes.ravel(), values.ravel())
         entries = np.repeat(firsts - starts[:-1], lengths) + np.arange(starts[-1])
-        return type(self)(self.names, starts, self.codes[entries], self.values[entries])
+        return type(self)(self.names, starts, self.codes.take(entries), self.values.take(entries))
 
     def compact(self) -> Self:
         """The same rows without the names that none of them uses."""

@@ -25,8 +25,9 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 THETA, CEILING = range(2)
 # Columns of `ledger`. Wear measures the updates since the inverse was last checked.
 COUNT, REWARD_SUM, SUMS_EPOCH, WEAR = range(4)
-# Rows of `stats`: how often a column was set, its Σx², and its prior (variance 0 until it is set).
-SUPPORT, ENERGY, PRIOR_MEAN, PRIOR_VARIANCE = range(4)
+# Rows of `stats`: how often a column was set, its Σx² without the largest x², that largest one,
+# how many wild values it refused, and its prior (variance 0 until it is set).
+SUPPORT, ENERGY, PEAK, REFUSED, PRIOR_MEAN, PRIOR_VARIANCE = range(6)
 # Entries of `meter`.
 SIZE, ACTIONS, EXAMPLES, EPOCH, NEXT_REFIT, PENALTY, PINNED, NOISE, UPDATES, REBUILDS = range(10)
 
@@ -69,6 +70,12 @@ def packed_positions(columns: NDArray[Any]) -> Offsets:
     high = np.maximum.outer(columns, columns).astype(np.int64)
     positions: Offsets = high * (high + 1) // 2 + np.minimum.outer(columns, columns)
     return positions
+
+
+def mean_squares(stats: Floats) -> Floats:
+    """Each column's mean x² over the rows where it is set, or 0 if there are none."""
+    means: Floats = (stats[ENERGY] + stats[PEAK]) / np.maximum(stats[SUPPORT], 1)
+    return means
 
 
 @inner

@@ -10,12 +10,12 @@ from stream_bandit.model.layout import (
     ACTIONS,
     CEILING,
     COUNT,
-    ENERGY,
     EPOCH,
     EPOCHS_PER_HALF_LIFE,
     EXAMPLES,
     NEXT_REFIT,
     NOISE,
+    PEAK,
     PENALTY,
     PINNED,
     PRIOR_MEAN,
@@ -30,17 +30,19 @@ from stream_bandit.model.layout import (
     Floats,
     Ints,
     Offsets,
+    mean_squares,
     packed_positions,
     packed_size,
 )
 from stream_bandit.model.prior import fit_prior
 from stream_bandit.model.solve import maintain
-from stream_bandit.model.updates import learn_rows
+from stream_bandit.model.updates import learn_blocks, learn_rows
 from stream_bandit.settings.bandit import BanditSettings
 
 # The epoch of a model that has been given no time yet.
 NO_EPOCH = -1.0
 _CACHE_BYTES = 2**20
+_LARGE_BATCH = 1024
 
 
 class RidgeModel:
@@ -92,10 +94,13 @@ class RidgeModel:
         self.arrays.meter[SIZE] = len(columns)
         self.invalidate()
 
-    def open_columns(self, columns: Ints, mean_squares: Floats) -> None:
-        """Give columns that are about to be set for the first time their prior variance."""
+    def open_columns(self, columns: Ints, squares: Floats) -> None:
+        """Give columns that are about to be set for the first time their prior variance.
+
+        `squares` are their mean x².
+        """
         _, inverse, table, _, stats, meter = self.arrays
-        variance = 1 / (meter[PENALTY] * (1.0 if meter[PINNED] else mean_squares))
+        variance = 1 / (meter[PENALTY] * (1.0 if meter[PINNED] else squares))
         stats[PRIOR_VARIANCE, columns] = variance
         inverse[: len(self.everyone), columns * (columns + 3) // 2] = variance
         table[CEILING, columns] = np.reshape(variance, (-1, 1))
@@ -129,21 +134,41 @@ class RidgeModel:
         rewards: Floats,
         weights: Floats,
     ) -> None:
-        ledger, meter = self.arrays.ledger, self.arrays.meter
-        shares = np.bincount(actions)
-        # A rebuild costs about as much as `size` updates. Small models are spared the trouble.
-        most_updates = max(self.size, min(1024, 2**19 // self.size**2))
+        sums, _, _, ledger, stats, meter = self.arrays
+        shares, size, large = np.bincount(actions), self.size, len(actions) >= _LARGE_BATCH
+        # A rebuild costs about as much as `size` updates, and small models are spared the trouble.
+        # But large batches come in runs, and one rebuild at the end serves them all.
+        most_updates = size // 4 if large else max(size, 2**19 // size**2)
         if self.settings.ridge is None and self.examples + len(actions) >= meter[NEXT_REFIT]:
             most_updates = 0
         ledger[np.flatnonzero(shares > most_updates), WEAR] = STALE
         updated = np.flatnonzero((shares > 0) & (shares <= most_updates)).astype(np.int32)
-        order = np.arange(len(actions))
-        if len(shares) * packed_size(self.size) * 8 > _CACHE_BYTES:
+        rows, order = (starts, columns, values, actions, rewards, weights), np.arange(len(actions))
+        if large or len(shares) * packed_size(size) * 8 > _CACHE_BYTES:
             # One action at a time keeps its sums in the cache; 16 bits get NumPy's radix sort.
             order = np.argsort(actions.astype(np.uint16), kind="stable")
+        if large and 2 * len(values) > size * len(actions):
+            in_blocks = (shares > max(most_updates, 3))[actions[order]]
+            learn_blocks(sums, ledger, stats, meter, *rows, order[in_blocks])
+            order = order[~in_blocks]
         self.maintain(updated)
-        learn_rows(*self.arrays, starts, columns, values, actions, rewards, weights, order)
+        learn_rows(*self.arrays, *rows, order)
         self.maintain(updated)
+
+    def forget_peak(self, column: int) -> int:
+        """Wipe the trace of a column's largest value, and return the action that had it.
+
+        Subtracting it would leave only rounding errors. So the action loses that feature's sums
+        or, for a reward, all of its sums. The prior must then be refitted.
+        """
+        sums, stats = self.arrays.sums, self.arrays.stats
+        line = packed_positions(np.arange(self.size))[column]
+        holder = int(np.argmax(sums[:, line[column]]))
+        sums[holder, slice(None) if column == REWARD else line] = 0
+        stats[PEAK, column] = 0
+        stats[SUPPORT, column] -= 1
+        self.invalidate()
+        return holder
 
     def maintain(self, actions: Ints) -> None:
         """Make these actions ready to be read."""
@@ -160,8 +185,7 @@ class RidgeModel:
 
     def root_mean_squares(self) -> Floats:
         """Each column's size over the rows where it is set, or 0 if there are none."""
-        stats = self.arrays.stats[:, : self.size]
-        sizes: Floats = np.sqrt(stats[ENERGY] / np.maximum(stats[SUPPORT], 1))
+        sizes: Floats = np.sqrt(mean_squares(self.arrays.stats[:, : self.size]))
         return sizes
 
     def refit(self, labels: Sequence[str]) -> None:

@@ -1,5 +1,6 @@
 """All that a bandit has learned: the model and the names of its actions and columns."""
 
+import logging
 import math
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Self
@@ -20,18 +21,21 @@ from stream_bandit.features.vocabulary import (
 )
 from stream_bandit.ids import Id, IdColumn
 from stream_bandit.model.layout import (
-    ENERGY,
     NEXT_REFIT,
+    PEAK,
     PRIOR_VARIANCE,
+    REFUSED,
     SUPPORT,
     Floats,
     Ints,
-    Offsets,
+    mean_squares,
     packed_size,
 )
 from stream_bandit.model.ridge import RidgeModel
-from stream_bandit.model.updates import TAME, WILD_REWARD, screen_rows
+from stream_bandit.model.wild import TAME, WILD_REWARD, screen
 from stream_bandit.settings.bandit import BanditSettings
+
+logger = logging.getLogger(__name__)
 
 MAX_ACTIONS = 100_000
 MAX_MODEL_BYTES = 2 * 2**30
@@ -109,16 +113,21 @@ class State:
             examples = examples.without(refused)
         examples = examples._replace(contexts=examples.contexts.compact())
         columns = self.columns(examples.contexts.names)
-        wild, stats = self._screen(examples, columns)
+        wild, stats, spoiled = self._screen(examples, columns)
         refused |= {int(rows[row]): reason for row, reason in wild.items()}
         if len(rows) == len(wild) or (refused and whole):
             return refused
         if wild:
+            code_of = {name: code for code, name in enumerate(examples.contexts.names)}
             tame = examples.without(wild)
             examples = tame._replace(contexts=tame.contexts.compact())
-            columns = self.columns(examples.contexts.names)
-            _, stats = self._screen(examples, columns)
+            codes = [code_of[name] for name in examples.contexts.names]
+            columns, stats = columns[codes], stats[:, [*codes, -1]]
+        for column in spoiled:
+            self._forget_peak(column)
         self._learn_screened(examples, columns, stats)
+        if spoiled:
+            self.refit()
         return refused
 
     def _learn_screened(self, examples: Examples, columns: Ints, stats: Floats) -> None:
@@ -131,7 +140,7 @@ class State:
         codes = np.flatnonzero((columns >= 0) & (stats[SUPPORT, :-1] > 0))
         codes = codes[model.arrays.stats[PRIOR_VARIANCE, columns[codes]] == 0]
         if len(codes):
-            model.open_columns(columns[codes], stats[ENERGY, codes] / stats[SUPPORT, codes])
+            model.open_columns(columns[codes], mean_squares(stats[:, codes]))
         if times is not None:
             weights = weights * model.fades(times)
         slots = np.array([self.slots.get(str(action), 0) for action in actions.values], np.int32)
@@ -142,30 +151,37 @@ class State:
         if model.examples >= model.arrays.meter[NEXT_REFIT]:
             self.refit()
 
-    def _screen(self, examples: Examples, columns: Ints) -> tuple[dict[int, str], Floats]:
-        """The wild rows, and the support and energy of each name once the tame ones are in."""
-        contexts, rewards = examples.contexts, examples.rewards
+    def _screen(
+        self, examples: Examples, columns: Ints
+    ) -> tuple[dict[int, str], Floats, list[int]]:
+        """The wild rows, each name's stats once the others are in, and the spoiled columns."""
+        contexts, rewards, own = examples.contexts, examples.rewards, self.model.arrays.stats
         sources = np.append(columns, REWARD)
-        stats = self.model.arrays.stats[: ENERGY + 1].take(np.maximum(sources, 0), axis=1)
-        stats[:, sources < 0] = 0
-        stats[SUPPORT, sources == DROPPED] = -np.inf
-        verdicts: Offsets = np.empty(len(rewards), np.int64)
-        screen_rows(
-            stats,
-            float(self.model.examples),
-            contexts.starts,
-            contexts.codes,
-            contexts.values,
-            rewards,
-            verdicts,
-        )
+        modelled = sources >= 0
+        known = own[: REFUSED + 1].take(np.maximum(sources, 0), axis=1)
+        known[:, ~modelled] = 0
+        known[SUPPORT, sources == DROPPED] = -np.inf
+        verdicts, stats, spoiled = screen(known, self.model.examples, contexts, rewards)
+        own[REFUSED, sources[modelled]] = stats[REFUSED, modelled]
         wild = {}
         for row in np.flatnonzero(verdicts != TAME).tolist():
             what, value = "reward", rewards[row]
             if (entry := verdicts[row]) != WILD_REWARD:
                 what, value = place(contexts.names[contexts.codes[entry]]), contexts.values[entry]
             wild[row] = f"{what} is {value:g}, over a million times its usual size"
-        return wild, stats
+        return wild, stats, sorted(set(sources[spoiled].tolist()))
+
+    def _forget_peak(self, column: int) -> None:
+        size = math.sqrt(self.model.arrays.stats[PEAK, column])
+        slot = self.model.forget_peak(column)
+        self.digests.pop(slot, None)
+        what, lost = "reward", "all that it had learned"
+        if column != REWARD:
+            what, lost = place(self.vocabulary.names[column - FIRST_FEATURE]), "that field so far"
+        logger.warning(
+            "an early %s of size %g was over a million times the usual, so action %s forgets %s",
+            *(what, size, quote(self.actions[slot]), lost),
+        )
 
     def _add_features(self, names: list[Name]) -> None:
         pairs = MAX_MODEL_BYTES // (_BYTES_PER_PAIR * len(self.actions))

@@ -3,22 +3,21 @@
 import numpy as np
 
 from stream_bandit.features.context import MAX_MAGNITUDE
-from stream_bandit.features.vocabulary import DROPPED, REWARD, UNKNOWN
+from stream_bandit.features.vocabulary import CONSTANT, DROPPED, REWARD, UNKNOWN
 from stream_bandit.model.bundle import Bundle
 from stream_bandit.model.layout import (
     CHECK_AT_WEAR,
     COUNT,
-    ENERGY,
     EPOCH,
     EXAMPLES,
     MIN_MAGNITUDE,
     NEXT_REFIT,
+    PEAK,
     PRIOR_VARIANCE,
     REWARD_SUM,
     SIZE,
     STALE,
     SUMS_EPOCH,
-    SUPPORT,
     THETA,
     UPDATES,
     WEAR,
@@ -34,26 +33,10 @@ from stream_bandit.model.layout import (
     multiply,
     row_start,
 )
+from stream_bandit.model.wild import is_wild, observe
 
 LEARNED, REFIT_DUE, UNUSUAL = range(3)
-WILD_RATIO = 1e6
-WARM_UP_EXAMPLES = 100
-WARM_UP_SUPPORT = 5
-TAME, WILD_REWARD = -1, -2
-
-
-@inner
-def _is_wild(stats: Floats, column: int, value: float, examples: float) -> bool:
-    support, energy = stats[SUPPORT, column], stats[ENERGY, column]
-    wild: bool = value * value * support > WILD_RATIO**2 * energy
-    return wild and examples >= WARM_UP_EXAMPLES and support >= WARM_UP_SUPPORT
-
-
-@inner
-def _observe(stats: Floats, column: int, value: float) -> None:
-    if abs(value) >= MIN_MAGNITUDE:
-        stats[SUPPORT, column] += 1
-        stats[ENERGY, column] += value * value
+_BLOCK_ROWS = 128
 
 
 @inner
@@ -116,6 +99,20 @@ def _rank_one(
 
 
 @inner
+def _fade_sums(own_sums: Floats, ledger: Floats, meter: Floats, action: int) -> None:
+    if ledger[action, SUMS_EPOCH] != meter[EPOCH]:
+        kept = fade(meter[EPOCH] - ledger[action, SUMS_EPOCH])
+        for at in range(row_start(int(meter[SIZE]))):
+            own_sums[at] *= kept
+        ledger[action, SUMS_EPOCH] = meter[EPOCH]
+
+
+@inner
+def _needs_screening(stats: Floats, column: int, value: float, examples: float) -> bool:
+    return is_wild(stats, column, max(value * value, stats[PEAK, column]), examples)
+
+
+@inner
 def _learn(
     sums: Floats,
     inverse: Floats,
@@ -130,14 +127,10 @@ def _learn(
     weight: float,
 ) -> None:
     size, own_sums = int(meter[SIZE]), sums[action]
-    if ledger[action, SUMS_EPOCH] != meter[EPOCH]:
-        kept = fade(meter[EPOCH] - ledger[action, SUMS_EPOCH])
-        for at in range(row_start(size)):
-            own_sums[at] *= kept
-        ledger[action, SUMS_EPOCH] = meter[EPOCH]
+    _fade_sums(own_sums, ledger, meter, action)
     _add_outer(own_sums, index, z, count, weight)
     for i in range(count):
-        _observe(stats, index[i], z[i])
+        observe(stats, index[i], z[i])
     ledger[action, COUNT] += 1
     ledger[action, REWARD_SUM] += z[0]
     meter[EXAMPLES] += 1
@@ -152,7 +145,7 @@ def _learn(
 def learn_one(bundle: Bundle, length: int, action: int, reward: float, weight: float) -> int:
     """Learn an example, unless it is UNUSUAL: invalid, wild, or the first to set a feature."""
     sums, inverse, table, ledger, stats, meter, columns, values, index, z = bundle.arrays
-    if not abs(reward) <= MAX_MAGNITUDE or _is_wild(stats, REWARD, reward, meter[EXAMPLES]):
+    if not abs(reward) <= MAX_MAGNITUDE or _needs_screening(stats, REWARD, reward, meter[EXAMPLES]):
         return UNUSUAL
     for entry in range(length):
         column, value = columns[entry], values[entry]
@@ -163,7 +156,7 @@ def learn_one(bundle: Bundle, length: int, action: int, reward: float, weight: f
             and abs(value) >= MIN_MAGNITUDE
             and (
                 stats[PRIOR_VARIANCE, column] == 0
-                or _is_wild(stats, column, value, meter[EXAMPLES])
+                or _needs_screening(stats, column, value, meter[EXAMPLES])
             )
         ):
             return UNUSUAL
@@ -201,28 +194,44 @@ def learn_rows(
 
 
 @long_kernel
-def screen_rows(
+def learn_blocks(
+    sums: Floats,
+    ledger: Floats,
     stats: Floats,
-    examples: float,
+    meter: Floats,
     starts: Offsets,
-    codes: Ints,
+    columns: Ints,
     values: Floats,
+    actions: Ints,
     rewards: Floats,
-    verdicts: Offsets,
+    weights: Floats,
+    order: Offsets,
 ) -> None:
-    """Give each row's wild entry, or WILD_REWARD, or TAME, as if learning one row at a time.
-
-    `stats` is a copy, by the batch's own codes and with the reward last. Tame rows are added to it.
-    """
-    last = stats.shape[1] - 1
-    for row in range(len(rewards)):
-        verdict = WILD_REWARD if _is_wild(stats, last, rewards[row], examples) else TAME
-        for entry in range(starts[row], starts[row + 1]):
-            if _is_wild(stats, codes[entry], values[entry], examples):
-                verdict = entry
-        verdicts[row] = verdict
-        if verdict == TAME:
-            examples += 1
-            _observe(stats, last, rewards[row])
-            for entry in range(starts[row], starts[row + 1]):
-                _observe(stats, codes[entry], values[entry])
+    """sums += ZᵀWZ by BLAS, for dense rows of stale actions. `order` groups them by action."""
+    size = int(meter[SIZE])
+    z, weighted = np.empty((_BLOCK_ROWS, size)), np.empty((_BLOCK_ROWS, size))
+    product, done = np.empty((size, size)), 0
+    while done < len(order):
+        action, count = actions[order[done]], 0
+        while done < len(order) and count < _BLOCK_ROWS and actions[order[done]] == action:
+            row = order[done]
+            for column in range(size):
+                z[count, column] = 0.0
+            z[count, REWARD], z[count, CONSTANT] = rewards[row], 1.0
+            for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+                if columns[entry] > DROPPED and abs(values[entry]) >= MIN_MAGNITUDE:
+                    z[count, np.uint32(columns[entry])] += values[entry]
+            weight = weights[row]
+            for column in range(size):
+                weighted[count, column] = weight * z[count, column]
+            for column in range(size):
+                observe(stats, column, z[count, column])
+            ledger[action, REWARD_SUM] += rewards[row]
+            done, count = done + 1, count + 1
+        np.dot(z[:count].T, weighted[:count], product)
+        own_sums, flat = sums[action], product.reshape(size * size)
+        _fade_sums(own_sums, ledger, meter, action)
+        for i in range(size):
+            add_scaled(own_sums, row_start(i), 1.0, flat, i * size, i + 1)
+        ledger[action, COUNT] += count
+        meter[EXAMPLES] += count

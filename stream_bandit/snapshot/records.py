@@ -52,6 +52,7 @@ class Index(msgspec.Struct, frozen=True):
     actions: list[ActionEntry]
     support: list[_Size]
     energy: list[_Size]
+    peak: list[_Size]
     prior_mean: list[_Finite]
     prior_variance: list[_Size]
     penalty: _Positive

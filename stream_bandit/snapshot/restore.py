@@ -53,7 +53,8 @@ def _require(holds: object, otherwise: str) -> None:
 
 def _restore_shared(state: State, index: Index) -> None:
     model, size = state.model, FIRST_FEATURE + len(index.features)
-    stats = index.support, index.energy, index.prior_mean, index.prior_variance
+    refused = [0.0] * size  # left out, so that a refusal changes no snapshot
+    stats = index.support, index.energy, index.peak, refused, index.prior_mean, index.prior_variance
     _require(len(set(index.features)) == len(index.features), "a feature is listed twice")
     _require(len(index.features) <= MAX_FEATURES, "it has too many features")
     _require(all(len(row) == size for row in stats), "its prior does not match its features")

@@ -74,7 +74,8 @@ class SnapshotWriter:
 
 def _index(state: State, actions: list[ActionEntry]) -> Index:
     model = state.model
-    support, energy, prior_mean, prior_variance = model.arrays.stats[:, : model.size].tolist()
+    stats = model.arrays.stats[:, : model.size].tolist()
+    support, energy, peak, _, prior_mean, prior_variance = stats
     settings = {
         field.name: "inf" if (value := getattr(model.settings, field.name)) == math.inf else value
         for field in dataclasses.fields(model.settings)
@@ -86,6 +87,7 @@ def _index(state: State, actions: list[ActionEntry]) -> Index:
         actions=actions,
         support=support,
         energy=energy,
+        peak=peak,
         prior_mean=prior_mean,
         prior_variance=prior_variance,
         penalty=float(model.arrays.meter[PENALTY]),
