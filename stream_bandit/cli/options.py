@@ -15,6 +15,7 @@ import typer
 import stream_bandit.settings
 from stream_bandit.errors import InputError
 from stream_bandit.settings.declare import SWITCH, Group, Setting, refuse_unknown
+from stream_bandit.settings.properties import PROPERTIES, refuse_visible_secrets
 
 Command = Callable[..., None]
 
@@ -130,7 +131,9 @@ def _resolve(
     for source, value in sources.items():
         if value is not None:
             try:
-                setting.kind.parse(value)
+                parsed = setting.kind.parse(value)
+                if setting.kind is PROPERTIES and value is flagged:
+                    refuse_visible_secrets(parsed)
             except InputError as error:
                 raise InputError(f"{source} {error}") from None
             return value

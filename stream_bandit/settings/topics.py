@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from stream_bandit.errors import InputError, quote
-from stream_bandit.settings.declare import Group, Kind, duration, integer, parse_pairs, setting
+from stream_bandit.settings.declare import Group, Kind, duration, integer, setting
+from stream_bandit.settings.properties import PROPERTIES
 
 _ADDRESS = re.compile(r"([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?")
 
@@ -33,20 +34,13 @@ def _parse_brokers(value: Any) -> str:
     return ",".join(addresses)
 
 
-class ClientProperties(dict[str, Any]):
-    """Properties for the Kafka client. They may hold secrets, so they print as their keys."""
-
-    def __repr__(self) -> str:
-        return f"ClientProperties({sorted(self)})"
-
-
 @dataclass(frozen=True, kw_only=True)
 class ConnectionSettings(Group):
     brokers: str | None = setting(
         Kind("HOST:PORT", _parse_brokers), None, "Kafka's bootstrap servers, with commas between."
     )
     kafka: Mapping[str, Any] = setting(
-        Kind("KEY=VALUE", lambda value: ClientProperties(parse_pairs(value)), repeatable=True),
+        PROPERTIES,
         (),
         "A Kafka client property, as in security.protocol=SASL_SSL. "
         "A value of env:NAME or file:PATH is read from there.",

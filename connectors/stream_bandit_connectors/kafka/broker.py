@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import Any, Self, TypeVar
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
 from kafka.admin import ConfigResource
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.protocol.consumer import OffsetSpec
@@ -14,10 +14,12 @@ from stream_bandit.errors import InputError
 from stream_bandit.pipeline.broker import BrokerError, Partition
 from stream_bandit.settings.topics import ConnectionSettings
 from stream_bandit_connectors.kafka.consumer import Consumer, close_consumer
+from stream_bandit_connectors.kafka.contact import first_contact
 from stream_bandit_connectors.kafka.guard import translated, within
 from stream_bandit_connectors.kafka.membership import Membership
 from stream_bandit_connectors.kafka.producer import DELIVERY_SECONDS, Producer, Transactor
 from stream_bandit_connectors.kafka.properties import resolve
+from stream_bandit_connectors.kafka.secrecy import hide_credentials
 
 T = TypeVar("T")
 
@@ -63,7 +65,8 @@ class KafkaBroker:
         if not connection.brokers:
             raise InputError("the brokers are missing: give --brokers HOST:PORT")
         self._brokers, self._properties = connection.brokers, resolve(connection.kafka)
-        self._admin = self._connect(KafkaAdminClient, {})
+        hide_credentials()
+        self._admin = first_contact(self._connect, self._brokers)
 
     def partitions(self, topic: str) -> int:
         def count() -> int:

@@ -8,6 +8,8 @@ from typing import Any
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 
 from stream_bandit.errors import InputError, quote
+from stream_bandit.settings.properties import ClientProperties
+from stream_bandit_connectors.kafka.tls import tls_context
 
 _ALIASES = {
     "sasl_mechanisms": "sasl_mechanism",
@@ -19,7 +21,6 @@ _ALIASES = {
     "ssl_key_password": "ssl_password",
     "ssl_crl_location": "ssl_crlfile",
 }
-_SECRETS = ("sasl_plain_password", "ssl_password")
 _FILES = ("ssl_cafile", "ssl_certfile", "ssl_keyfile", "ssl_crlfile")
 _CHOICES = {
     "security_protocol": ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"),
@@ -51,16 +52,27 @@ def resolve(given: Mapping[str, Any]) -> dict[str, Any]:
         if name not in _DEFAULTS:
             raise InputError(f"kafka-python has no property {quote(key)}")
         properties[name] = _typed(key, name, _fetch(key, value))
-    if "sasl_mechanism" in properties and "SASL" not in properties.get("security_protocol", ""):
-        raise InputError("sasl.mechanism needs security.protocol=SASL_SSL or SASL_PLAINTEXT")
-    if "ssl_cafile" in properties and "SSL" not in properties.get("security_protocol", ""):
-        raise InputError("ssl.ca.location needs security.protocol=SSL or SASL_SSL")
-    return properties
+    _check_security(properties)
+    if "SSL" in properties.get("security_protocol", "") and not properties.get("ssl_context"):
+        properties["ssl_context"] = tls_context(properties)
+    return ClientProperties(properties)
 
 
-def is_secret(key: str) -> bool:
-    name = key.lower().replace(".", "_").replace("-", "_")
-    return _ALIASES.get(name, name) in _SECRETS
+def _check_security(properties: Mapping[str, Any]) -> None:
+    """Credentials that would go unused mean a connection less safe than was intended."""
+    protocol, mechanism = properties.get("security_protocol", ""), properties.get("sasl_mechanism")
+    for layer, protocols in ("SASL", "SASL_SSL or SASL_PLAINTEXT"), ("SSL", "SSL or SASL_SSL"):
+        if layer not in protocol and any(name.upper().startswith(layer) for name in properties):
+            raise InputError(f"{layer.lower()}.* properties need security.protocol={protocols}")
+    if "SASL" in protocol and not mechanism:
+        raise InputError(f"security.protocol={protocol} needs sasl.mechanism")
+    login = properties.get("sasl_plain_username") and properties.get("sasl_plain_password")
+    if mechanism and mechanism.startswith(("PLAIN", "SCRAM")) and not login:
+        raise InputError(f"sasl.mechanism={mechanism} needs sasl.username and sasl.password")
+    if "ssl_keyfile" in properties and "ssl_certfile" not in properties:
+        raise InputError("ssl.key.location needs ssl.certificate.location")
+    if "://" not in (properties.get("proxy_url") or "://"):
+        raise InputError("proxy.url needs a scheme, such as socks5://")
 
 
 def _fetch(key: str, value: Any) -> Any:
