@@ -60,7 +60,7 @@ def follow(broker, name: str, worker: Worker, examples: int) -> tuple[dict, list
     memory = []
     with closing(SnapshotFollower(broker, f"{name}.snapshots")) as follower:
         while len(memory) < 4:
-            assert worker.process.poll() is None, worker.log
+            worker.assert_alive()
             counts = counts_of(snapshot) if (snapshot := follower.poll(1)) else {"examples": 0}
             if counts["examples"] >= examples * (len(memory) + 1) / 4:
                 memory.append(megabytes(worker))

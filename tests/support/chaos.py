@@ -76,7 +76,7 @@ class Chaos:
     def _inject(self, fault):
         rng, workers = self.rng, self.workers
         worker = rng.choice(workers)
-        assert worker.process.poll() is None, worker.log
+        worker.assert_alive()
         if fault == "kill":
             worker.process.kill()
             workers[workers.index(worker)] = self._start_worker()
@@ -138,7 +138,7 @@ class Chaos:
 
         def progressed():
             for worker in self.workers:
-                assert worker.process.poll() is None, worker.log
+                worker.assert_alive()
             return self.versions_seen > seen
 
         eventually(progressed, 120)

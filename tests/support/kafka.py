@@ -49,13 +49,16 @@ class Worker:
     def __init__(self, brokers, name, *arguments, env=None, **settings):
         self._log = tempfile.NamedTemporaryFile("a+")  # noqa: SIM115
         options = flags(brokers=brokers, name=name, **{"log_every": "1s", **settings})
-        command = [sys.executable, "-m", "stream_bandit.cli", "run", *options, *arguments]
+        command = [sys.executable, "-Xfaulthandler", "-m", "stream_bandit.cli", "run", *options, *arguments]
         self.process = subprocess.Popen(command, stderr=self._log, env=env)
 
     @property
     def log(self):
         with open(self._log.name) as file:
             return file.read()
+
+    def assert_alive(self):
+        assert self.process.poll() is None, f"exit {self.process.returncode}\n{self.log}"
 
     def await_log(self, text, seconds=90):
         eventually(lambda: text in self.log, seconds, lambda: self.log)

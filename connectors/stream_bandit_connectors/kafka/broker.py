@@ -141,7 +141,8 @@ class KafkaBroker:
         )
 
     def producer(self, topics: Collection[str]) -> Producer:
-        client = self._connect(KafkaProducer, _WRITING)
+        # Queued events outlast an outage. `flush` has its own, much shorter, limit.
+        client = self._connect(KafkaProducer, {**_WRITING, "delivery_timeout_ms": 86_400_000})
         with translated("find the topics' leaders"):
             for topic in topics:
                 client.partitions_for(topic)
