@@ -1,5 +1,6 @@
 """`stream-bandit run`."""
 
+import gc
 import signal
 import threading
 import time
@@ -32,4 +33,6 @@ def run(settings: dict[str, Any]) -> None:
     with connect(settings) as broker:
         from stream_bandit.pipeline.worker import run_worker
 
+        # Each poll makes thousands of short-lived objects, which need no search for cycles.
+        gc.set_threshold(100_000)
         run_worker(broker, pipeline, time.time, stop)

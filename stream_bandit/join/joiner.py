@@ -40,7 +40,7 @@ class Capacity:
 
     remembered: int = 1_000_000  # ids and rewards kept, however old
     lookahead: int = 200_000  # open rewards that are read before a watermark is believed
-    waiting_bytes: int = 48 * 2**20  # impressions read before they can close
+    waiting_bytes: int = 24 * 2**20  # impressions read before they can close
 
 
 class Examples(NamedTuple):

@@ -72,10 +72,12 @@ class DecoderSession:
         """Every step has committed its own work."""
 
     def _encode(self, source: Source, run: Run) -> Iterator[Outgoing]:
-        now = self._clock()
-        decoded = self._decoder.decode(source, run.records, run.span, now)
-        value = decoded.batch.to_bytes()
-        if len(value) > MAX_VALUE_BYTES and len(run.records) > 1:
+        now, divisible, decoded = self._clock(), len(run.records) > 1, None
+        # A batch is seldom larger than its records, so this saves decoding them twice.
+        if not divisible or sum(len(each.value or b"") for each in run.records) <= MAX_VALUE_BYTES:
+            decoded = self._decoder.decode(source, run.records, run.span, now)
+            value = decoded.batch.to_bytes()
+        if decoded is None or (divisible and len(value) > MAX_VALUE_BYTES):
             for half in run.halves():
                 yield from self._encode(source, half)
             return
