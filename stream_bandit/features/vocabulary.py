@@ -21,7 +21,7 @@ HASHED_FIELD = "#"
 NEW_FIELDS = "(new fields)"
 _NARROWEST_DROP = 16
 _MAX_DROPPED = 1_000
-_NUMBERED = re.compile(r"\d.*", re.DOTALL)
+_NUMBERED = re.compile(r"([\da-fA-F]{8}|\d).*", re.DOTALL)  # a hash may begin with letters
 
 
 class Vocabulary:
@@ -94,6 +94,8 @@ def _family(field: str) -> str | None:
 
     >>> _family("user_123"), _family("seen.alice"), _family("visits"), _family("7")
     ('user_*', 'seen.*', None, None)
+    >>> _family("k_ab12cd34ef") == _family("k_9f8e7d6c5b")
+    True
     """
     if field.isdecimal():
         return None

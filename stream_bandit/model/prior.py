@@ -52,10 +52,15 @@ class _Spectrum:
         residual = -mean  # y = r − μᵀx = residualᵀz
         residual[REWARD] = 1.0
         cross = sample @ residual
-        eigenvalues, vectors = np.linalg.eigh(sample / scales[:, None] / scales)
+        # In a wide model an action has seen few of the columns, and the others add nothing.
+        seen = sample.diagonal(axis1=1, axis2=2) > 0
+        columns = np.argsort(~seen, axis=1, kind="stable")[:, : seen.sum(axis=1).max()]
+        each, own = np.arange(len(sample))[:, None], scales[columns]
+        matrices = sample[each[:, :, None], columns[:, :, None], columns[:, None, :]]
+        eigenvalues, vectors = np.linalg.eigh(matrices / own[:, :, None] / own[:, None, :])
         resolved = eigenvalues > 1e-13 * eigenvalues[:, -1:]
         self.eigenvalues = eigenvalues[resolved]
-        self.signal = np.einsum("aij,ai->aj", vectors, cross / scales)[resolved] ** 2
+        self.signal = np.einsum("aij,ai->aj", vectors, cross[each, columns] / own)[resolved] ** 2
         self.total = float((cross @ residual).sum())
         self.pooled = sample[:, :2, :2].sum(axis=0)
         self.weight = float(self.pooled[CONSTANT, CONSTANT])

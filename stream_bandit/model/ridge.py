@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
+from stream_bandit.errors import InputError
 from stream_bandit.features.vocabulary import CONSTANT, FIRST_FEATURE, REWARD
 from stream_bandit.model.layout import (
     ACTIONS,
@@ -43,6 +45,7 @@ from stream_bandit.settings.bandit import BanditSettings
 NO_EPOCH = -1.0
 _CACHE_BYTES = 2**20
 _LARGE_BATCH = 1024
+_SHORTEST_HALF_LIFE = 0.001
 
 
 class RidgeModel:
@@ -53,6 +56,8 @@ class RidgeModel:
         self.everyone: Ints = np.arange(0, dtype=np.int32)
         self.fitted_at = 0
         half_life = settings.meaning()["half_life"]
+        if half_life is not None and half_life < _SHORTEST_HALF_LIFE:
+            raise InputError(f"half_life is {half_life:g}s, expected at least 1ms")
         self._epoch_length = None if half_life is None else half_life / EPOCHS_PER_HALF_LIFE
         self.refit([])
 
@@ -197,12 +202,15 @@ class RidgeModel:
         scales[[REWARD, CONSTANT]] = np.inf, 1.0 if settings.intercept else np.inf
         settled = pinned and settings.noise is not None
         sample = self._sample([] if settled else labels)
-        prior = fit_prior(self.moments().sum(axis=0), sample, scales, settings)
-        fitted = np.array([prior.mean, 1 / (prior.penalty * scales**2)])
-        if not np.array_equal(stats[[PRIOR_MEAN, PRIOR_VARIANCE], : self.size], fitted):
-            stats[[PRIOR_MEAN, PRIOR_VARIANCE], : self.size] = fitted
-            self.invalidate()
-        meter[[PENALTY, PINNED, NOISE]] = prior.penalty, pinned, prior.noise
+        # Sums at the edge of the floating-point range leave the prior as it was.
+        with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
+            prior = fit_prior(self.moments().sum(axis=0), sample, scales, settings)
+            fitted = np.array([prior.mean, 1 / (prior.penalty * scales**2)])
+            if np.isfinite(fitted).all() and 0 < prior.noise < np.inf:
+                if not np.array_equal(stats[[PRIOR_MEAN, PRIOR_VARIANCE], : self.size], fitted):
+                    stats[[PRIOR_MEAN, PRIOR_VARIANCE], : self.size] = fitted
+                    self.invalidate()
+                meter[[PENALTY, PINNED, NOISE]] = prior.penalty, pinned, prior.noise
         self.fitted_at = self.examples
         self.schedule_refit()
 

@@ -173,10 +173,14 @@ def _choose(
         freed = _set_newcomers_aside(ledger, actions, scratch)
         if freed == 0:
             break
-    kept, even = 1 - rule[_FLOOR], rule[_FLOOR] / count
+    kept, even, total = 1 - rule[_FLOOR], rule[_FLOOR] / count, 0.0
     for k in range(count):
         share = scratch[_KEPT, k] + freed * chance[k] if freed > 0 else chance[k]
         chance[k] = kept * share + even
+        total += chance[k]
+    if not abs(total - 1) < 1e-9:  # scores that overflowed rank nothing
+        for k in range(count):
+            chance[k] = 1 / count
     k = _draw(chance, count, position)
     mean = 0.0
     for i in range(1, entries):

@@ -20,6 +20,8 @@ from stream_bandit.model.layout import (
     PRIOR_MEAN,
     STALE,
     WEAR,
+    Floats,
+    Offsets,
     packed_size,
 )
 from stream_bandit.model.state import State
@@ -27,6 +29,8 @@ from stream_bandit.settings.bandit import BanditSettings
 from stream_bandit.settings.declare import refuse_unknown
 from stream_bandit.snapshot import records
 from stream_bandit.snapshot.records import Index
+
+_LARGEST_SUM = 1e200  # 2⁵³ examples with the largest weight and values
 
 
 def restore(index: Index, values: dict[bytes, bytes], previous: Bandit | None) -> Bandit:
@@ -76,15 +80,24 @@ def _restore_actions(state: State, index: Index, values: dict[bytes, bytes]) -> 
     state.add_actions(check_id(entry.id, "an action") for entry in index.actions)
     _require(len(state.actions) == len(index.actions), "an action is listed twice")
     arrays, room = state.model.arrays, 8 * packed_size(state.model.size)
+    diagonal = np.cumsum(np.arange(1, state.model.size + 1)) - 1
     for slot, entry in enumerate(index.actions):
         keys = records.listed(records.action_part(entry.id), entry.digests)
         content = b"".join(records.payload_of(values[key]) for key in keys)
         fits = len(content) % 8 == 0 and len(content) <= room and entry.epoch <= index.epoch
-        if not (fits and np.isfinite(sums := np.frombuffer(content, "<f8")).all()):
+        if not (fits and _are_sums(sums := np.frombuffer(content, "<f8"), diagonal)):
             raise InputError(f"the sums of action {quote(entry.id)} are corrupt")
         arrays.sums[slot, : len(sums)] = sums
         arrays.ledger[slot] = entry.count, entry.reward_sum, entry.epoch, STALE
         state.digests[slot] = entry.count, entry.digests
+
+
+def _are_sums(sums: Floats, diagonal: Offsets) -> bool:
+    """No sum of squares is negative, and no other entry is beyond the largest of them."""
+    squares = sums[diagonal[diagonal < len(sums)]]
+    # The slack is for rounding, and for squares that underflowed.
+    bound = 2 * min(squares.max(initial=0), _LARGEST_SUM) + 1
+    return bool((squares >= 0).all() and (np.abs(sums) <= bound).all())
 
 
 def _reuse_solutions(state: State, previous: Bandit) -> None:
