@@ -22,14 +22,16 @@ Offsets = NDArray[np.int64]
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 # Planes of `table`. The ceiling c has xᵀA⁻¹x ≤ Σ cᵢxᵢ², and stays valid as A grows.
-THETA, CEILING = range(2)
+# The pull is what an action's prior mean has beyond the shared one.
+THETA, CEILING, PULL = range(3)
 # Columns of `ledger`. Wear measures the updates since the inverse was last checked.
 COUNT, REWARD_SUM, SUMS_EPOCH, WEAR = range(4)
 # Rows of `stats`: how often a column was set, its Σx² without the largest x², that largest one,
 # how many wild values it refused, and its prior (variance 0 until it is set).
-SUPPORT, ENERGY, PEAK, REFUSED, PRIOR_MEAN, PRIOR_VARIANCE = range(6)
+SUPPORT, ENERGY, PEAK, REFUSED, PRIOR_MEAN, PRIOR_VARIANCE, CENTRE = range(7)
 # Entries of `meter`.
-SIZE, ACTIONS, EXAMPLES, EPOCH, NEXT_REFIT, PENALTY, PINNED, NOISE, UPDATES, REBUILDS = range(10)
+SIZE, ACTIONS, EXAMPLES, EPOCH, NEXT_REFIT = range(5)
+PENALTY, ANCHOR, PINNED, NOISE, UPDATES, REBUILDS = range(5, 11)
 
 CHECK_AT_WEAR = 32.0
 STALE = np.inf

@@ -1,89 +1,142 @@
 """The prior that the actions share, and the noise: both are functions of the sums alone."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from stream_bandit.features.vocabulary import CONSTANT, REWARD
-from stream_bandit.model.layout import Floats
+from stream_bandit.features.vocabulary import CONSTANT, FIRST_FEATURE, REWARD
+from stream_bandit.model.layout import PEAK, SUPPORT, Floats, Offsets, mean_squares
+from stream_bandit.model.likelihood import Likelihood
 from stream_bandit.settings.bandit import BanditSettings
 
 DEFAULT_PENALTY = 4.0
-# A fixed grid, so that rounding in the sums cannot move the penalty a little.
-_PENALTIES = 10.0 ** (np.arange(-32, 65) / 8)
-_LOG_PENALTY_SPREAD = 2.0
 _NO_VARIANCE = 1e-13
+# The intercept's own variance is this much wider than the anchor lets it be, so as not to count.
+_FLAT = 1e3
+# An action's centroid is believed by half at this many examples.
+_FEW_EXAMPLES = 30
+# In standard deviations. Past it, one feature that the logger leaned on would be the whole story.
+_LARGEST_SHIFT = 0.3
 
 
-@dataclass(frozen=True)
-class Prior:
-    """θ ~ N(mean, noise² / (penalty · scale²)), independently for each column and action."""
+class Evidence(NamedTuple):
+    """Sums Σ w·zzᵀ as faded by now."""
+
+    pooled: Floats  # the full matrix of all actions together
+    firsts: Floats  # [action, column] Σ w·z
+    sample: Floats  # the full matrices of some actions,
+    sampled: Offsets  # and which they are
+    stats: Floats
+
+
+class Prior(NamedTuple):
+    """θ ~ N(mean + the action's pull, noise²·Λ⁻¹), with Λ = diag(1 / variance) + anchor·ccᵀ.
+
+    c is the centre. A column that is not in the model has the variance 0.
+    """
 
     mean: Floats
-    penalty: float
+    variance: Floats
+    centre: Floats
+    pulls: Floats  # [action, column]
+    anchor: float
+    penalty: float  # for a feature that is yet to come
     noise: float
 
 
-def fit_prior(moments: Floats, sample: Floats, scales: Floats, settings: BanditSettings) -> Prior:
-    """Fit to `moments`, which is (Σ w·r², Σ w·r, Σ w) over all actions, and a `sample` of the
-    actions' full matrices Σ w·zzᵀ. A column that is not in the model has the scale infinity.
+def fit_prior(evidence: Evidence, settings: BanditSettings) -> Prior:
+    in_model = mean_squares(evidence.stats) > 0
+    in_model[[REWARD, CONSTANT]] = False, settings.intercept
+    if settings.ridge is None:
+        prior = _learn_prior(evidence, in_model, settings.intercept)
+        return prior._replace(noise=settings.noise or prior.noise)
+    noise = settings.noise or _learn_prior(evidence, in_model, settings.intercept).noise
+    zeros, pulls = np.zeros(len(in_model)), np.zeros_like(evidence.firsts)
+    return Prior(zeros, in_model / settings.ridge, zeros, pulls, 0.0, settings.ridge, noise)
+
+
+def _learn_prior(evidence: Evidence, in_model: NDArray[np.bool_], intercept: bool) -> Prior:
+    pooled, firsts, sample, sampled, stats = evidence
+    features, weight = slice(FIRST_FEATURE, None), float(pooled[CONSTANT, CONSTANT])
+    moments = pooled / weight if weight > 0 else np.zeros_like(pooled)
+    centre = moments[CONSTANT] * in_model * intercept
+    covariance = (moments - np.outer(centre, centre))[features, features]
+    scales = _scales(stats[:, features], np.diag(moments)[features], np.diag(covariance))
+    scales[~in_model[features]] = np.inf
+    average = float(moments[REWARD, CONSTANT])
+    spread = float(moments[REWARD, REWARD]) - average**2
+    level, slopes = average * intercept, np.zeros(len(scales))
+    pulls = np.zeros((len(firsts), len(scales)))
+    # Equal rewards say nothing of the noise, and a noise of zero would end all exploration.
+    penalty, anchor, noise = DEFAULT_PENALTY, DEFAULT_PENALTY, abs(average) or 1.0
+    if spread > _NO_VARIANCE * average**2 and len(sample):
+        likelihood = Likelihood(sample, centre[features], scales, intercept=intercept)
+        # Actions differ by about half the noise or, where rewards are rare, half their rate.
+        usual = DEFAULT_PENALTY * stats[SUPPORT, CONSTANT] / max(stats[SUPPORT, REWARD], 1)
+        directions = pulls
+        if intercept and len(scales):
+            directions = _directions(firsts, centre[features], covariance, scales)
+        fit = likelihood.fit(slopes, directions[sampled], usual)
+        if len(sample) > 1 and len(scales):
+            slopes = likelihood.shared_slopes(fit, directions[sampled])
+            fit = likelihood.fit(slopes, directions[sampled], usual)
+        penalty, anchor, level, pull, residual = fit
+        pulls = pull * directions
+        noise = _noise(sample[:, :2, :2].sum(axis=0), residual, average, spread)
+
+    def coefficients(at_centre: float, scaled: Floats) -> Floats:
+        theta = np.zeros((*scaled.shape[:-1], len(centre)))
+        theta[..., features] = scaled / scales
+        theta[..., CONSTANT] = at_centre - theta @ centre
+        return theta
+
+    variance = np.concatenate([[0.0, intercept / anchor], 1 / (penalty * scales**2)])
+    if anchored := bool(centre[features].any()):
+        variance[CONSTANT] = _FLAT * variance @ centre**2
+    mean, pulls = coefficients(level, slopes), coefficients(0, pulls)
+    return Prior(mean, variance, centre * anchored, pulls, anchor * anchored, penalty, noise)
+
+
+def _scales(stats: Floats, squares: Floats, variances: Floats) -> Floats:
+    """The size of a usual step in each feature, so that neither its unit nor its origin matters.
+
+    That is its size where it is set if it seldom is, and its standard deviation if it always is.
     """
-    mean, penalty = np.zeros(len(scales)), settings.ridge or DEFAULT_PENALTY
-    total_square, total_reward, total_weight = moments
-    if not total_weight > 0:
-        return Prior(mean, penalty, settings.noise or 1.0)
-    average = float(total_reward / total_weight)
-    if settings.ridge is None and settings.intercept:
-        mean[CONSTANT] = average
-    variance = float(total_square / total_weight - average**2)
-    if variance <= _NO_VARIANCE * average**2 or not sample[:, CONSTANT, CONSTANT].any():
-        # Equal rewards say nothing of the noise, and a noise of zero would end all exploration.
-        return Prior(mean, penalty, settings.noise or abs(average) or 1.0)
-
-    spectrum = _Spectrum(sample, mean, scales)
-    penalty = settings.ridge or spectrum.likeliest_penalty()
-    return Prior(mean, penalty, settings.noise or spectrum.noise(penalty, average, variance))
+    when_set = mean_squares(stats)
+    varying = np.divide(variances, squares, out=np.ones(len(squares)), where=squares > 0)
+    # A few values may lie close by chance, and a flag that has always been set may yet be unset.
+    varying = np.clip(varying + 1 / np.maximum(stats[SUPPORT], 1) ** 3, 1e-10, 1)
+    varying[when_set >= (1 - 1e-9) * stats[PEAK]] = 1
+    scales: Floats = np.sqrt(when_set * varying)
+    return scales
 
 
-class _Spectrum:
-    """The sums in each action's eigenbasis, where every penalty can be tried at little cost."""
+def _directions(firsts: Floats, centre: Floats, covariance: Floats, scales: Floats) -> Floats:
+    """For each action, scaled slopes of unit variance that rise toward where it was logged.
 
-    def __init__(self, sample: Floats, mean: Floats, scales: Floats) -> None:
-        residual = -mean  # y = r − μᵀx = residualᵀz
-        residual[REWARD] = 1.0
-        cross = sample @ residual
-        # In a wide model an action has seen few of the columns, and the others add nothing.
-        seen = sample.diagonal(axis1=1, axis2=2) > 0
-        columns = np.argsort(~seen, axis=1, kind="stable")[:, : seen.sum(axis=1).max()]
-        each, own = np.arange(len(sample))[:, None], scales[columns]
-        matrices = sample[each[:, :, None], columns[:, :, None], columns[:, None, :]]
-        eigenvalues, vectors = np.linalg.eigh(matrices / own[:, :, None] / own[:, None, :])
-        resolved = eigenvalues > 1e-13 * eigenvalues[:, -1:]
-        self.eigenvalues = eigenvalues[resolved]
-        self.signal = np.einsum("aij,ai->aj", vectors, cross[each, columns] / own)[resolved] ** 2
-        self.total = float((cross @ residual).sum())
-        self.pooled = sample[:, :2, :2].sum(axis=0)
-        self.weight = float(self.pooled[CONSTANT, CONSTANT])
+    A logging policy that knew something showed each action where it does well. Whether it did is
+    one number, which all actions together can tell long before any one knows its own slopes.
+    """
+    weights = firsts[:, CONSTANT, None]
+    covariance = covariance / scales[:, None] / scales
+    # Far below any real deviation, and far above the rounding error of a constant feature's.
+    deviations = np.sqrt(np.maximum(np.diag(covariance), 0) + 1e-8)
+    shifts = (firsts[:, FIRST_FEATURE:] - weights * centre) / (weights + _FEW_EXAMPLES) / scales
+    slopes = np.tanh(shifts / deviations / _LARGEST_SHIFT)
+    # Features that go together speak for each other.
+    units = np.sqrt(deviations)
+    likeness = covariance / units[:, None] / units
+    damping = max(float(np.linalg.eigvalsh(likeness)[-1]), 1e-3) * np.eye(len(units))
+    slopes = (slopes * units) @ np.linalg.solve(likeness + damping, likeness) / units
+    variances = np.maximum(((slopes @ covariance) * slopes).sum(axis=1, keepdims=True), 0)
+    directions: Floats = slopes / np.sqrt(variances + 1e-5) * weights / (weights + _FEW_EXAMPLES)
+    return directions
 
-    def likeliest_penalty(self) -> float:
-        """Maximise −½·Σ log(1 + e/λ) − ½·n·log(yᵀy − Σ c²/(e + λ)), under a weak hyperprior."""
-        if not (len(self.eigenvalues) and self.total > 0):
-            return DEFAULT_PENALTY
-        shifted = self.eigenvalues + _PENALTIES[:, None]
-        unexplained = 1 - (self.signal / shifted).sum(axis=1) / self.total
-        cost = np.log(shifted / _PENALTIES[:, None]).sum(axis=1)
-        cost += self.weight * np.log(np.maximum(unexplained, 1e-10))
-        usual = DEFAULT_PENALTY * self.eigenvalues.sum() / self.weight
-        cost += (np.log(_PENALTIES / usual) / _LOG_PENALTY_SPREAD) ** 2
-        return float(_PENALTIES[np.argmin(cost)])
 
-    def noise(self, penalty: float, average: float, variance: float) -> float:
-        """The rewards' variance, times the share of it that the sample's fit leaves over."""
-        shifted = self.eigenvalues + penalty
-        left = max(self.total - (self.signal * (shifted + penalty) / shifted**2).sum(), 0.0)
-        freedom = max(self.weight - (self.eigenvalues / shifted).sum(), 0.0)
-        centre = np.array([1.0, -average])
-        spread = max(centre @ self.pooled @ centre, 0.0)
-        # One made-up example of the overall variance keeps both ratios sound on little data.
-        share = (left + variance) / (freedom + 1) / ((spread + variance) / (self.weight + 1))
-        return float(np.sqrt(variance * share))
+def _noise(moments: Floats, residual: float, average: float, variance: float) -> float:
+    """The rewards' variance, times the share of it that the sample's fit leaves over."""
+    about_average = np.array([1.0, -average])
+    before = max(float(about_average @ moments @ about_average), 0.0)
+    # One made-up example of the overall variance keeps the ratio sound on little data.
+    return float(np.sqrt(variance * (residual + variance) / (before + variance)))

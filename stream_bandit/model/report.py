@@ -9,6 +9,8 @@ from stream_bandit.features.context import label
 from stream_bandit.features.vocabulary import CONSTANT, FIRST_FEATURE
 from stream_bandit.ids import Id
 from stream_bandit.model.layout import (
+    ANCHOR,
+    CENTRE,
     COUNT,
     PENALTY,
     PRIOR_MEAN,
@@ -68,10 +70,13 @@ def describe_actions(state: State, top: int) -> list[ActionReport]:
     _, _, table, ledger, stats, meter = model.arrays
     labels = [label(name) for name in state.vocabulary.names]
     sizes = model.root_mean_squares()[FIRST_FEATURE:]
+    usual = stats[PRIOR_MEAN] @ stats[CENTRE] if meter[ANCHOR] else stats[PRIOR_MEAN, CONSTANT]
     reports = []
     for slot, (_, reward, weight) in enumerate(model.moments().tolist()):
-        mean = reward / weight if weight > 0 else float(stats[PRIOR_MEAN, CONSTANT])
-        margin = _STANDARD_ERRORS * model.noise / math.sqrt(weight or meter[PENALTY])
+        mean = reward / weight if weight > 0 else float(usual)
+        margin = (
+            _STANDARD_ERRORS * model.noise / math.sqrt(weight or meter[ANCHOR] or meter[PENALTY])
+        )
         theta = table[THETA, FIRST_FEATURE : model.size, slot]
         # By effect on the reward, so that a feature's unit does not decide its rank.
         ranked = np.argsort(-np.abs(theta) * sizes, kind="stable")[:top]

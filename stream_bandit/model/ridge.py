@@ -10,7 +10,9 @@ from stream_bandit.errors import InputError
 from stream_bandit.features.vocabulary import CONSTANT, FIRST_FEATURE, REWARD
 from stream_bandit.model.layout import (
     ACTIONS,
+    ANCHOR,
     CEILING,
+    CENTRE,
     COUNT,
     EPOCH,
     EPOCHS_PER_HALF_LIFE,
@@ -22,6 +24,7 @@ from stream_bandit.model.layout import (
     PINNED,
     PRIOR_MEAN,
     PRIOR_VARIANCE,
+    PULL,
     REBUILDS,
     SIZE,
     STALE,
@@ -36,7 +39,7 @@ from stream_bandit.model.layout import (
     packed_positions,
     packed_size,
 )
-from stream_bandit.model.prior import fit_prior
+from stream_bandit.model.prior import Evidence, fit_prior
 from stream_bandit.model.solve import maintain
 from stream_bandit.model.updates import learn_blocks, learn_rows
 from stream_bandit.settings.bandit import BanditSettings
@@ -89,11 +92,15 @@ class RidgeModel:
         self.everyone = np.arange(actions, dtype=np.int32)
 
     def keep_columns(self, columns: Sequence[int]) -> None:
-        """Leave exactly the sums of a model that never had the other columns."""
+        """Leave exactly the sums of a model that never had the other columns.
+
+        The prior must then be refitted.
+        """
         old, known = self.arrays, len(self.everyone)
         new = _allocate(len(old.ledger), len(columns))
         positions = packed_positions(np.array(columns))[np.tril_indices(len(columns))]
         new.sums[:known] = old.sums[:known, positions]
+        new.table[PULL] = old.table[PULL, columns]
         new.ledger[:], new.stats[:] = old.ledger, old.stats[:, columns]
         self.arrays = new._replace(meter=old.meter)
         self.arrays.meter[SIZE] = len(columns)
@@ -195,21 +202,19 @@ class RidgeModel:
 
     def refit(self, labels: Sequence[str]) -> None:
         """Fit the prior and the noise. `labels` rank the actions whose counts are equal."""
-        settings, stats, meter = self.settings, self.arrays.stats, self.arrays.meter
-        pinned = settings.ridge is not None
-        sizes = self.root_mean_squares()
-        scales = np.where(sizes > 0, 1.0 if pinned else sizes, np.inf)
-        scales[[REWARD, CONSTANT]] = np.inf, 1.0 if settings.intercept else np.inf
-        settled = pinned and settings.noise is not None
-        sample = self._sample([] if settled else labels)
+        _, _, table, _, stats, meter = self.arrays
+        shared, pulls = stats[PRIOR_MEAN:, : self.size], table[PULL, : self.size, : len(labels)]
         # Sums at the edge of the floating-point range leave the prior as it was.
         with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
-            prior = fit_prior(self.moments().sum(axis=0), sample, scales, settings)
-            fitted = np.array([prior.mean, 1 / (prior.penalty * scales**2)])
-            if np.isfinite(fitted).all() and 0 < prior.noise < np.inf:
-                if not np.array_equal(stats[[PRIOR_MEAN, PRIOR_VARIANCE], : self.size], fitted):
-                    stats[[PRIOR_MEAN, PRIOR_VARIANCE], : self.size] = fitted
+            prior = fit_prior(self._evidence(labels), self.settings)
+            fitted = np.array([prior.mean, prior.variance, prior.centre])
+            finite = np.isfinite(fitted).all() and np.isfinite(prior.pulls).all()
+            if finite and 0 < prior.noise < np.inf:
+                same = np.array_equal(shared, fitted) and np.array_equal(pulls, prior.pulls.T)
+                if not same or meter[ANCHOR] != prior.anchor:
+                    shared[:], pulls[:], meter[ANCHOR] = fitted, prior.pulls.T, prior.anchor
                     self.invalidate()
+                pinned = self.settings.ridge is not None
                 meter[[PENALTY, PINNED, NOISE]] = prior.penalty, pinned, prior.noise
         self.fitted_at = self.examples
         self.schedule_refit()
@@ -217,17 +222,21 @@ class RidgeModel:
     def schedule_refit(self) -> None:
         self.arrays.meter[NEXT_REFIT] = 2.0 ** self.fitted_at.bit_length()
 
-    def _sample(self, labels: Sequence[str]) -> Floats:
-        """The full matrices of the best-known actions: as many as the examples have paid for."""
-        ledger, size = self.arrays.ledger, self.size
-        affordable = min((2e8 + 2e3 * self.examples) / size**3, 2**23 / size**2, 256)
-        counts = ledger[: len(labels), COUNT].tolist()
+    def _evidence(self, labels: Sequence[str]) -> Evidence:
+        """Its sample is the best-known actions: as many as the examples have paid for."""
+        sums, _, _, ledger, stats, _ = self.arrays
+        size, known, settings = self.size, len(labels), self.settings
+        positions = packed_positions(np.arange(size))
+        kept = self._kept_since(ledger[:known, SUMS_EPOCH])
+        firsts = sums[:known, positions[CONSTANT]] * kept[:, None]
+        affordable = min((2e8 + 2e3 * self.examples) / size**3, 2**22 / size**2, 256)
+        counts = (ledger[:known, COUNT] * (firsts[:, CONSTANT] > 1e-100)).tolist()
         ranked = sorted((-n, labels[action], action) for action, n in enumerate(counts) if n)
-        chosen = [action for _, _, action in ranked[: max(2, math.ceil(affordable))]]
-        if not chosen:
-            return np.zeros((0, size, size))
-        matrices = self.arrays.sums[chosen][:, packed_positions(np.arange(size))]
-        return matrices * self._kept_since(ledger[chosen, SUMS_EPOCH])[:, None, None]
+        wanted = 0 if settings.ridge and settings.noise else max(2, math.ceil(affordable))
+        chosen = np.array([action for _, _, action in ranked[:wanted]], np.int64)
+        sample = sums[chosen][:, positions] * kept[chosen, None, None]
+        pooled = (kept @ sums[:known])[positions]
+        return Evidence(pooled, firsts, sample, chosen, stats[:, :size])
 
     def _kept_since(self, epochs: Floats | int) -> Floats:
         kept: Floats = 0.5 ** ((self.arrays.meter[EPOCH] - epochs) / EPOCHS_PER_HALF_LIFE)
@@ -242,5 +251,5 @@ def _allocate(actions: int, size: int) -> Arrays:
     ledger = np.zeros((actions, WEAR + 1))
     ledger[:, WEAR] = STALE
     sums, inverse = (np.zeros((actions, packed_size(size))) for _ in range(2))
-    table, stats = np.zeros((2, size, actions)), np.zeros((PRIOR_VARIANCE + 1, size))
+    table, stats = np.zeros((PULL + 1, size, actions)), np.zeros((CENTRE + 1, size))
     return Arrays(sums, inverse, table, ledger, stats, np.zeros(REBUILDS + 1))

@@ -6,11 +6,14 @@ import numpy as np
 
 from stream_bandit.features.vocabulary import REWARD
 from stream_bandit.model.layout import (
+    ANCHOR,
     CEILING,
+    CENTRE,
     CHECK_AT_WEAR,
     EPOCH,
     PRIOR_MEAN,
     PRIOR_VARIANCE,
+    PULL,
     REBUILDS,
     SIZE,
     STALE,
@@ -33,30 +36,46 @@ _ROUNDING = 1e-15
 
 
 @inner
-def _gradient(sums: Floats, kept: float, stats: Floats, theta: Floats) -> Floats:
+def _penalise(stats: Floats, anchor: float, vector: Floats, image: Floats) -> None:
+    """image += Λ·vector, with Λ = diag(1 / variance) + anchor·ccᵀ; 0 outside the model."""
+    at_centre = anchor * dot(stats[CENTRE], 0, vector, 0, len(vector))
+    for i in range(len(vector)):
+        variance = stats[PRIOR_VARIANCE, i]
+        if variance > 0:
+            image[i] += vector[i] / variance + at_centre * stats[CENTRE, i]
+        else:
+            image[i] = 0.0
+
+
+@inner
+def _gradient(
+    sums: Floats, kept: float, stats: Floats, anchor: float, mean: Floats, theta: Floats
+) -> Floats:
     """b − Gθ − Λ(θ − μ), which is zero at the solution."""
     size = len(theta)
     gradient, point = np.empty(size), theta.copy()
     point[REWARD] = -1.0
     multiply(sums, point, size, gradient)
     for i in range(size):
-        variance, moved = stats[PRIOR_VARIANCE, i], theta[i] - stats[PRIOR_MEAN, i]
-        gradient[i] = -kept * gradient[i] - moved / variance if variance > 0 else 0.0
+        gradient[i], point[i] = -kept * gradient[i], mean[i] - theta[i]
+    _penalise(stats, anchor, point, gradient)
     return gradient
 
 
 @inner
-def _has_drifted(sums: Floats, kept: float, stats: Floats, inverse: Floats, size: int) -> bool:
+def _has_drifted(
+    sums: Floats, kept: float, stats: Floats, anchor: float, inverse: Floats, size: int
+) -> bool:
     """Whether A⁻¹·A·v differs from v, for a probe v in each column's own scale."""
     probe, image, back = np.empty(size), np.empty(size), np.empty(size)
     for i in range(size):
         probe[i] = math.sqrt(inverse[row_start(i) + i]) * (1 if i % 3 else -1)
     multiply(sums, probe, size, image)
     for i in range(size):
-        variance = stats[PRIOR_VARIANCE, i]
-        if variance > 0 and probe[i] == 0:
+        if stats[PRIOR_VARIANCE, i] > 0 and probe[i] == 0:
             return True
-        image[i] = kept * image[i] + probe[i] / variance if variance > 0 else 0.0
+        image[i] *= kept
+    _penalise(stats, anchor, probe, image)
     multiply(inverse, image, size, back)
     for i in range(size):  # noqa: SIM110 - numba compiles no generators
         if not abs(back[i] - probe[i]) <= MAX_DRIFT * abs(probe[i]):
@@ -91,20 +110,23 @@ def _invert_factor(factor: Floats, size: int) -> Floats:
 
 
 @inner
-def _rebuild(sums: Floats, kept: float, stats: Floats, inverse: Floats, theta: Floats) -> None:
+def _rebuild(
+    sums: Floats, kept: float, stats: Floats, mean: Floats, inverse: Floats, theta: Floats
+) -> None:
     """With S² the prior variance and LLᵀ = I + SGS: A⁻¹ = S·L⁻ᵀL⁻¹·S and θ = μ + A⁻¹(b − Gμ).
 
-    Only the columns that this action has seen take part. The others keep the prior.
+    This leaves out the anchor. Only the columns that this action has seen take part.
+    The others keep the prior.
     """
     seen, scale, count = np.empty(len(theta), np.int64), np.empty(len(theta)), 0
     for i in range(len(theta)):
         for j in range(i):
             inverse[np.uint64(row_start(i) + j)] = 0.0
-        inverse[row_start(i) + i], theta[i] = stats[PRIOR_VARIANCE, i], stats[PRIOR_MEAN, i]
+        inverse[row_start(i) + i], theta[i] = stats[PRIOR_VARIANCE, i], mean[i]
         if stats[PRIOR_VARIANCE, i] > 0 and kept * sums[row_start(i) + i] > 0:
             seen[count], scale[count] = i, math.sqrt(stats[PRIOR_VARIANCE, i])
             count += 1
-    gradient = _gradient(sums, kept, stats, theta)
+    gradient = _gradient(sums, kept, stats, 0.0, mean, theta)
     matrix, pull = np.empty(row_start(count)), np.empty(count)
     for i in range(count):
         for j in range(i + 1):
@@ -126,6 +148,19 @@ def _rebuild(sums: Floats, kept: float, stats: Floats, inverse: Floats, theta: F
 
 
 @inner
+def _add_anchor(stats: Floats, anchor: float, mean: Floats, inverse: Floats, theta: Floats) -> None:
+    """The anchor acts as an example at the centre, with the prior's reward there."""
+    size, centre = len(theta), stats[CENTRE]
+    u = np.empty(size)
+    multiply(inverse, centre, size, u)
+    gain = anchor / (1 + anchor * max(dot(centre, 0, u, 0, size), 0.0))
+    error = dot(centre, 0, mean, 0, size) - dot(centre, 0, theta, 0, size)
+    add_scaled(theta, 0, gain * error, u, 0, size)
+    for row in range(size):
+        add_scaled(inverse, row_start(row), -gain * u[row], u, 0, row + 1)
+
+
+@inner
 def _ceiling(inverse: Floats, size: int) -> Floats:
     """Gershgorin's bound on the correlations: cᵢ = dᵢ·Σⱼ |A⁻¹ᵢⱼ| / dⱼ, with d² the diagonal."""
     reciprocal, total = np.zeros(size), np.zeros(size)
@@ -140,7 +175,7 @@ def _ceiling(inverse: Floats, size: int) -> Floats:
                 total[j] += entry * own
             total[i] = left + inverse[row + i] * own
     for i in range(size):
-        total[i] *= math.sqrt(inverse[row_start(i) + i])
+        total[i] *= math.sqrt(max(inverse[row_start(i) + i], 0.0))
     return total
 
 
@@ -156,22 +191,27 @@ def maintain(
 ) -> None:
     """Check the worn among `actions`, and rebuild those that are stale or have drifted."""
     size = int(meter[SIZE])
-    theta, step = np.empty(size), np.empty(size)
+    theta, step, mean, anchor = np.empty(size), np.empty(size), np.empty(size), meter[ANCHOR]
     for action in actions:
         if ledger[action, WEAR] < CHECK_AT_WEAR:
             continue
         own_sums, own_inverse = sums[action], inverse[action]
         kept = fade(meter[EPOCH] - ledger[action, SUMS_EPOCH])
+        for i in range(size):
+            mean[i] = stats[PRIOR_MEAN, i] + table[PULL, i, action]
         if ledger[action, WEAR] < STALE and not _has_drifted(
-            own_sums, kept, stats, own_inverse, size
+            own_sums, kept, stats, anchor, own_inverse, size
         ):
             # One step of Newton's method takes the rounding errors out of θ.
             for i in range(size):
                 theta[i] = table[THETA, i, action]
-            multiply(own_inverse, _gradient(own_sums, kept, stats, theta), size, step)
+            gradient = _gradient(own_sums, kept, stats, anchor, mean, theta)
+            multiply(own_inverse, gradient, size, step)
             add_scaled(theta, 0, 1.0, step, 0, size)
         else:
-            _rebuild(own_sums, kept, stats, own_inverse, theta)
+            _rebuild(own_sums, kept, stats, mean, own_inverse, theta)
+            if anchor > 0:
+                _add_anchor(stats, anchor, mean, own_inverse, theta)
             meter[REBUILDS] += 1
         ceiling = _ceiling(own_inverse, size)
         for i in range(size):

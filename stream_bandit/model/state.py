@@ -191,6 +191,7 @@ class State:
         if len(kept) < len(old.names):
             self.model.keep_columns([*range(FIRST_FEATURE), *kept])
             self.digests.clear()
+            self.refit()
         self.model.grow(len(self.actions), FIRST_FEATURE + len(new.names))
         self.use(new)
 

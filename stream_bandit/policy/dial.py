@@ -7,7 +7,7 @@ from stream_bandit.settings.bandit import DEFAULT_HORIZON, BanditSettings
 
 # The delay, as a share of the horizon, at which neither optimism nor pessimism pays.
 NEUTRAL_DELAY = 0.07
-ALPHA_BELOW, ALPHA_ABOVE = 1.5, 1.0
+ALPHA_BELOW, ALPHA_ABOVE = 0.5, 1.0
 _FIXED_OPTIMISM = {"ucb": 1.0, "thompson": 1.0, "greedy": 0.0, "lcb": -1.0}
 
 

@@ -17,6 +17,7 @@ _T = TypeVar("_T")
 FORMAT = 1
 MANIFEST_KEY = b"manifest"
 INDEX = b"index"
+PULLS = b"pulls"
 MAX_PAYLOAD = 890_000
 _MAGIC = b"SBSN"
 _ENVELOPE = struct.Struct("<4sI16s")  # magic, format, digest
@@ -55,10 +56,18 @@ class Index(msgspec.Struct, frozen=True):
     peak: list[_Size]
     prior_mean: list[_Finite]
     prior_variance: list[_Size]
+    centre: list[_Finite]
+    anchor: _Size
+    pulls_shape: tuple[_Count, _Count]  # actions and columns; beyond it the pulls are 0
+    pulls: list[str]  # the digests of their pieces
     penalty: _Positive
     noise: _Positive
     epoch: _Finite
     fitted_at: _Count
+
+    def parts(self) -> dict[bytes, list[str]]:
+        """The digests of the pieces of every part that it names."""
+        return {PULLS: self.pulls} | {action_part(each.id): each.digests for each in self.actions}
 
 
 def action_part(action: Id) -> bytes:

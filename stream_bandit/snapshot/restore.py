@@ -13,11 +13,13 @@ from stream_bandit.features.vocabulary import (
 )
 from stream_bandit.ids import check_id
 from stream_bandit.model.layout import (
+    ANCHOR,
     EPOCH,
     EXAMPLES,
     NOISE,
     PENALTY,
     PRIOR_MEAN,
+    PULL,
     STALE,
     WEAR,
     Floats,
@@ -41,6 +43,7 @@ def restore(index: Index, values: dict[bytes, bytes], previous: Bandit | None) -
         with bandit.locked_state() as state:
             _restore_shared(state, index)
             _restore_actions(state, index, values)
+            _restore_pulls(state, index, values)
         bandit.reconfigure(BanditSettings(**index.settings))
     except InputError as error:
         raise InputError(f"the snapshot cannot be used: {error}") from None
@@ -58,7 +61,8 @@ def _require(holds: object, otherwise: str) -> None:
 def _restore_shared(state: State, index: Index) -> None:
     model, size = state.model, FIRST_FEATURE + len(index.features)
     refused = [0.0] * size  # left out, so that a refusal changes no snapshot
-    stats = index.support, index.energy, index.peak, refused, index.prior_mean, index.prior_variance
+    prior = index.prior_mean, index.prior_variance, index.centre
+    stats = index.support, index.energy, index.peak, refused, *prior
     _require(len(set(index.features)) == len(index.features), "a feature is listed twice")
     _require(len(index.features) <= MAX_FEATURES, "it has too many features")
     _require(all(len(row) == size for row in stats), "its prior does not match its features")
@@ -71,7 +75,7 @@ def _restore_shared(state: State, index: Index) -> None:
     model.arrays.stats[:, :size] = stats
     examples = sum(entry.count for entry in index.actions)
     model.arrays.meter[[EXAMPLES, EPOCH]] = examples, index.epoch
-    model.arrays.meter[[PENALTY, NOISE]] = index.penalty, index.noise
+    model.arrays.meter[[PENALTY, ANCHOR, NOISE]] = index.penalty, index.anchor, index.noise
     model.fitted_at = index.fitted_at
     model.schedule_refit()
 
@@ -82,14 +86,26 @@ def _restore_actions(state: State, index: Index, values: dict[bytes, bytes]) -> 
     arrays, room = state.model.arrays, 8 * packed_size(state.model.size)
     diagonal = np.cumsum(np.arange(1, state.model.size + 1)) - 1
     for slot, entry in enumerate(index.actions):
-        keys = records.listed(records.action_part(entry.id), entry.digests)
-        content = b"".join(records.payload_of(values[key]) for key in keys)
+        content = _content(values, records.action_part(entry.id), entry.digests)
         fits = len(content) % 8 == 0 and len(content) <= room and entry.epoch <= index.epoch
         if not (fits and _are_sums(sums := np.frombuffer(content, "<f8"), diagonal)):
             raise InputError(f"the sums of action {quote(entry.id)} are corrupt")
         arrays.sums[slot, : len(sums)] = sums
         arrays.ledger[slot] = entry.count, entry.reward_sum, entry.epoch, STALE
         state.digests[slot] = entry.count, entry.digests
+
+
+def _restore_pulls(state: State, index: Index, values: dict[bytes, bytes]) -> None:
+    (rows, columns), content = index.pulls_shape, _content(values, records.PULLS, index.pulls)
+    fits = rows <= len(state.actions) and columns <= state.model.size
+    _require(fits and len(content) == 8 * rows * columns, "its pulls do not match its actions")
+    pulls = np.frombuffer(content, "<f8").reshape(rows, columns)
+    _require((np.abs(pulls) <= _LARGEST_SUM).all(), "its pulls are corrupt")
+    state.model.arrays.table[PULL, :columns, :rows] = pulls.T
+
+
+def _content(values: dict[bytes, bytes], part: bytes, digests: list[str]) -> bytes:
+    return b"".join(records.payload_of(values[key]) for key in records.listed(part, digests))
 
 
 def _are_sums(sums: Floats, diagonal: Offsets) -> bool:
@@ -112,6 +128,8 @@ def _reuse_solutions(state: State, previous: Bandit) -> None:
                 source is not None
                 and earlier.digests.get(source) == state.digests[slot]
                 and (earlier.model.size, old.meter[EPOCH]) == (size, new.meter[EPOCH])
+                and old.meter[ANCHOR] == new.meter[ANCHOR]
+                and np.array_equal(old.table[PULL, :size, source], new.table[PULL, :size, slot])
                 and old.ledger[source, :WEAR].tobytes() == new.ledger[slot, :WEAR].tobytes()
                 and old.stats[PRIOR_MEAN:, :size].tobytes()
                 == new.stats[PRIOR_MEAN:, :size].tobytes()

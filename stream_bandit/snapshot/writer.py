@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from stream_bandit.bandit import Bandit
-from stream_bandit.model.layout import EPOCH, PENALTY, packed_size
+from stream_bandit.model.layout import ANCHOR, EPOCH, PENALTY, PULL, packed_size
 from stream_bandit.model.state import State
 from stream_bandit.snapshot import records
 from stream_bandit.snapshot.reader import Snapshot
@@ -34,12 +34,12 @@ class SnapshotWriter:
     ) -> list[Record]:
         pieces: dict[bytes, bytes] = {}
         with bandit.locked_state() as state:
-            index = _index(state, self._actions(state, pieces))
+            index = _index(state, self._actions(state, pieces), pieces)
         index_pieces = records.seal_pieces(records.INDEX, records.encode(index))
         index_digests = [records.digest_of(value) for value in index_pieces.values()]
         wanted = records.listed(records.INDEX, index_digests)
-        for entry in index.actions:
-            wanted |= records.listed(records.action_part(entry.id), entry.digests)
+        for part, digests in index.parts().items():
+            wanted |= records.listed(part, digests)
         changed: list[Record] = [
             (key, value)
             for key, value in (pieces | index_pieces).items()
@@ -72,10 +72,16 @@ class SnapshotWriter:
         return entries
 
 
-def _index(state: State, actions: list[ActionEntry]) -> Index:
+def _index(state: State, actions: list[ActionEntry], pieces: dict[bytes, bytes]) -> Index:
+    """The index. The pulls, which it names, are added to `pieces`."""
     model = state.model
+    pulls = model.arrays.table[PULL].T
+    # Without trailing zeros, they stay the same from one refit to the next.
+    rows, columns = (len(np.trim_zeros(pulls.any(axis=axis), "b")) for axis in (1, 0))
+    sealed = records.seal_pieces(records.PULLS, pulls[:rows, :columns].astype("<f8").tobytes())
+    pieces |= sealed
     stats = model.arrays.stats[:, : model.size].tolist()
-    support, energy, peak, _, prior_mean, prior_variance = stats
+    support, energy, peak, _, prior_mean, prior_variance, centre = stats
     settings = {
         field.name: "inf" if (value := getattr(model.settings, field.name)) == math.inf else value
         for field in dataclasses.fields(model.settings)
@@ -90,6 +96,10 @@ def _index(state: State, actions: list[ActionEntry]) -> Index:
         peak=peak,
         prior_mean=prior_mean,
         prior_variance=prior_variance,
+        centre=centre,
+        anchor=float(model.arrays.meter[ANCHOR]),
+        pulls_shape=(rows, columns),
+        pulls=[records.digest_of(value) for value in sealed.values()],
         penalty=float(model.arrays.meter[PENALTY]),
         noise=model.noise,
         epoch=float(model.arrays.meter[EPOCH]),

@@ -168,6 +168,7 @@ def test_the_learned_prior_finds_the_mean_the_noise_and_the_spread():
     bandit = Bandit(actions=["unseen"], alpha=1)
     bandit.learn_many([{}] * 20_000, actions, rewards)
     (_, mean, high), (_, width) = bandit.bounds({})["unseen"], bandit.estimate({})["unseen"]
-    assert mean == pytest.approx(rewards.mean())
+    # Each action counts about alike, however often it was shown.
+    assert mean == pytest.approx(np.mean([rewards[actions == a].mean() for a in range(200)]), 1e-4)
     assert high - mean == pytest.approx(0.5, rel=0.2)
     assert (high - mean) / width == pytest.approx(2, rel=0.02)
