@@ -14,7 +14,9 @@ from stream_bandit.features.vocabulary import CONSTANT, FIRST_FEATURE, REWARD
 from stream_bandit.model.layout import Floats
 
 # A fixed grid, so that rounding in the sums cannot move a penalty a little.
-_PENALTIES = 10.0 ** (np.arange(-16, 33) / 4)
+_GRID = np.arange(49)
+_PENALTIES = 10.0 ** (_GRID / 4 - 4)
+_COARSE = 4  # a first search takes every fourth point, and a second one those around the best
 _LOG_PENALTY_SPREAD = 2.5
 _RESOLVED = 1e-12
 
@@ -51,46 +53,57 @@ class Likelihood:
 
         `usual` is the penalty to expect of the intercepts, and of all slopes together.
         """
-        spread, offset, slope = self._spread, self._offset, self._rotate(shared[None])
-        direction, cross = self._rotate(directions), self._cross - spread * slope
-        square = self._square - (slope * (self._cross + cross)).sum()
-        penalties = _PENALTIES[:, None]
-        solved = 1 / (spread + penalties[:, :, None])  # [slope penalty, action, eigenvector]
-
-        def weigh(products: Floats) -> Floats:
-            return np.asarray(np.einsum("pai,ai->pa", solved, products))
-
-        # Quadratic forms among (reward, direction, 1), for each pair of penalties.
-        forms = np.zeros((len(_PENALTIES), len(_PENALTIES), 3, 3))
-        forms[..., 0, 0] = square - weigh(cross**2).sum(axis=1, keepdims=True)
-        forms[..., 0, 1] = penalties * weigh(direction * cross).sum(axis=1, keepdims=True)
-        forms[..., 1, 0] = forms[..., 0, 1]
-        forms[..., 1, 1] = penalties * weigh(direction**2 * spread).sum(axis=1, keepdims=True)
-        cost = -np.log(solved * penalties[:, :, None]).sum(axis=(1, 2))[:, None]
-        level = np.zeros((*forms.shape[:2], 2))
-        if self._intercept:
-            left = self._mean - (offset * slope).sum(axis=1) - weigh(offset * cross)
-            centroid = np.stack(
-                [left, penalties * weigh(offset * direction), np.ones_like(left)], 2
-            )
-            variance = (1 / self.weights + weigh(offset**2))[:, None] + 1 / penalties
-            pairs = (centroid[..., :, None] * centroid[..., None, :]).reshape(*left.shape, 9)
-            forms += (1 / variance @ pairs).reshape(forms.shape)
-            cost = cost + np.log(variance * self.weights).sum(axis=2) + np.log(forms[..., 2, 2])
-            level = forms[..., 2, :2] / forms[..., 2, 2:]
-            forms[..., :2, :2] -= level[..., :, None] * forms[..., None, 2, :2]
+        slope, direction = self._rotate(shared[None]), self._rotate(directions)
         total = float(self.weights.sum())
-        least = 1e-10 * max(float(forms[..., 0, 0].max()), 0.0) + 1e-300
-        cost = cost + total * np.log(np.maximum(forms[..., 0, 0] - _explained(forms), least))
-        cost = cost + _surprise(usual * max(1.0, spread.sum() / total))[:, None] + _surprise(usual)
-        best = np.unravel_index(np.argmin(cost), cost.shape)
-        form, explained = forms[best], float(_explained(forms[best]))
-        residual = max(float(form[0, 0]) - explained, least)
+        usual_slopes = usual * max(1.0, float(self._spread.sum()) / total)
+        rows = columns = _GRID[::_COARSE]
+        for _ in range(2):
+            penalties, anchors = _PENALTIES[rows], _PENALTIES[columns]
+            forms, levels, cost = self._evaluate(slope, direction, penalties, anchors)
+            explained = _explained(forms)
+            residuals = np.maximum(forms[..., 0, 0] - explained, 1e-10 * self._square + 1e-300)
+            cost = cost + total * np.log(residuals) + _surprise(anchors, usual)
+            cost += _surprise(penalties, usual_slopes)[:, None]
+            best = np.unravel_index(np.argmin(cost), cost.shape)
+            rows, columns = (
+                _GRID[abs(_GRID - at) < _COARSE] for at in (rows[best[0]], columns[best[1]])
+            )
+        form, residual = forms[best], float(residuals[best])
         # The pull must stand out of the noise: half of it is kept at two standard errors.
-        evidence = (explained * total / residual) ** 2
+        evidence = float(explained[best] * total / residual) ** 2
         pull = float(form[0, 1] / form[1, 1]) / (1 + 16 / evidence) if evidence > 0 else 0.0
-        penalty, anchor = (float(_PENALTIES[index]) for index in best)
-        return Fit(penalty, anchor, float(level[best] @ [1, -pull]), pull, residual)
+        level = float(levels[best] @ [1, -pull])
+        return Fit(float(penalties[best[0]]), float(anchors[best[1]]), level, pull, residual)
+
+    def _evaluate(
+        self, slope: Floats, direction: Floats, penalties: Floats, anchors: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """For each pair of penalties: the quadratic forms among the reward and the direction, once
+        the level has taken its share of each; those shares; and the log determinant.
+        """
+        spread, offset, column = self._spread, self._offset, penalties[:, None]
+        cross = self._cross - spread * slope
+        square = self._square - (slope * (self._cross + cross)).sum()
+        solved = 1 / (spread[:, None] + column)  # [action, slope penalty, eigenvector]
+        products = cross**2, direction * cross, direction**2 * spread
+        products_of_offset = offset * cross, offset * direction, offset**2
+        weighed = (solved @ np.stack([*products, *products_of_offset], axis=2)).T
+        within = weighed[:3].sum(axis=2, keepdims=True)
+        forms = np.zeros((len(penalties), len(anchors), 3, 3))
+        forms[..., 0, 0], forms[..., 1, 1] = square - within[0], column * within[2]
+        forms[..., 0, 1] = forms[..., 1, 0] = column * within[1]
+        determinant = -np.log(solved * column).sum(axis=(0, 2))[:, None]
+        if not self._intercept:
+            return forms[..., :2, :2], forms[..., 2, :2], determinant
+        left = self._mean - (offset * slope).sum(axis=1) - weighed[3]
+        centroid = np.stack([left, column * weighed[4], np.ones_like(left)], axis=2)
+        variance = (1 / self.weights + weighed[5])[:, None] + 1 / anchors[:, None]
+        pairs = (centroid[..., :, None] * centroid[..., None, :]).reshape(*left.shape, 9)
+        forms += (1 / variance @ pairs).reshape(forms.shape)
+        determinant = determinant + np.log(variance * self.weights).sum(axis=2)
+        levels = forms[..., 2, :2] / forms[..., 2, 2:]
+        left_over = forms[..., :2, :2] - levels[..., :, None] * forms[..., None, 2, :2]
+        return left_over, levels, determinant + np.log(forms[..., 2, 2])
 
     def shared_slopes(self, fit: Fit, directions: Floats) -> Floats:
         """The slopes that the actions have in common, shrunk as far as the likelihood says."""
@@ -103,7 +116,8 @@ class Likelihood:
         solved = 1 / (information + _PENALTIES[:, None])
         cost = -np.log(solved * _PENALTIES[:, None]).sum(axis=1)
         cost -= solved @ score**2 * self.weights.sum() / fit.residual
-        slopes: Floats = axes @ (score * solved[np.argmin(cost + _surprise(fit.slope_penalty) / 4)])
+        cost += _surprise(_PENALTIES, fit.slope_penalty) / 4
+        slopes: Floats = axes @ (score * solved[np.argmin(cost)])
         return slopes
 
     def _rotate(self, vectors: Floats) -> Floats:
@@ -117,7 +131,7 @@ def _explained(forms: Floats) -> Floats:
     return np.where(usable, forms[..., 0, 1] ** 2 / np.where(usable, forms[..., 1, 1], 1), 0)
 
 
-def _surprise(usual: float) -> Floats:
-    """A weak hyperprior on the grid, which decides while there is little data."""
-    surprise: Floats = (np.log(_PENALTIES / usual) / _LOG_PENALTY_SPREAD) ** 2
+def _surprise(penalties: Floats, usual: float) -> Floats:
+    """A weak hyperprior, which decides while there is little data."""
+    surprise: Floats = (np.log(penalties / usual) / _LOG_PENALTY_SPREAD) ** 2
     return surprise
