@@ -58,12 +58,13 @@ class DecoderSession:
         runs = list(self._reader.poll(sorted(self._assignment.partitions), timeout, self._clock()))
         if not runs:
             return False
-        records = (
+        # Decoding comes first, so that the transaction is open only for the writing.
+        records = [
             record
             for run in runs
             for kind in self._layout.kinds_in(run.partition.topic)
             for record in self._encode(Source(kind, run.partition.number), run)
-        )
+        ]
         offsets = {run.partition: run.span.next for run in runs}
         self._transactor.commit(records, offsets, self._assignment)
         return True

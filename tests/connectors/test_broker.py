@@ -1,5 +1,6 @@
 """One suite for every `Broker`."""
 
+import threading
 import time
 from contextlib import ExitStack, closing
 
@@ -116,3 +117,14 @@ def test_members_share_partitions_and_an_old_generation_commits_nothing(broker, 
     transactor.close()
     assert broker.committed(group, alone.partitions) == {partition: 1}
     assert values_in(broker, partition) == [b"owner"]
+
+
+@pytest.mark.kafka
+def test_a_producer_closed_with_unsent_records_leaves_no_thread(brokers):
+    with connect(brokers, linger_ms=10_000) as kafka:
+        kafka.create(topic := fresh_name(), 1, {})
+        before = set(threading.enumerate())
+        producer = kafka.producer([topic])
+        producer.send(Outgoing(topic, b"unsent"))
+        producer.close()
+        eventually(lambda: set(threading.enumerate()) <= before, 10)

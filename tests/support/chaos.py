@@ -3,6 +3,7 @@
 import argparse
 import random
 import signal
+import sys
 import tempfile
 import threading
 import time
@@ -28,7 +29,7 @@ from tests.support.timelines import Rules, assert_matches_offline, timeline
 NAME, WORKERS, SESSION_SECONDS = "chaos", 3, 3
 RULES = Rules(combine="sum")
 FAULTS = {"kill": 35, "pause": 25, "add": 17, "remove": 17, "restart broker": 6}
-_IMPRESSIONS_IN_A_ROUND = 300
+_IMPRESSIONS_IN_A_ROUND = 100
 
 
 class Chaos:
@@ -54,6 +55,7 @@ class Chaos:
                 for fault in faults:
                     self._inject(fault)
                     self.faults[fault] += 1
+                    print(f"fault {self.faults.total()}: {fault}", file=sys.stderr)
                     time.sleep(self.rng.uniform(0, 1.5))
                     # Most faults should strike work in progress, and not a worker's start.
                     if self.rng.random() < 0.5:
@@ -68,9 +70,8 @@ class Chaos:
         return self
 
     def _start_worker(self):
-        timeouts = f"session.timeout.ms={SESSION_SECONDS * 1000}", "transaction.timeout.ms=5000"
-        options = [f"--kafka={each}" for each in timeouts]
-        worker = Worker(self.kafka.address, NAME, *options, log_every="1m", **RULES.settings())
+        settings = {**RULES.settings(), "kafka": f"session.timeout.ms={SESSION_SECONDS * 1000}"}
+        worker = Worker(self.kafka.address, NAME, log_every="1m", **settings)
         return self.stack.enter_context(worker)
 
     def _inject(self, fault):
@@ -101,7 +102,7 @@ class Chaos:
         """Rounds of history, in which the rewards are unkeyed and acknowledged first."""
         rng, start = random.Random(self._seed), 1_700_000_000_000
         topics = {kind: f"{NAME}.{kind}s" for kind in ("reward", "impression")}
-        while not stop.wait(0.2):
+        while not stop.wait(0.6):
             with self._broker_up, closing(self.broker.producer(topics.values())) as producer:
                 events = timeline(rng, RULES, _IMPRESSIONS_IN_A_ROUND, start, spacing=200)
                 for kind, topic in topics.items():

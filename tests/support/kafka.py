@@ -74,7 +74,7 @@ class Worker:
         self.process.kill()
         self.process.wait()
         if failure:
-            print(self.log)
+            print(self.log[-2_000:])
         self._log.close()
 
 

@@ -59,8 +59,13 @@ class Producer:
                 raise error
 
     def close(self) -> None:
-        with suppress(KafkaError):
+        try:
             self._client.close(timeout=0)
+        except KafkaError:
+            # With records unsent, `close` gives up before it stops its thread. That thread could
+            # later claim the transactional id again, and fence the rightful owner.
+            self._client._sender.force_close()
+            self._client._closed = True
 
 
 class Transactor:
@@ -92,7 +97,7 @@ class Transactor:
             self._producer.send(record)
             if self._producer.queued_bytes > _BYTES_BETWEEN_WAITS:
                 self._producer.flush()
-        # `commit_transaction` can succeed although a send has failed.
+        # `commit_transaction` can succeed although a send has failed, also under a new epoch.
         self._producer.flush()
         if self._producer.queued_bytes:
             raise BrokerError("could not commit: some records have no acknowledgement")
