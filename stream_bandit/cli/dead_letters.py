@@ -1,12 +1,13 @@
 """`stream-bandit dead-letters`."""
 
+import time
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from stream_bandit.cli.connect import connect
-from stream_bandit.cli.options import JsonFlag, with_settings
+from stream_bandit.cli.options import JsonFlag, check_output, with_settings
 from stream_bandit.cli.output import print_result, print_table
 from stream_bandit.errors import InputError
 from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
@@ -32,8 +33,10 @@ def dead_letters(
 
     if out and resend:
         raise InputError("give --out or --resend, not both")
+    if out:
+        check_output(out)
     topics = TopicSettings.pick(settings)
-    repaired = letters.read_file(resend) if resend else None
+    repaired = letters.read_file(resend, time.time()) if resend else None
     with connect(settings) as broker:
         if repaired is not None:
             print_result(letters.resend(broker, topics, repaired), as_json)

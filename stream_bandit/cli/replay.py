@@ -47,7 +47,9 @@ def replay(
     Example: stream-bandit replay --brokers localhost:9092 --name shop --out shop.policy
     """
     check_output(out, *(Path(name) for name in (impressions, rewards) if name))
-    if "brokers" in settings:
+    # Brokers may come from a settings file that serves other commands too.
+    are_files = all(name and Path(name).is_file() for name in (impressions, rewards))
+    if "brokers" in settings and not are_files:
         named = {"impressions_topic": impressions, "rewards_topic": rewards}
         settings |= {name: topic for name, topic in named.items() if topic}
         bandit, counts = _replay_topics(settings, parse_until(until))

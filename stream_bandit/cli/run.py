@@ -28,7 +28,8 @@ def run(settings: dict[str, Any]) -> None:
     """
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stop.set())
+        # The interrupted thread may hold the event's lock, so another one has to set it.
+        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
     pipeline = pipeline_of(settings)
     with connect(settings) as broker:
         from stream_bandit.pipeline.worker import run_worker

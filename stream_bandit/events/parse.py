@@ -18,7 +18,7 @@ _TIME_SECONDS_AHEAD = 86_400
 # Kafka 4 has the same limit. A record waits until its timestamp, and can hold up its partition.
 _TIMESTAMP_SECONDS_AHEAD = 3_600
 _ABSENT = msgspec.UNSET
-_JSON_ID = rb'\s*:\s*("(?:[^"\\]|\\.){1,6000}"|-?\d{1,40}(?![\d.eE]))'
+_JSON_ID = rb'\s*:\s*("(?:[^"\\]|\\.){1,6000}"|-?\d{1,40}(?=(?:\.0+)?(?![\d.eE])))'
 
 
 def is_believable(timestamp: int, now: float) -> bool:
@@ -90,20 +90,22 @@ class EventParser:
 class ImpressionParser(EventParser):
     def __init__(self, fields: FieldSettings) -> None:
         super().__init__(IMPRESSION, fields)
-        has_context = msgspec.defstruct(
-            "Event", [("context", msgspec.Raw, None)], rename={"context": self._names["context"]}
-        )
-        self._peek = msgspec.json.Decoder(has_context).decode
-        self._context_key = f'"{self._names["context"]}"'.encode()
+        names = {"context": self._names["context"], "reward": fields.names(REWARD)["reward"]}
+        marks = [(role, msgspec.Raw, None) for role in names]
+        self._peek = msgspec.json.Decoder(msgspec.defstruct("Marks", marks, rename=names)).decode
+        self._context_key, self._reward_key = (f'"{name}"'.encode() for name in names.values())
 
     def recognises(self, value: bytes) -> bool:
-        """In a topic that holds both kinds, an impression is an event with a context."""
+        """In a topic that holds both kinds, an impression has a context and no reward."""
         if self._context_key not in value:
             return False
         try:
-            return self._peek(value).context is not None  # type: ignore[attr-defined]
+            event: Any = self._peek(value)
         except (ValueError, RecursionError):
-            return True
+            return self._reward_key not in value
+        return event.context is not None and (
+            event.reward is None or bytes(event.reward) == b"null"
+        )
 
     def choice(self, event: Any) -> tuple[Id, Any]:
         """The action, and the context for the features to check."""

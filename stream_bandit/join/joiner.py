@@ -22,14 +22,12 @@ from stream_bandit.events.batches import (
 from stream_bandit.events.records import IMPRESSION, Refusal, Source
 from stream_bandit.features.batch import ContextBatch
 from stream_bandit.ids import IdColumn
+from stream_bandit.join import mismatch
 from stream_bandit.join.lanes import Cursor, ImpressionLane, Lane, Probe, Waiting
 from stream_bandit.join.ledger import REASONS, Ledger, Matches
 from stream_bandit.join.matching import Outcome
 from stream_bandit.settings.join import JoinSettings
 
-MISMATCH_REWARDS = 200
-# Where few rewards ever match, a run without a match must be this many times the usual one.
-_MISMATCH_RUNS = 30
 # How far the join may trail the clock and be caught up, and how long a reward may wait in vain.
 _PATIENCE_SECONDS = 10
 
@@ -146,7 +144,10 @@ class Joiner:
 
     def settle(self) -> bool:
         """Refuse the rewards that can no longer match. Return whether more of them are left."""
-        patient_until = self._probed // MICROSECONDS - _PATIENCE_SECONDS if self.caught_up else -1
+        # An old impression may lie unread behind ones that are not yet due.
+        reached = [lane.reached for lane in self._impressions.values()]
+        read_until = min(probe.time if probe else 0 for probe in reached) // MICROSECONDS
+        patient_until = read_until - _PATIENCE_SECONDS if self.caught_up else -1
         refusals, unfinished = self.ledger.settle(self._closed_through(), patient_until)
         self.refusals += refusals
         return unfinished
@@ -178,12 +179,16 @@ class Joiner:
             for lane in self._impressions.values()
         )
 
-    @property
-    def never_matched(self) -> bool:
-        """Whether hundreds of rewards have come and not one had an impression's id."""
-        counts = self.ledger.counts
-        matched = self.ledger.marks.matched_serial or counts.late_rewards
-        return not matched and self.ledger.held.end >= MISMATCH_REWARDS
+    def never_matched(self, *, surely: bool = True) -> bool:
+        """Whether hundreds of rewards have come and not one had an impression's id.
+
+        Unless `surely`, those count too whose impressions may be still to close.
+        """
+        if self.ledger.marks.matched_serial or self.ledger.counts.late_rewards:
+            return False
+        closed = self._closed_through() if surely else FOREVER
+        unmatched = mismatch.unmatched_since_last_match(self.ledger, closed)
+        return len(unmatched) >= mismatch.SHORTEST_RUN
 
     def _due(self, now: float) -> int:
         moment = microseconds(now)
@@ -258,8 +263,8 @@ class Joiner:
     ) -> None:
         """Learn the examples among the matches, which are in `order`, and account for the rest."""
         outcomes, counts, stamps = matches.outcomes, self.ledger.counts, rows["stamp"][order]
+        self.mismatched = mismatch.doubt_zeros(self.ledger, matches, stamps, self._closed_through())
         outcomes[(stamps > self.pending_after) & (outcomes != Outcome.DUPLICATE)] = Outcome.PENDING
-        self._doubt_zeros(outcomes, stamps)
         reasons = {
             int(index): REASONS[Outcome(outcomes[index])]
             for index in np.flatnonzero(np.isin(outcomes, list(REASONS)))
@@ -279,19 +284,6 @@ class Joiner:
                 self.refusals.append(Refusal(source, int(offset), "rejected", reason))
             indices = np.fromiter(reasons, np.int64)
             self.refusals += self.ledger.withdraw(matches, indices[matches.serials[indices] >= 0])
-
-    def _doubt_zeros(self, outcomes: NDArray[np.uint8], stamps: NDArray[np.int64]) -> None:
-        """While rewards match nothing, the lack of one says nothing about an impression."""
-        ledger = self.ledger
-        usual_run = ledger.counts.orphan_rewards / max(1, ledger.counts.matched_rewards)
-        enough = max(MISMATCH_REWARDS, _MISMATCH_RUNS * usual_run * (not self.mismatched))
-        closed = min(self._closed_through(), int(stamps[-1]))
-        was_mismatched = self.mismatched
-        self.mismatched = ledger.unmatched_since_last_match(closed) >= enough
-        doubted = self.mismatched & (stamps >= ledger.marks.matched_stamp)
-        if was_mismatched:
-            doubted |= np.cumsum(outcomes == Outcome.REWARDED) == 0
-        outcomes[doubted & (outcomes == Outcome.UNREWARDED)] = Outcome.UNMATCHED
 
     def _examples(
         self,

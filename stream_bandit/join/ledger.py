@@ -26,9 +26,13 @@ class Marks(msgspec.Struct):
     watermark: int | None = None
     # Nothing is known of events up to this time.
     forgotten: int = -FOREVER
-    # The latest match: its impression's stamp, and the serial after its reward's.
-    matched_stamp: int = -FOREVER
+    # The latest match: its impression's stamp, and the serial after its reward's. Before the
+    # first one, the stamp is that of the first impression.
+    matched_stamp: int = FOREVER
     matched_serial: int = 0
+    # How many runs of unmatched rewards a match has ended, and their total length.
+    runs: int = 0
+    run_lengths: int = 0
 
 
 class Matches(NamedTuple):
@@ -37,7 +41,7 @@ class Matches(NamedTuple):
     outcomes: NDArray[np.uint8]
     values: NDArray[np.float64]
     serials: NDArray[np.int64]
-    used: NDArray[np.int64]  # rows of (impression, reward's serial)
+    used: NDArray[np.int64]  # rows of (impression, reward's serial, its former state)
 
 
 class Ledger:
@@ -74,7 +78,7 @@ class Ledger:
 
     def close(self, impressions: Rows) -> Matches:
         """Give each impression its reward. They come in order of stamp."""
-        count, stamps, marks = len(impressions), impressions["stamp"], self.marks
+        count, marks = len(impressions), self.marks
         outcomes, serials = np.empty(count, np.uint8), np.full(count, -1, np.int64)
         values = np.full(count, self._settings.default_reward)
         self.seen.reserve(count)
@@ -91,13 +95,9 @@ class Ledger:
             serials,
         )
         self.seen.end += int((serials >= 0).sum())
+        self._count(used[:, 2], -1)
         self._count_states(used[:, 1], +1)
-        if len(used):
-            marks.matched_stamp = int(stamps[used[-1, 0]])
-            marks.matched_serial = max(marks.matched_serial, int(used[:, 1].max()) + 1)
-        elif marks.watermark is None:
-            marks.matched_stamp = int(stamps[0])
-        marks.watermark = int(stamps[count // 2])
+        marks.watermark = int(impressions["stamp"][count // 2])
         return Matches(outcomes, values, serials, used)
 
     def withdraw(self, matches: Matches, indices: NDArray[np.int64]) -> list[Refusal]:
@@ -114,13 +114,6 @@ class Ledger:
         self.counts.rejected += len(serials)
         reason = "its impression was rejected"
         return [Refusal(*_origin(row), "rejected", reason) for row in self._rewards(serials)]
-
-    def unmatched_since_last_match(self, closed: int) -> int:
-        """Rewards that came after the latest match, and whose impression would be closed."""
-        first = max(self.marks.matched_serial, self.held.first)
-        rewards = self.held.between(first, self.held.end)
-        stamps = (self.marks.matched_stamp, closed - self.window.grace)
-        return int(matching.count_unmatched(rewards, self.seen.view, self.window, stamps))
 
     def settle(self, closed: int, orphan_arrival: int) -> tuple[list[Refusal], bool]:
         """Find the late and orphan rewards, then forget what is old. Say if more are left."""
@@ -159,15 +152,16 @@ class Ledger:
         return self.held.view.rows[serials - self.held.view.base]
 
     def _count_states(self, serials: NDArray[np.int64], sign: int) -> None:
-        if not len(serials):
-            return
-        totals = sign * np.bincount(self._rewards(serials)["state"], minlength=len(State))
+        self._count(self._rewards(serials)["state"], sign)
+        if self.changed is not None and len(serials):
+            self.changed.append(serials)
+
+    def _count(self, states: NDArray[np.integer], sign: int) -> None:
+        totals = sign * np.bincount(states, minlength=len(State))
         self.counts.matched_rewards += int(totals[State.CREDITED])
         self.counts.duplicate_rewards += int(totals[State.DUPLICATE])
         self.counts.late_rewards += int(totals[State.LATE])
         self.counts.orphan_rewards += int(totals[State.ORPHAN])
-        if self.changed is not None:
-            self.changed.append(serials)
 
     def _refuse(self, reward: np.void, needed: int) -> Refusal:
         if needed >= FOREVER:
@@ -186,7 +180,6 @@ def _origin(reward: np.void) -> tuple[Source, int]:
 
 REASONS = {
     Outcome.SPOILED: "its only rewards were rejected",
-    Outcome.ORPHANED: "it arrived after its reward was let go",
     Outcome.FORGOTTEN: "it arrived after its rewards may have been let go",
     Outcome.UNMATCHED: "rewards had stopped matching impressions, so its own is unknown",
 }

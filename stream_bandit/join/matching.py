@@ -14,8 +14,10 @@ from stream_bandit.settings.join import COMBINE_RULES
 SEEN_ROW = np.dtype([*LINK, ("stamp", "<i8"), ("time", "<i8")])
 HELD_ROW = np.dtype(
     [
-        *SEEN_ROW.descr,
-        ("offset", "<i8"),
+        *LINK,
+        ("offset", "<i8"),  # before the stamp, or numba warns that this is a subtype of SEEN_ROW
+        ("stamp", "<i8"),
+        ("time", "<i8"),
         ("value", "<f8"),
         ("identity", "<u4"),
         ("arrived", "<u4"),  # Unix seconds
@@ -43,10 +45,9 @@ class Outcome(IntEnum):
     UNREWARDED = 1
     DUPLICATE = 2
     SPOILED = 3  # its only rewards were rejected
-    ORPHANED = 4  # its reward was let go before it came
-    FORGOTTEN = 5  # it is older than the join's memory
-    UNMATCHED = 6  # it fell in a stretch in which no reward matched anything
-    PENDING = 7
+    FORGOTTEN = 4  # it is older than the join's memory
+    UNMATCHED = 5  # it fell in a stretch in which no reward matched anything
+    PENDING = 6
 
 
 class State(IntEnum):
@@ -82,10 +83,10 @@ def _counts_for(reward: np.void, impression: np.void, window: Window) -> bool:
 
 @compiled
 def _identity(reward: np.void) -> tuple[int, int, float]:
-    """Equal for two copies of a reward: the same reward_id, or else the same time and value."""
+    """Equal for two copies of a reward: the same reward_id, or else the same value and time."""
     if reward["identity"]:
         return np.int64(reward["identity"]), np.int64(0), 0.0  # type: ignore[return-value]
-    return np.int64(0), _moment(reward), reward["value"]  # type: ignore[return-value]
+    return np.int64(0), reward["time"], reward["value"]  # type: ignore[return-value]
 
 
 @compiled
@@ -143,9 +144,10 @@ def close(
 ) -> NDArray[np.int64]:
     """Decide each impression in turn, and add those that stand to `seen` under `serials`.
 
-    Returns a row (impression, serial) for each reward that was used up.
+    Returns a row (impression, serial, former state) for each reward that was used up. One that
+    was given up as late or an orphan still counts, or else only clicked impressions would be lost.
     """
-    used = [(0, 0) for _ in range(0)]
+    used = [(0, 0, 0) for _ in range(0)]
     found = [(0, 0.0, 0) for _ in range(0)]
     for index in range(len(impressions)):
         impression = impressions[index]
@@ -161,13 +163,12 @@ def close(
         while serial >= 0:
             reward = held.rows[serial - held.base]
             if _counts_for(reward, impression, window):
-                if reward["state"] == State.OPEN.value:
-                    found.append((_moment(reward), reward["value"], serial))
-                    used.append((index, serial))
-                elif reward["state"] == State.REJECTED.value:
+                state = reward["state"]
+                if state == State.REJECTED.value:
                     outcome = Outcome.SPOILED.value
-                elif outcome != Outcome.SPOILED.value:
-                    outcome = Outcome.ORPHANED.value
+                elif state != State.CREDITED.value and state != State.DUPLICATE.value:
+                    found.append((_moment(reward), reward["value"], serial))
+                    used.append((index, serial, state + 0))
             serial = older(held, serial)
         if found:
             outcome, values[index] = Outcome.REWARDED.value, _combine(held, found, rule)
@@ -179,10 +180,10 @@ def close(
             link(seen, seen_end)
             serials[index] = seen_end
             seen_end += 1
-    pairs = np.empty((len(used), 2), np.int64)
+    table = np.empty((len(used), 3), np.int64)
     for index in range(len(used)):
-        pairs[index, 0], pairs[index, 1] = used[index]
-    return pairs
+        table[index, 0], table[index, 1], table[index, 2] = used[index]
+    return table
 
 
 @compiled
@@ -265,14 +266,18 @@ def settle(
 
 
 @compiled
-def count_unmatched(rewards: Rows, seen: View, window: Window, stamps: tuple[int, int]) -> int:
-    """How many of the rewards between two stamps belong to no impression."""
-    count = 0
+def unmatched_stamps(
+    rewards: Rows, seen: View, window: Window, first: int, end: int
+) -> NDArray[np.int64]:
+    """The stamps in [first, end) of those rewards that belong to no closed impression."""
+    stamps, count = np.empty(len(rewards), np.int64), 0
     for index in range(len(rewards)):
         reward = rewards[index]
-        if stamps[0] < reward["stamp"] < stamps[1]:
-            count += _window_missed(reward, seen, window)[0] > 2 * window.length
-    return count
+        doubtful = first <= reward["stamp"] < end and reward["state"] != State.CREDITED.value
+        if doubtful and _window_missed(reward, seen, window)[0] > 2 * window.length:
+            stamps[count] = reward["stamp"]
+            count += 1
+    return stamps[:count]
 
 
 @compiled

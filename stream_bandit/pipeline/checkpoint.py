@@ -54,11 +54,14 @@ def resumable(snapshot: Snapshot | None, settings: PipelineSettings) -> Checkpoi
     if snapshot is None:
         return None
     checkpoint = checkpoint_of(snapshot)
-    for name, value in settings.meaning().items():
-        if (stored := checkpoint.meaning.get(name)) == value:
-            continue
-        if not checkpoint.ledger.counts.examples:
-            return None  # nothing has been learned, so there is nothing to spoil
+    counts, meaning = checkpoint.ledger.counts, settings.meaning()
+    changed = [name for name, value in meaning.items() if checkpoint.meaning.get(name) != value]
+    # Without a single matched reward, the inputs were wrong and what was learned is worthless.
+    wrong_inputs = not counts.matched_rewards and not settings.inputs().keys().isdisjoint(changed)
+    if changed and (wrong_inputs or not counts.examples):
+        return None
+    for name in changed:
+        stored, value = checkpoint.meaning.get(name), meaning[name]
         topics = settings.topics
         raise InputError(
             f"{topics.name} has learned with {name} {quote(stored)}, not {quote(value)}: keep "

@@ -7,6 +7,7 @@ from stream_bandit.errors import OperationError
 from stream_bandit.events.batches import Span, microseconds
 from stream_bandit.events.records import Record
 from stream_bandit.pipeline.broker import Broker, Partition
+from stream_bandit.pipeline.layout import youngest_expired
 
 
 class Run(NamedTuple):
@@ -35,7 +36,7 @@ class InputReader:
         *,
         accept_loss: bool = False,
     ) -> None:
-        topics = {partition.topic for partition in partitions}
+        self._broker, topics = broker, {partition.topic for partition in partitions}
         starts = {topic: broker.starts(topic) for topic in topics}
         self._ends = {topic: broker.ends(topic) for topic in topics}
         self._next: dict[Partition, int] = {}
@@ -59,7 +60,9 @@ class InputReader:
             if partition in self._after_gap:
                 if not records and position < self._ends[partition.topic][partition.number]:
                     continue
-                lost_until = microseconds(min(now, records[0].timestamp / 1000) if records else now)
+                expired = youngest_expired(self._broker, partition.topic, now)
+                survivor = records[0].timestamp / 1000 if records else now
+                lost_until = microseconds(min(expired, survivor))
                 self._after_gap.remove(partition)
             elif position == first:
                 continue

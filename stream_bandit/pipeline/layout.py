@@ -110,6 +110,12 @@ def require_retention(broker: Broker, topic: str, age: float, when: str) -> None
         )
 
 
+def youngest_expired(broker: Broker, topic: str, now: float) -> float:
+    """The latest time that a record which the broker has deleted by itself can have had."""
+    by_size = int(broker.config(topic).get("retention.bytes", -1)) >= 0
+    return now if by_size or math.isinf(age := _retention(broker, topic)) else now - age
+
+
 def _retention(broker: Broker, topic: str) -> float:
     config = broker.config(topic)
     deletes = "delete" in config["cleanup.policy"] and int(config["retention.ms"]) >= 0

@@ -68,18 +68,13 @@ class LearnerSession:
 
     def step(self, timeout: float) -> bool:
         joiner, now = self._joiner, self._clock()
-        if joiner.never_matched and len(joiner.refusals) >= _MOST_REFUSALS_HELD_BACK:
-            self._refuse_to_freeze()
-            list(self._store.feed.poll([], timeout))  # only to wait
-            self._progress.tick(self._store.bandit, now)
-            return False
         if now - self._probed_at >= (_PROBE_WHEN_DUE if joiner.has_due(now) else _PROBE_WHEN_IDLE):
             self._probe()
         busy = self._learn(timeout)
         now = self._clock()
         if now - self._settled_at >= _SETTLE_EVERY:
             self._settle(now)
-        if self._save_is_due(now):
+        if self._save_is_due(now) and not self._holds_back(surely=False):
             self._save(refit=self._in_backlog and joiner.caught_up and now >= self._refit_from)
         if now - self._trimmed_at >= _TRIM_EVERY:
             self._store.trim()
@@ -92,18 +87,27 @@ class LearnerSession:
         self._probe()
         while self._learn(0) or self._settle(self._clock()):
             pass
-        self._save(refit=self._in_backlog)
+        if self._holds_back(surely=True):
+            self._progress.tick(self._store.bandit, self._clock(), force=True)
+        else:
+            self._save(refit=self._in_backlog)
         self._store.trim()
 
     def finish(self) -> None:
         self._settle(self._clock())
-        self._save(refit=True)
+        if not self._holds_back(surely=True):
+            self._save(refit=True)
         self._progress.tick(self._store.bandit, self._clock(), force=True)
         self._refuse_to_freeze()
         self._store.trim()
 
+    def _holds_back(self, *, surely: bool) -> bool:
+        """While nothing is committed, a restart can still join the impressions rightly."""
+        has_room = len(self._joiner.refusals) < _MOST_REFUSALS_HELD_BACK
+        return has_room and self._joiner.never_matched(surely=surely)
+
     def _refuse_to_freeze(self) -> None:
-        if self._settings.frozen and self._joiner.never_matched:
+        if self._settings.frozen and self._joiner.never_matched():
             source = self._settings.topics.source
             raise InputError(describe_mismatch(self._joiner, source(IMPRESSION), source(REWARD)))
 
@@ -154,8 +158,6 @@ class LearnerSession:
         return self._unsaved or since >= _HEARTBEAT_EVERY
 
     def _save(self, *, refit: bool) -> None:
-        if self._joiner.never_matched:
-            return  # with nothing committed, a restart with the right settings loses nothing
         if refit:
             started = self._clock()
             self._store.bandit.refit()

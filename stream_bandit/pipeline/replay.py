@@ -12,6 +12,7 @@ from stream_bandit.events.records import IMPRESSION, REWARD, EventKind, Refusal,
 from stream_bandit.join.counts import Counts
 from stream_bandit.join.joiner import Capacity, Joiner
 from stream_bandit.join.lanes import Cursor, Probe
+from stream_bandit.join.mismatch import SHORTEST_RUN
 from stream_bandit.pipeline.broker import BrokerError
 from stream_bandit.pipeline.learning import Feed, learn_step
 from stream_bandit.pipeline.reading import POLL_SECONDS
@@ -65,12 +66,17 @@ def replay(
         _hand_over(joiner, history)
         if finished:
             break
-    if joiner.never_matched:
+    counts = joiner.ledger.counts
+    # Rewards from before the first impression are no evidence live, but here they are all there is.
+    unused = not (counts.matched_rewards or counts.late_rewards) and counts.rewards >= SHORTEST_RUN
+    if unused or joiner.never_matched():
         raise InputError(describe_mismatch(joiner, history.name(IMPRESSION), history.name(REWARD)))
-    if not joiner.ledger.counts.rewards:
+    if counts.rejected and not (counts.examples or counts.pending):
+        raise InputError(f"every impression in {history.name(IMPRESSION)} was rejected")
+    if not counts.rewards:
         log.warning(NO_REWARDS, history.name(REWARD))
     bandit.refit()
-    return Replayed(bandit, joiner.ledger.counts)
+    return Replayed(bandit, counts)
 
 
 def _hand_over(joiner: Joiner, history: History) -> None:

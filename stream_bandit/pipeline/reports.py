@@ -59,7 +59,7 @@ class ProgressLog:
             *(summary.rank_one_updates, summary.rebuilds),
         )
         impressions, rewards = self._topics.source(IMPRESSION), self._topics.source(REWARD)
-        if joiner.never_matched:
+        if joiner.never_matched():
             log.warning("holding back: %s", describe_mismatch(joiner, impressions, rewards))
         elif joiner.mismatched:
             log.warning(

@@ -1,11 +1,13 @@
 """The long-running worker: a thread for each stage, which rides out the broker's failures."""
 
 import logging
-from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+import sys
+import threading
+import traceback
 from contextlib import closing
-from threading import Event
 from typing import Any
 
+from stream_bandit.errors import OperationError
 from stream_bandit.pipeline.broker import Broker, BrokerError, Clock
 from stream_bandit.pipeline.checkpoint import resumable
 from stream_bandit.pipeline.layout import Layout
@@ -15,43 +17,96 @@ from stream_bandit.pipeline.snapshots import newest_snapshot
 from stream_bandit.pipeline.stage import Stage, decoder_stage, learner_stage
 from stream_bandit.settings.pipeline import PipelineSettings
 
+# All in seconds.
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.5, 8.0
+_STANDBY_AFTER = 15.0
+_TIME_FOR_PRODUCERS = 10.0
+_TIME_TO_STOP = 25.0  # within the 30 that a container usually gets
+_LONGEST_STEP = 900.0
 log = logging.getLogger(__name__)
 
 
-def run_worker(broker: Broker, settings: PipelineSettings, clock: Clock, stop: Event) -> None:
+def run_worker(
+    broker: Broker, settings: PipelineSettings, clock: Clock, stop: threading.Event
+) -> None:
     """Work until `stop` is set or, with an infinite delay, until the history is learned."""
     layout = Layout(settings)
     layout.prepare(broker)
     resumable(newest_snapshot(broker, layout.snapshots.topic), settings)
-    stages: dict[str, Stage[Any]] = {}
-    if settings.run.stage != "learner":
-        stages["decoder"] = decoder_stage(broker, settings, clock)
-    if settings.run.stage != "decoder":
-        stages["learner"] = learner_stage(broker, settings, clock)
-    log.info("joined %s as %s", settings.topics.name, " and ".join(stages))
-    with ThreadPoolExecutor(len(stages), "stage") as threads:
-        futures = [threads.submit(_drive, name, stage, stop) for name, stage in stages.items()]
+    drivers = [
+        _Driver(name, make(broker, settings, clock), broker, layout, clock, stop)
+        for name, make in (("decoder", decoder_stage), ("learner", learner_stage))
+        if settings.run.stage in (name, "both")
+    ]
+    log.info("joined %s as %s", settings.topics.name, " and ".join(each.name for each in drivers))
+    try:
+        for driver in drivers:
+            driver.start()
+        _watch(drivers, stop)
+    finally:
+        stop.set()
+    deadline = clock() + _TIME_TO_STOP
+    for driver in drivers:
+        driver.join(max(deadline - clock(), 0))
+        if driver.failure:
+            raise driver.failure
+        if driver.is_alive():
+            log.warning("%s; the next will redo its uncommitted work", driver.describe_hang())
+
+
+def _watch(drivers: list["_Driver"], stop: threading.Event) -> None:
+    # The wait is short, since a signal that reaches another thread does not interrupt it.
+    while not stop.wait(2 * POLL_SECONDS) and all(driver.is_alive() for driver in drivers):
+        for driver in drivers:
+            driver.idle_checks += 1
+            if driver.idle_checks * 2 * POLL_SECONDS > _LONGEST_STEP:
+                raise OperationError(driver.describe_hang())
+
+
+class _Driver(threading.Thread):
+    """A daemon, so that a call that hangs in the client library cannot keep the process alive."""
+
+    def __init__(
+        self,
+        name: str,
+        stage: Stage[Any],
+        broker: Broker,
+        layout: Layout,
+        clock: Clock,
+        stop: threading.Event,
+    ) -> None:
+        super().__init__(name=name, daemon=True)
+        self.failure: Exception | None = None
+        # Counted and not timed, since the clock also runs while the whole process is paused.
+        self.idle_checks = 0
+        self._stage, self._broker, self._layout = stage, broker, layout
+        self._clock, self._stopping = clock, stop
+
+    def run(self) -> None:
         try:
-            wait(futures, return_when=FIRST_COMPLETED)
-        finally:
-            stop.set()
-    for future in futures:
-        future.result()
+            with closing(self._stage):
+                self._work()
+        except Exception as error:
+            self.failure = error
 
+    def describe_hang(self) -> str:
+        frames = traceback.extract_stack(sys._current_frames().get(self.ident or 0))
+        return f"the {self.name} is stuck in {' > '.join(frame.name for frame in frames[3:])}"
 
-def _drive(name: str, stage: Stage[Any], stop: Event) -> None:
-    backoff = _FIRST_BACKOFF
-    with closing(stage):
+    def _work(self) -> None:
+        stage, stop, backoff, stood_by = self._stage, self._stopping, _FIRST_BACKOFF, 0
         while not stop.is_set():
+            self.idle_checks = 0
             try:
-                busy = stage.step(POLL_SECONDS)
+                backoff = _FIRST_BACKOFF if stage.step(POLL_SECONDS) else backoff
             except BrokerError as error:
-                log.warning("the %s starts again from its last commit: %s", name, error)
+                log.warning("the %s starts again from its last commit: %s", self.name, error)
                 stop.wait(backoff)
                 backoff = min(2 * backoff, _LONGEST_BACKOFF)
-                continue
-            backoff = _FIRST_BACKOFF if busy else backoff
+                self._await_broker()
+            stood_by = 0 if stage.session else stood_by + 1
+            if stood_by == round(_STANDBY_AFTER / POLL_SECONDS):
+                log.info("the %s stands by: its group has given it no partition", self.name)
             if stage.session is None:
                 stop.wait(POLL_SECONDS)
             elif isinstance(stage.session, LearnerSession) and stage.session.done:
@@ -61,4 +116,17 @@ def _drive(name: str, stage: Stage[Any], stop: Event) -> None:
             if stage.session:
                 stage.session.finish()
         except BrokerError as error:
-            log.warning("the next %s will redo the work since the last commit: %s", name, error)
+            log.warning("the next %s will redo the uncommitted work: %s", self.name, error)
+
+    def _await_broker(self) -> None:
+        """After an outage, let producers deliver their queued rewards before a window closes."""
+        started = self._clock()
+        while not self._stopping.is_set():
+            self.idle_checks = 0
+            try:
+                self._broker.ends(self._layout.journal.topic)
+                break
+            except BrokerError as error:
+                log.warning("waiting for Kafka: %s", error)
+                self._stopping.wait(_FIRST_BACKOFF)
+        self._stopping.wait(min(self._clock() - started, _TIME_FOR_PRODUCERS))

@@ -1,12 +1,11 @@
 """A policy file: the records of one snapshot, back to back."""
 
 import os
-import secrets
 import struct
 from collections.abc import Iterator
-from pathlib import Path
 from typing import BinaryIO
 
+from stream_bandit.atomic import replacing
 from stream_bandit.bandit import Bandit
 from stream_bandit.errors import InputError
 from stream_bandit.snapshot.reader import SnapshotReader
@@ -19,30 +18,16 @@ _LONGEST_RECORD = 2**20
 
 
 def save(bandit: Bandit, path: str | os.PathLike[str]) -> None:
-    """Write beside the target and rename, so that a reader sees the old file or the new one."""
     with bandit.locked_state() as state:
         position = bandit.position.to_bytes(8, "little")
         records = SnapshotWriter().records(bandit, sequence=0, published_at=0, extra=position)
         # The file has no inverses. Solving afresh here too keeps both equal to the last bit.
         state.model.invalidate()
-    target = Path(os.path.realpath(path))
-    if target.exists() and not target.is_file():
-        raise InputError(f"cannot write {path}: it is not a regular file")
-    draft = target.with_name(f".{secrets.token_hex(8)}.policy.tmp")
-    try:
-        with draft.open("xb") as file:
-            try:
-                file.write(_MAGIC)
-                for key, value in records:
-                    assert value is not None  # a new writer has nothing to delete
-                    file.writelines([_LENGTHS.pack(len(key), len(value)), key, value])
-                file.flush()
-                os.fsync(file.fileno())
-                draft.replace(target)
-            finally:
-                draft.unlink(missing_ok=True)
-    except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    with replacing(path) as file:
+        file.write(_MAGIC)
+        for key, value in records:
+            assert value is not None  # a new writer has nothing to delete
+            file.writelines([_LENGTHS.pack(len(key), len(value)), key, value])
 
 
 def load(path: str | os.PathLike[str]) -> Bandit:

@@ -119,6 +119,16 @@ def test_a_malformed_record_is_a_dead_letter_that_can_be_repaired(brokers, broke
         binary, letter = map(json.loads, (tmp_path / "letters.jsonl").read_text().splitlines())
         assert (binary["value_base64"], binary["offset"]) == ("/3tvb3Bz", 0)
         assert (letter["reason"], letter["topic"]) == ("context is missing", topic)
+        kept = (tmp_path / "letters.jsonl").read_text()
+        wrong_name = run_cli(
+            "dead-letters", *where, "--name=none", "--out", tmp_path / "letters.jsonl"
+        )
+        assert (wrong_name.status, (tmp_path / "letters.jsonl").read_text()) == (2, kept)
+        (tmp_path / "bad.jsonl").write_text(json.dumps({**letter, "timestamp": 10**18}))
+        assert (
+            "line 1: its timestamp"
+            in run_cli("dead-letters", *where, "--resend", tmp_path / "bad.jsonl").err
+        )
         letter["value"] = {**json.loads(letter["value"]), "context": {}}
         (tmp_path / "letters.jsonl").write_text(json.dumps(letter))
         assert run_cli("dead-letters", *where, "--resend", tmp_path / "letters.jsonl").status == 0

@@ -105,3 +105,14 @@ def test_a_reward_under_another_name_is_found_in_any_format(tmp_path, suffix, na
     files = flags(impressions=tmp_path / "shown.csv", rewards=tmp_path / f"paid.{suffix}")
     outcome = run_cli("replay", *files, *naming, "--out", tmp_path / "p", "--json")
     assert outcome.json()["reward_sum"] == 9.5
+
+
+def test_an_invalid_event_does_not_move_the_clock(replay):
+    rewards = [{"id": 1, "time": T0}, {"id": 2, "time": T0 + 86_400, "reward": "oops"}]
+    assert replay([shown(n, n) for n in range(100)], rewards).json()["pending"] == 100
+
+
+def test_one_file_for_both_kinds_is_refused(tmp_path):
+    (path := tmp_path / "events.jsonl").write_text(json.dumps(shown(1, 0)))
+    outcome = run_cli("replay", *flags(impressions=path, rewards=path, out=tmp_path / "p"))
+    assert (outcome.status, "both kinds" in outcome.err) == (2, True)

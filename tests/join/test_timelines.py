@@ -1,5 +1,7 @@
 """The rules of the join, each as a timeline. The window is 10m and the grace 30s."""
 
+import json
+
 import pytest
 
 from stream_bandit_connectors.memory import MemoryStreams
@@ -147,13 +149,58 @@ def test_a_rejected_reward_beside_a_valid_one_spoils_nothing():
     assert (streams.counts["rejected"], streams.policy.summary().reward_sum) == (1, 3)
 
 
-def test_an_impression_that_comes_after_its_reward_was_let_go_is_no_zero():
+def test_an_impression_that_comes_after_its_reward_was_given_up_still_gets_it():
     streams = played(clicked())
     assert streams.counts["orphan_rewards"] == 1
     streams.send(shown())
-    assert nonzero(streams, "examples", "rejected") == {"examples": 1, "rejected": 1}
-    streams.send(clicked(), shown())
-    assert streams.policy.summary().reward_sum == 1
+    assert (streams.counts["orphan_rewards"], streams.policy.summary().reward_sum) == (0, 1)
+
+
+def test_a_backfill_behind_live_traffic_keeps_its_clicks():
+    streams = MemoryStreams()
+    for second in range(0, 3000, 20):
+        streams.send(shown(f"live-{second}", second), clicked(f"live-{second}", second, reward=0))
+        if second == 1000:
+            streams.send(*(clicked(n, -3600) for n in range(50)))
+            streams.send(*(shown(n, -3600) for n in range(100)))
+        streams.advance(0)
+    assert (streams.policy.summary().reward_sum, streams.dead_letters) == (50, [])
+
+
+def test_rewards_whose_impressions_are_not_yet_due_hold_nothing_back():
+    streams = MemoryStreams()
+    streams.send(
+        shown("unclicked"), *(e for n in range(300) for e in (shown(n, 300), clicked(n, 300)))
+    )
+    streams.advance("6m")
+    assert nonzero(streams, "examples", "pending") == {"examples": 1, "pending": 300}
+
+
+def test_rewards_from_before_the_first_impression_hold_nothing_back():
+    assert played(*(clicked(n, -9000) for n in range(300)), shown()).counts["examples"] == 2
+
+
+def test_a_retried_reward_without_a_time_is_summed_once():
+    streams = MemoryStreams(combine="sum")
+    streams.send({"id": 1, "action": "boots", "context": {}})
+    for reward in (5, 5, 2):
+        streams.advance("1s")
+        streams.send({"id": 1, "reward": reward})
+    streams.advance("1h")
+    assert streams.policy.summary().reward_sum == 7
+
+
+def test_in_a_shared_topic_a_reward_may_repeat_the_impressions_fields():
+    streams = played(shown(), shown(at=5, reward=3), rewards_topic="test.impressions")
+    assert streams.policy.summary().reward_sum == 3
+
+
+def test_raw_json_is_stamped_with_its_time_too():
+    assert played(json.dumps(shown()), json.dumps(clicked())).policy.summary().reward_sum == 1
+
+
+def test_a_float_id_in_a_reward_makes_no_zero():
+    assert played(shown(7), clicked(7.0)).counts["rejected"] == 2
 
 
 def test_a_wild_reward_is_refused_with_its_impression_and_both_can_be_sent_again():
@@ -170,17 +217,24 @@ def test_nothing_is_learned_while_hundreds_of_rewards_match_nothing():
     assert streams.policy.summary().examples == 0
 
 
-def test_impressions_are_no_zeros_while_rewards_have_stopped_matching():
+@pytest.mark.parametrize(("step", "fewest"), [(50, 700), (3000, 1000)], ids=["live", "backlog"])
+def test_impressions_are_no_zeros_while_rewards_have_stopped_matching(step, fewest):
+    """Live, the first 200 rewards and the grace are the evidence."""
     streams = MemoryStreams()
     for n in range(3000):
         streams.send(shown(n, n), clicked(f"renamed-{n}" if 1000 <= n < 2000 else n, n))
-        if n % 50 == 0:
+        if n % step == 0:
             streams.advance(0)
     streams.advance("1h")
     counts, summary = streams.counts, streams.policy.summary()
     assert summary.reward_sum == 2000
-    assert counts["rejected"] > 700  # the first 200 rewards and the grace are the evidence
-    assert counts["examples"] + counts["rejected"] == 3000
+    assert fewest <= counts["rejected"] == 3000 - counts["examples"]
+
+
+def test_where_nearly_all_rewards_are_orphans_the_zeros_still_count():
+    others = (clicked(f"other-{n}", n / 10) for n in range(30_000))
+    ours = [*(shown(n, n) for n in range(3000)), *(clicked(n, n) for n in range(0, 3000, 30))]
+    assert played(*others, *ours).counts["examples"] == 3001
 
 
 def test_under_steady_traffic_the_rank_one_update_is_the_usual_path():

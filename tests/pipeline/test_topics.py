@@ -144,7 +144,8 @@ def test_one_topic_may_hold_both_kinds_under_other_names(brokers, broker):
     def translated(kind, stamp, body):
         if isinstance(body, dict):
             theirs = {**names, "id": ids[kind]}
-            body = {theirs.get(key, key): value for key, value in {"reward": 1, **body}.items()}
+            body = {"reward": 1, **body} if kind == "reward" else body
+            body = {theirs.get(key, key): value for key, value in body.items()}
         return type(events[0])(kind, stamp, body)
 
     broker.create(topic, 3, FOR_EVER)

@@ -96,6 +96,8 @@ class Chaos:
         else:
             worker.await_log("joined")
             assert worker.stop() == 0, worker.log
+            if "is stuck" in worker.log:
+                print(worker.log.splitlines()[-1], file=sys.stderr)
             workers.remove(worker)
 
     def _produce(self, stop):

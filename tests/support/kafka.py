@@ -49,7 +49,15 @@ class Worker:
     def __init__(self, brokers, name, *arguments, env=None, **settings):
         self._log = tempfile.NamedTemporaryFile("a+")  # noqa: SIM115
         options = flags(brokers=brokers, name=name, **{"log_every": "1s", **settings})
-        command = [sys.executable, "-Xfaulthandler", "-m", "stream_bandit.cli", "run", *options, *arguments]
+        command = [
+            sys.executable,
+            "-Xfaulthandler",
+            "-m",
+            "stream_bandit.cli",
+            "run",
+            *options,
+            *arguments,
+        ]
         self.process = subprocess.Popen(command, stderr=self._log, env=env)
 
     @property

@@ -73,14 +73,14 @@ def offline_join(events: list[Event], rules: Rules) -> list[tuple[dict, float]]:
     rewards, seen, examples = defaultdict(list), {}, []
     for kind, stamp, body in valid:
         if kind == "reward":
-            rewards[str(body["id"])].append((stamp, body.get("reward", 1), body.get("reward_id")))
+            rewards[str(body["id"])].append((stamp, body.get("reward", 1), body))
     for kind, stamp, body in valid:
         name = str(body["id"])
         if kind == "impression" and stamp - seen.get(name, -np.inf) > rules.window + rules.grace:
             seen[name], values = stamp, {}
-            for at, value, reward_id in rewards[name]:
+            for at, value, reward in rewards[name]:
                 if -rules.grace <= at - stamp <= rules.window:
-                    values.setdefault((at, value) if reward_id is None else reward_id, value)
+                    values.setdefault(reward.get("reward_id", (reward.get("time"), value)), value)
             combined = COMBINE[rules.combine](list(values.values())) if values else None
             examples.append((body, rules.default_reward if combined is None else combined))
     return examples

@@ -8,8 +8,8 @@ from typing import Any
 from stream_bandit.bandit import Bandit
 from stream_bandit.errors import InputError
 from stream_bandit.events.encode import encode_event
-from stream_bandit.events.parse import ImpressionParser
-from stream_bandit.events.records import IMPRESSION, REWARD, EventKind
+from stream_bandit.events.parse import EventParser, ImpressionParser
+from stream_bandit.events.records import IMPRESSION, KINDS, REWARD, EventKind
 from stream_bandit.pipeline.broker import Outgoing
 from stream_bandit.pipeline.checkpoint import counts_of
 from stream_bandit.pipeline.dead_letters import DeadLetter, read_dead_letters
@@ -51,6 +51,7 @@ class MemoryStreams:
         self._learner = learner_stage(self._broker, self._settings, self._broker.clock)
         self._follower = SnapshotFollower(self._broker, self._layout.snapshots.topic)
         self._parser = ImpressionParser(self._settings.fields)
+        self._parsers = {kind: EventParser(kind, self._settings.fields) for kind in KINDS}
         self._policy: tuple[int, Bandit] | None = None
         self._stale = True
         self._run(self.now)
@@ -70,8 +71,7 @@ class MemoryStreams:
                 is_impression = self._parser.recognises(value)
             event_kind, stamp = kind or (IMPRESSION if is_impression else REWARD), self.now
             with contextlib.suppress(InputError):  # the pipeline refuses it, with the reason
-                if isinstance(event, Mapping):
-                    stamp = parse_time(event.get(names(event_kind)["time"]))
+                stamp = parse_time(self._parsers[event_kind].read(value).time)
             self.now, self._stale = max(self.now, stamp), True
             topic = self._settings.topics.source(event_kind)
             self._broker.append(Outgoing(topic, value, timestamp=math.floor(stamp * 1000)))

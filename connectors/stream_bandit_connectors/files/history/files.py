@@ -3,6 +3,9 @@
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
+
+from stream_bandit.errors import InputError
 from stream_bandit.events.batches import MICROSECONDS, Span
 from stream_bandit.events.decode import Decoded, Decoder
 from stream_bandit.events.records import IMPRESSION, REWARD, EventKind, Refusal, Source
@@ -25,12 +28,14 @@ class FileHistory:
         now: float,
     ) -> None:
         paths: dict[EventKind, Path] = {IMPRESSION: impressions, REWARD: rewards}
+        if impressions.exists() and rewards.exists() and impressions.samefile(rewards):
+            raise InputError(f"{rewards} is given for both kinds of event: split it, or use fit")
         self.spools = {
             kind: Spool.of_file(path, kind, columns, fields, now) for kind, path in paths.items()
         }
         self.ends = {Source(kind, 0): len(spool) for kind, spool in self.spools.items()}
-        self.clock = max(int(s.stamps.max(initial=0)) for s in self.spools.values()) / MICROSECONDS
         self._decoder, self._now = Decoder(fields), now
+        self.clock = max(map(self._last_valid_stamp, paths)) / MICROSECONDS
         self._rejects = {kind: Rejects(path) for kind, path in paths.items()}
         self._invalid = dict.fromkeys(paths, 0)
         self._batches = {source: self.decode(source.kind) for source in self.ends}
@@ -60,6 +65,15 @@ class FileHistory:
         for (kind, _), offset, verdict, reason in refusals:
             if verdict == "rejected":
                 self._rejects[kind].add([self.spools[kind].explain(offset, reason)])
+
+    def _last_valid_stamp(self, kind: EventKind) -> int:
+        spool = self.spools[kind]
+        for end in range(len(spool), 0, -_RECORDS_IN_A_BATCH):
+            records = spool.records(max(end - _RECORDS_IN_A_BATCH, 0), end)
+            batch = self._decoder.decode(Source(kind, 0), records, Span(0, 0), self._now).batch
+            if len(valid := batch.rows[~np.isin(batch.rows["offset"], batch.span.rejected)]):
+                return int(valid["stamp"].max())
+        return 0
 
     def close(self) -> None:
         for spool in self.spools.values():

@@ -9,14 +9,15 @@ from typing import Any
 
 import msgspec
 
+from stream_bandit.atomic import replacing
 from stream_bandit.errors import InputError
+from stream_bandit.events.parse import MAX_EVENT_BYTES, is_believable
 from stream_bandit.events.records import IMPRESSION, NO_TIMESTAMP, REWARD, EventKind
 from stream_bandit.pipeline.broker import Broker, Outgoing
 from stream_bandit.pipeline.dead_letters import DeadLetter
 from stream_bandit.settings.topics import TopicSettings
 from stream_bandit_connectors.files.formats import read_json_lines
-
-_RECORDS_BETWEEN_WAITS = 5_000
+from stream_bandit_connectors.files.history.sending import send_acknowledged
 
 
 @dataclass
@@ -37,12 +38,16 @@ class Repaired(msgspec.Struct):
     value: str | dict[str, Any] | None = None
     value_base64: bytes | None = None
 
+    @property
+    def value_bytes(self) -> bytes | None:
+        if isinstance(self.value, dict):
+            return msgspec.json.encode(self.value)
+        return self.value_base64 if self.value is None else self.value.encode()
+
     def outgoing(self, topics: TopicSettings) -> Outgoing:
-        value = self.value.encode() if isinstance(self.value, str) else self.value_base64
-        value = msgspec.json.encode(self.value) if isinstance(self.value, dict) else value
         key = self.key_base64 if self.key is None else self.key.encode()
         timestamp = None if self.timestamp < 0 else self.timestamp
-        return Outgoing(topics.source(self.kind), value, key, timestamp=timestamp)
+        return Outgoing(topics.source(self.kind), self.value_bytes, key, timestamp=timestamp)
 
 
 def tally(letters: Iterable[DeadLetter]) -> list[Group]:
@@ -56,7 +61,7 @@ def tally(letters: Iterable[DeadLetter]) -> list[Group]:
 
 def writing(letters: Iterable[DeadLetter], path: Path) -> Iterator[DeadLetter]:
     """Pass the letters on, and write each to the file."""
-    with path.open("wb") as file:
+    with replacing(path) as file:
         for letter in letters:
             line = letter._asdict()
             for name in ("key", "value"):
@@ -69,14 +74,18 @@ def writing(letters: Iterable[DeadLetter], path: Path) -> Iterator[DeadLetter]:
             yield letter
 
 
-def read_file(path: Path) -> list[Repaired]:
+def read_file(path: Path, now: float) -> list[Repaired]:
     """The whole file is checked, so that a mistake in it sends nothing."""
     letters = []
     for number, line in read_json_lines(path):
         try:
             letters.append(letter := msgspec.json.decode(line, type=Repaired))
-            if letter.value is None and letter.value_base64 is None:
+            if letter.value_bytes is None:
                 raise ValueError("it has no value; write one, or delete the line")
+            if len(letter.value_bytes or b"") > MAX_EVENT_BYTES:
+                raise ValueError(f"its value is past the limit of {MAX_EVENT_BYTES:,} bytes")
+            if letter.timestamp != NO_TIMESTAMP and not is_believable(letter.timestamp, now):
+                raise ValueError("its timestamp is not Unix milliseconds of a time that has come")
         except (ValueError, RecursionError) as error:
             raise InputError(f"{path} line {number}: {error}") from None
     return letters
@@ -88,9 +97,6 @@ def resend(broker: Broker, topics: TopicSettings, letters: list[Repaired]) -> di
     with closing(broker.producer({topics.source(each.kind) for each in letters})) as producer:
         for kind in (REWARD, IMPRESSION):
             records = [letter.outgoing(topics) for letter in letters if letter.kind == kind]
-            for first in range(0, len(records), _RECORDS_BETWEEN_WAITS):
-                for record in records[first : first + _RECORDS_BETWEEN_WAITS]:
-                    producer.send(record)
-                producer.flush()
+            send_acknowledged(producer, records)
             sent[f"{kind}s"] = len(records)
     return sent

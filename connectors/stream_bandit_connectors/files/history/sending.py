@@ -1,5 +1,6 @@
 """Writing files to the input topics so that a running learner joins them rightly."""
 
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +23,7 @@ from stream_bandit_connectors.files.history.files import FileHistory
 from stream_bandit_connectors.files.history.spool import Spool
 
 _RECORDS_BETWEEN_WAITS = 5_000
+_BYTES_BETWEEN_WAITS = 5_000_000
 _BACKDATED_SECONDS = 60
 
 
@@ -127,10 +129,26 @@ def _write_range(
     producer: Producer, settings: PipelineSettings, outbox: _Outbox, first: int, end: int
 ) -> None:
     spool, topic = outbox.spool, settings.topics.source(outbox.spool.kind)
-    for start in range(first, end, _RECORDS_BETWEEN_WAITS):
-        for record in spool.records(start, min(start + _RECORDS_BETWEEN_WAITS, end)):
-            if outbox.wanted[record.offset]:
-                key = spool.parser.id(spool.parser.read(record.value or b""), None)
-                timestamp = int(spool.stamps[record.offset]) // 1000
-                producer.send(Outgoing(topic, record.value, key, timestamp=timestamp))
-        producer.flush()
+    records = (
+        Outgoing(
+            topic,
+            record.value,
+            spool.parser.id(spool.parser.read(record.value or b""), None),
+            timestamp=int(spool.stamps[record.offset]) // 1000,
+        )
+        for record in spool.read(first, end)
+        if outbox.wanted[record.offset]
+    )
+    send_acknowledged(producer, records)
+
+
+def send_acknowledged(producer: Producer, records: Iterable[Outgoing]) -> None:
+    """Return once Kafka has them all, without ever queueing many."""
+    queued = 0
+    for record in records:
+        producer.send(record)
+        queued += len(record.value or b"") + _BYTES_BETWEEN_WAITS // _RECORDS_BETWEEN_WAITS
+        if queued >= 2 * _BYTES_BETWEEN_WAITS:
+            producer.flush()
+            queued = 0
+    producer.flush()

@@ -59,9 +59,9 @@ class Spool:
         self.stamps = np.asarray(self._stamps, np.int64)[self._order]
 
     def records(self, first: int, end: int) -> list[PlainRecord]:
-        return list(self._read(first, end))
+        return list(self.read(first, end))
 
-    def _read(self, first: int, end: int) -> Iterator[PlainRecord]:
+    def read(self, first: int, end: int) -> Iterator[PlainRecord]:
         for offset, index in enumerate(self._order[first:end].tolist(), first):
             start = self._file.seek(self._ends[index])
             yield PlainRecord(
