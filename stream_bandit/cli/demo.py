@@ -9,8 +9,8 @@ import typer
 from stream_bandit.cli.options import JsonFlag
 from stream_bandit.cli.output import print_result
 from stream_bandit.cli.storefronts import kafka_storefront, memory_storefront
-from stream_bandit.simulation.loop import Period, run_shop
-from stream_bandit.simulation.shop import PRODUCTS
+from stream_bandit.simulation.demo_loop import Period, run_demo
+from stream_bandit.simulation.demo_visitors import PRODUCTS
 
 PERIODS = 10
 _BAR_PER_CLICK_RATE = 160
@@ -36,7 +36,7 @@ def demo(
         # Unwind on SIGTERM too, so that the learner's process ends with this one.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with kafka_storefront(brokers) if brokers else memory_storefront(seed) as storefront:
-        periods = run_shop(storefront, PERIODS, seed)
+        periods = run_demo(storefront, PERIODS, seed)
         if as_json:
             print_result({"periods": [asdict(period) for period in periods]}, as_json)
         else:

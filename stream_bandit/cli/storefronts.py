@@ -12,8 +12,8 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from stream_bandit.errors import OperationError
-from stream_bandit.simulation.loop import WINDOW_TICKS, run_shop
-from stream_bandit.simulation.shop import PRODUCTS
+from stream_bandit.simulation.demo_loop import WINDOW_TICKS, run_demo
+from stream_bandit.simulation.demo_visitors import PRODUCTS
 
 logger = logging.getLogger(__name__)
 
@@ -101,7 +101,7 @@ def kafka_storefront(brokers: str) -> Iterator[KafkaStorefront]:
 
     # A rehearsal compiles the kernels once for both processes, before the wall clock matters.
     with memory_storefront(seed=0) as rehearsal:
-        list(run_shop(rehearsal, periods=1, seed=0))
+        list(run_demo(rehearsal, periods=1, seed=0))
     name = f"demo-{uuid.uuid4().hex[:8]}"
     with _learner(brokers, name) as check, closing(Client(brokers, name)) as client:
         storefront = KafkaStorefront(client, check)

@@ -1,4 +1,4 @@
-"""The closed loop: show a product, let the click come late, and count against other policies."""
+"""The loop of the demo: show a product, let the click come late, and count against others."""
 
 import random
 from collections import defaultdict
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from stream_bandit.simulation.shop import PRODUCTS, Visitor
+from stream_bandit.simulation.demo_visitors import PRODUCTS, Visitor
 
 # Time passes in ticks. The slowest click leaves room for a late tick within the window.
 WINDOW_TICKS = 10
@@ -36,7 +36,7 @@ class Period:
     best: float
 
 
-def run_shop(storefront: Storefront, periods: int, seed: int) -> Iterator[Period]:
+def run_demo(storefront: Storefront, periods: int, seed: int) -> Iterator[Period]:
     rng = random.Random(seed)
     clicks_due: dict[int, list[Any]] = defaultdict(list)
     size = TICKS_PER_PERIOD * VISITORS_PER_TICK
