@@ -10,6 +10,7 @@ import typer
 
 from stream_bandit.cli.dead_letters import dead_letters
 from stream_bandit.cli.demo import demo
+from stream_bandit.cli.experiment import experiment
 from stream_bandit.cli.fit import fit
 from stream_bandit.cli.inspect import inspect
 from stream_bandit.cli.options import Command
@@ -20,7 +21,7 @@ from stream_bandit.cli.send import send
 from stream_bandit.errors import InputError, OperationError
 
 PROGRAM = "stream-bandit"
-COMMANDS: list[Command] = [run, replay, fit, inspect, send, dead_letters, demo]
+COMMANDS: list[Command] = [run, replay, fit, inspect, send, dead_letters, demo, experiment]
 _BAD_PATHS = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 
 

@@ -1,0 +1,86 @@
+"""`stream-bandit experiment`."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stream_bandit.cli.options import JsonFlag
+from stream_bandit.cli.output import print_result, print_table
+from stream_bandit.experiments.study import STUDIES, find_study
+
+logger = logging.getLogger(__name__)
+
+
+def experiment(
+    study: Annotated[str, typer.Argument(help=f"One of {', '.join(STUDIES)}.")] = "pessimism",
+    quick: Annotated[bool, typer.Option("--quick", help="Run a small part of it.")] = False,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Where results go. [default: results/STUDY]"),
+    ] = None,
+    figures: Annotated[bool, typer.Option(help="Draw the figures, with matplotlib.")] = True,
+    workers: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Processes. [default: one for each core]")
+    ] = None,
+    redo: Annotated[
+        str | None, typer.Option(metavar="GLOB", help="Run the jobs of these names afresh.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Run a study on simulated users, and write its tables and figures.
+
+    The default is the published study of pessimism. A run that was stopped goes on where it was.
+
+    Examples:
+      stream-bandit experiment --quick
+      stream-bandit experiment defaults --out results/defaults
+    """
+    from stream_bandit.experiments.conduct import conduct
+
+    found = find_study(study)
+    folder = out or Path("results", f"{study}-quick" if quick else study)
+    with _progress_bar(study) as show:
+        report = conduct(
+            found,
+            folder,
+            quick=quick,
+            figures=figures,
+            workers=workers,
+            redo=redo,
+            on_progress=show,
+        )
+    values = report._asdict() | {"files": [str(path) for path in report.files]}
+    if as_json:
+        print_result(values, as_json)
+        return
+    for name, rows in values.pop("tables").items():
+        print(f"{name}:")
+        print_table(
+            [list(row.values()) for row in rows], [key.replace("_", " ") for key in rows[0]]
+        )
+        print()
+    print_result(values | {"files": f"{len(report.files)} in {folder}"}, as_json)
+
+
+@contextmanager
+def _progress_bar(title: str) -> Iterator[Callable[[float], None]]:
+    """A bar on a terminal, and elsewhere a line for each tenth."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console, last_tenth = Console(stderr=True), -1
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(title, total=1)
+
+        def show(share: float) -> None:
+            nonlocal last_tenth
+            bar.update(task, completed=share)
+            if not console.is_terminal and (tenth := int(round(10 * share, 6))) > last_tenth:
+                logger.info("%s: %.0f%% done", title, 100 * share)
+                last_tenth = tenth
+
+        yield show

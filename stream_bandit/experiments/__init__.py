@@ -1,0 +1,1 @@
+"""Studies of the reward that policies earn, on worlds whose truth is known."""
