@@ -15,7 +15,7 @@ from stream_bandit.ids import Id, IdColumn, check_id
 from stream_bandit.model import arguments, report
 from stream_bandit.model.bundle import bind
 from stream_bandit.model.layout import Floats, Ints
-from stream_bandit.model.predict import estimate_one
+from stream_bandit.model.predict import estimate_one, estimate_rows
 from stream_bandit.model.state import Examples, State
 from stream_bandit.model.updates import LEARNED, REFIT_DUE, learn_one
 from stream_bandit.policy import dial
@@ -130,6 +130,24 @@ class Bandit:
         """
         with self._lock:
             return self._estimate(context, self._state.model.everyone)
+
+    def estimate_many(self, contexts: Any) -> tuple[list[Id], Floats, Floats]:
+        """The actions, and their means and widths with a row for each context.
+
+        >>> Bandit(actions=["boots", "coat"], ridge=4).estimate_many([{}])
+        (['boots', 'coat'], array([[0., 0.]]), array([[0.5, 0.5]]))
+        """
+        batch, reasons = ContextBatch.build(contexts)
+        arguments.refuse_rows(reasons)
+        with self._lock:
+            model = self._state.model
+            model.maintain(model.everyone)
+            _, inverse, table, _, stats, meter = model.arrays
+            columns = self._state.columns(batch.names).take(batch.codes)
+            means, widths = estimate_rows(
+                inverse, table, stats, meter, model.everyone, columns, batch.values, batch.starts
+            )
+            return self._ids(model.everyone), means, widths
 
     def bounds(
         self, context: Any, candidates: Candidates = None

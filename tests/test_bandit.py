@@ -142,3 +142,14 @@ def test_one_thread_learns_while_others_choose():
 def test_importing_the_package_and_its_settings_leaves_numba_alone():
     code = "import sys, stream_bandit.settings.bandit; sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_estimate_many_gives_the_estimates_of_each_context():
+    bandit = Bandit(actions=["unseen"])
+    bandit.learn_many([{"a": 1, "b": "x"}, {"a": 3}, {"b": "y"}], ["boots", 7, 7], [1, 0, 2])
+    contexts = [{"a": 2, "b": "y"}, {}, {"new": 5, "a": -1}]
+    actions, means, widths = bandit.estimate_many(contexts)
+    for context, mean, width in zip(contexts, means, widths, strict=True):
+        expected = bandit.estimate(context)
+        assert actions == list(expected)
+        assert list(zip(mean, width, strict=True)) == list(expected.values())

@@ -21,6 +21,7 @@ from stream_bandit.model.layout import (
     gather,
     inner,
     kernel,
+    long_kernel,
     row_start,
 )
 
@@ -109,4 +110,25 @@ def estimate_one(
     positions, factors = pair_up(index, z, count)
     for k in range(len(actions)):
         widths[k] = width(inverse[actions[k]], positions, factors, unseen)
+    return means, widths
+
+
+@long_kernel
+def estimate_rows(
+    inverse: Floats,
+    table: Floats,
+    stats: Floats,
+    meter: Floats,
+    actions: Ints,
+    columns: Ints,
+    values: Floats,
+    starts: Offsets,
+) -> tuple[Floats, Floats]:
+    shape = len(starts) - 1, len(actions)
+    means, widths = np.empty(shape), np.empty(shape)
+    for row in range(len(means)):
+        start, length = starts[row], starts[row + 1] - starts[row]
+        means[row], widths[row] = estimate_one(
+            inverse, table, stats, meter, actions, columns[start:], values[start:], length
+        )
     return means, widths
