@@ -18,10 +18,21 @@ from stream_bandit.cli.output import log_to_stderr, print_error
 from stream_bandit.cli.replay import replay
 from stream_bandit.cli.run import run
 from stream_bandit.cli.send import send
+from stream_bandit.cli.simulate import simulate
 from stream_bandit.errors import InputError, OperationError
 
 PROGRAM = "stream-bandit"
-COMMANDS: list[Command] = [run, replay, fit, inspect, send, dead_letters, demo, experiment]
+COMMANDS: list[Command] = [
+    run,
+    replay,
+    fit,
+    inspect,
+    send,
+    dead_letters,
+    demo,
+    simulate,
+    experiment,
+]
 _BAD_PATHS = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 
 

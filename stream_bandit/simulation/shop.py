@@ -56,7 +56,7 @@ class Log:
     def __len__(self) -> int:
         return len(self.visit)
 
-    def __getitem__(self, rows: slice) -> "Log":
+    def __getitem__(self, rows: slice | NDArray[np.integer | np.bool_]) -> "Log":
         columns = self.visit, self.actions, self.clicks, self.propensities
         return Log(self.visits, *(column[rows] for column in columns))
 

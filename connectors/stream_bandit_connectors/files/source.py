@@ -30,9 +30,13 @@ def format_of(path: Path) -> Format:
     return _FORMATS.get(plain.suffix.lower(), "delimited")
 
 
+def codec_of(path: Path) -> str | None:
+    return _CODECS.get(path.suffix.lower())
+
+
 def open_stream(path: Path) -> Any:
     """Return an Arrow stream of the file's bytes, decompressed."""
-    return pa.input_stream(pa.OSFile(bytes(path)), compression=_CODECS.get(path.suffix.lower()))
+    return pa.input_stream(pa.OSFile(bytes(path)), compression=codec_of(path))
 
 
 def open_buffered(path: Path) -> io.BufferedReader:
