@@ -25,13 +25,15 @@ from stream_bandit.model.predict import means_and_ceilings, pair_up, unseen_vari
 from stream_bandit.policy.thompson import REACH, win_chances
 
 # Entries of a `Rule` as an array.
-_SPREAD, _FLOOR, _THOMPSON, _CAPS_NEWCOMERS = range(4)
+_SPREAD, _FLOOR, _THOMPSON, _CAPS_NEWCOMERS, _TRIAL = range(5)
 # Rows of the scratch array, which has a column for each candidate.
-CHANCE, _MEAN, _CEILING, _WIDTH, _WORTH, _HIGHEST, _KEPT = range(7)
-SCRATCH_ROWS = 7
+CHANCE, _MEAN, _CEILING, _WIDTH, _WORTH, _HIGHEST, _KEPT, _CLAIM = range(8)
+SCRATCH_ROWS = 8
 WORN, INVALID = -1, -2
 # Together, candidates with no examples get at most this, or their even share if that is more.
 NEWCOMER_SHARE = 0.1
+# A candidate is on trial while it is within this many standard errors of the best mean.
+TRIAL_REACH = 3.0
 # Scores this close, relative to their terms, differ only by rounding.
 _TIE = 1e-11
 
@@ -127,6 +129,23 @@ def _set_newcomers_aside(ledger: Floats, actions: Ints, scratch: Floats) -> floa
     return share - cap
 
 
+@inner
+def _claim_trials(ledger: Floats, actions: Ints, noise: float, scratch: Floats) -> float:
+    """Give a claim of 1/n to each candidate that n examples cannot rule out. Return their sum.
+
+    Counts stand in for widths: they cost nothing, and a confident prior cannot shrink them.
+    """
+    mean, worth, best, total = scratch[_MEAN], scratch[_WORTH], -np.inf, 0.0
+    for k in range(len(actions)):
+        best = max(best, worth[k] * mean[k])
+    for k in range(len(actions)):
+        examples = ledger[actions[k], COUNT] + 1
+        gap, reach = best - worth[k] * mean[k], worth[k] * TRIAL_REACH * noise
+        scratch[_CLAIM, k] = 1 / examples if gap * gap * examples <= reach * reach else 0.0
+        total += scratch[_CLAIM, k]
+    return total
+
+
 @kernel
 def _choose(
     inverse: Floats,
@@ -165,7 +184,8 @@ def _choose(
     )
     positions, factors = pair_up(index, z, entries)
     spread, chance = rule[_SPREAD] * meter[NOISE], scratch[CHANCE]
-    freed = 0.0
+    freed, trial = 0.0, rule[_TRIAL]
+    claims = _claim_trials(ledger, actions, meter[NOISE], scratch) if trial > 0 else 0.0
     while True:
         _contest(inverse, actions, positions, factors, unseen, spread, rule[_THOMPSON] > 0, scratch)
         if freed > 0 or not rule[_CAPS_NEWCOMERS]:
@@ -176,6 +196,8 @@ def _choose(
     kept, even, total = 1 - rule[_FLOOR], rule[_FLOOR] / count, 0.0
     for k in range(count):
         share = scratch[_KEPT, k] + freed * chance[k] if freed > 0 else chance[k]
+        if claims > 0:
+            share += trial * (scratch[_CLAIM, k] / claims - share)
         chance[k] = kept * share + even
         total += chance[k]
     if not abs(total - 1) < 1e-9:  # scores that overflowed rank nothing

@@ -8,6 +8,8 @@ from stream_bandit.settings.bandit import DEFAULT_HORIZON, BanditSettings
 # The delay, as a share of the horizon, at which neither optimism nor pessimism pays.
 NEUTRAL_DELAY = 0.07
 ALPHA_BELOW, ALPHA_ABOVE = 0.5, 1.0
+# The most traffic that `auto` spends on actions that have been tried too little to judge.
+TRIAL_SHARE = 0.03
 _FIXED_OPTIMISM = {"ucb": 1.0, "thompson": 1.0, "greedy": 0.0, "lcb": -1.0}
 
 
@@ -18,6 +20,7 @@ class Rule(NamedTuple):
     floor: float
     thompson: bool
     caps_newcomers: bool
+    trial: float
 
 
 def optimism(settings: BanditSettings) -> float:
@@ -43,4 +46,6 @@ def rule(settings: BanditSettings) -> Rule:
     auto = settings.strategy == "auto"
     spread = level * (above if level > 0 else below)
     thompson = spread > 0 and (settings.explore if auto else settings.strategy) == "thompson"
-    return Rule(spread, settings.floor, thompson, auto and settings.delay > 0)
+    # Trials take over as optimism fades, but a frozen policy would learn nothing from them.
+    trial = TRIAL_SHARE * min(1 - level, 1) if auto and math.isfinite(settings.delay) else 0.0
+    return Rule(spread, settings.floor, thompson, auto and settings.delay > 0, trial)

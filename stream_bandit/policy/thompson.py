@@ -4,17 +4,51 @@ import math
 
 import numpy as np
 
-from stream_bandit.model.layout import Floats, kernel
+from stream_bandit.model.layout import Floats, add_scaled, inner, kernel
 
 # A normal lies this many deviations from its mean once in 25 million draws.
 REACH = 5.5
 _NODES = (0.5 - math.sqrt(0.15), 0.5, 0.5 + math.sqrt(0.15))  # Gauss–Legendre on [0, 1]
 _NODE_WEIGHTS = (5 / 18, 8 / 18, 5 / 18)
+# The chance left out at each end of the integral.
+_NEGLIGIBLE = 1e-7
+_TABLE_STEPS = 4096
 
 
 @kernel
 def _cdf(z: float) -> float:
     return 1.0 if z > REACH else 0.5 * math.erfc(-z / math.sqrt(2))
+
+
+def _tabulate() -> Floats:
+    """Φ and φ/Φ from −REACH on. Interpolating them is several times faster than erfc and exp."""
+    z = np.arange(_TABLE_STEPS + 2) * (2 * REACH / _TABLE_STEPS) - REACH
+    below = np.array([math.erfc(-each / math.sqrt(2)) / 2 for each in z.tolist()])
+    table = np.column_stack([below, np.exp(-z * z / 2) / math.sqrt(2 * math.pi) / below])
+    table[_TABLE_STEPS:] = 1.0, 0.0
+    return table
+
+
+_TABLE = _tabulate()
+
+
+@inner
+def _all_below(
+    point: float, centres: Floats, sharpness: Floats, below: Floats, hazards: Floats
+) -> float:
+    """Πⱼ Φⱼ(point). Each Φⱼ is left in `below`, and each φⱼ/Φⱼ in `hazards`."""
+    for i in range(len(centres)):
+        place = ((point - centres[i]) * sharpness[i] + REACH) * (_TABLE_STEPS / (2 * REACH))
+        place = min(place, _TABLE_STEPS) if place > 0 else 0.0
+        row = np.uint64(place)
+        part, above = place - row, row + np.uint64(1)
+        below[i] = _TABLE[row, 0] + part * (_TABLE[above, 0] - _TABLE[row, 0])
+        hazards[i] = sharpness[i] * (_TABLE[row, 1] + part * (_TABLE[above, 1] - _TABLE[row, 1]))
+    # In the loop above, the product's rounding would depend on where the arrays lie in memory.
+    product = 1.0
+    for i in range(len(centres)):
+        product *= below[i]
+    return product
 
 
 @kernel
@@ -29,35 +63,31 @@ def win_chances(means: Floats, deviations: Floats) -> Floats:
     for i in range(count):
         origin = max(origin, means[i] - REACH * deviations[i])
     # Measured from the origin, a step is never lost in the rounding of a large mean.
-    centres, chances, hazards = np.empty(count), np.zeros(count), np.zeros(count)
+    centres, chances = np.empty(count), np.zeros(count)
+    sharpness, below, hazards = np.ones(count), np.empty(count), np.empty(count)
     for i in range(count):
-        centres[i] = means[i] - origin
-        if deviations[i] == 0:
-            certain = max(certain, centres[i])
+        if deviations[i] > 0:
+            centres[i], sharpness[i] = means[i] - origin, 1 / deviations[i]
+        else:
+            centres[i], certain = -np.inf, max(certain, means[i] - origin)
     # The largest of many normals is narrower than any of them.
-    left, stride = 0.0, 1 / math.sqrt(1 + math.log(count))
-    while True:
+    left, stride, passed = 0.0, 1 / math.sqrt(1 + math.log(count)), 0.0
+    while passed < 1 - _NEGLIGIBLE:
         step = np.inf
         for i in range(count):
-            if deviations[i] > 0 and centres[i] + REACH * deviations[i] > left:
+            if centres[i] + REACH * deviations[i] > left:
                 step = min(step, stride * deviations[i])
         if not left < left + step < np.inf:
             break
-        for node in range(len(_NODES)):
-            point, all_below = left + step * _NODES[node], 1.0
-            for i in range(count):
-                hazards[i] = 0.0
-                z = (point - centres[i]) / deviations[i] if deviations[i] > 0 else np.inf
-                if z < REACH:
-                    below = _cdf(z)
-                    all_below *= below
-                    hazards[i] = math.exp(-z * z / 2) / (deviations[i] * below)
-            mass = all_below * step * _NODE_WEIGHTS[node] / math.sqrt(2 * math.pi)
-            for i in range(count):
-                chances[i] += mass * hazards[i]
+        if passed < _NEGLIGIBLE:
+            passed = _all_below(left + step, centres, sharpness, below, hazards)
+        for node in range(0 if passed < _NEGLIGIBLE else len(_NODES)):
+            all_below = _all_below(left + step * _NODES[node], centres, sharpness, below, hazards)
+            passed = max(passed, all_below)
+            add_scaled(chances, 0, all_below * step * _NODE_WEIGHTS[node], hazards, 0, count)
         left += step
     if certain == 0:
-        _share_certain(centres, deviations, chances)
+        _share_certain(means - origin, deviations, chances)
     total = chances.sum()
     for i in range(count):
         chances[i] /= total

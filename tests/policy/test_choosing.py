@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.special import ndtr
 
 from stream_bandit import Bandit
+from stream_bandit.policy.dial import TRIAL_SHARE
 from stream_bandit.policy.thompson import win_chances
 from tests.support.bandits import made_log
 
@@ -100,7 +101,8 @@ def test_a_newcomer_has_a_bounded_share_while_its_feedback_is_on_the_way(explore
         return chances["new"]
 
     assert share(0) > 0.99
-    assert share("10m") == pytest.approx(0.1)
+    assert share("1s") == pytest.approx(0.1, abs=1e-5)
+    assert 0.1 < share("2h") < 0.1 + TRIAL_SHARE
 
 
 @pytest.mark.parametrize("explore", ["ucb", "thompson"])
