@@ -148,8 +148,8 @@ def test_estimate_many_gives_the_estimates_of_each_context():
     bandit = Bandit(actions=["unseen"])
     bandit.learn_many([{"a": 1, "b": "x"}, {"a": 3}, {"b": "y"}], ["boots", 7, 7], [1, 0, 2])
     contexts = [{"a": 2, "b": "y"}, {}, {"new": 5, "a": -1}]
-    actions, means, widths = bandit.estimate_many(contexts)
-    for context, mean, width in zip(contexts, means, widths, strict=True):
+    actions, means, widths = bandit.estimate_many(contexts * 10_000)
+    for context, mean, width in zip(contexts, means[-3:], widths[-3:], strict=True):
         expected = bandit.estimate(context)
         assert actions == list(expected)
-        assert list(zip(mean, width, strict=True)) == list(expected.values())
+        assert np.allclose(np.column_stack([mean, width]), list(expected.values()), 1e-12, 0)

@@ -25,6 +25,8 @@ from stream_bandit.model.layout import (
     row_start,
 )
 
+_PAIRS_AT_A_TIME = 2**17
+
 
 @inner
 def unseen_variance(
@@ -124,11 +126,24 @@ def estimate_rows(
     values: Floats,
     starts: Offsets,
 ) -> tuple[Floats, Floats]:
-    shape = len(starts) - 1, len(actions)
-    means, widths = np.empty(shape), np.empty(shape)
-    for row in range(len(means)):
-        start, length = starts[row], starts[row + 1] - starts[row]
-        means[row], widths[row] = estimate_one(
-            inverse, table, stats, meter, actions, columns[start:], values[start:], length
-        )
+    rows, first = len(starts) - 1, 0
+    means, widths = np.empty((rows, len(actions))), np.empty((rows, len(actions)))
+    while first < rows:
+        queries, pairs = [], 0
+        for row in range(first, rows):
+            start, stop = starts[row], starts[row + 1]
+            room = stop - start + FIRST_FEATURE
+            index, z = np.empty(room, np.int32), np.empty(room)
+            count = gather(columns, values, start, stop, 0.0, index, z)
+            means_and_ceilings(table, actions, False, index, z, count, means[row], widths[row])
+            unseen = unseen_variance(stats, meter, columns, values, start, stop)
+            queries.append((pair_up(index, z, count), unseen))
+            if (pairs := pairs + row_start(count)) > _PAIRS_AT_A_TIME:
+                break
+        # One action at a time keeps its inverse in the cache.
+        for k in range(len(actions)):
+            own = inverse[actions[k]]
+            for at, ((positions, factors), unseen) in enumerate(queries):
+                widths[first + at, k] = width(own, positions, factors, unseen)
+        first += len(queries)
     return means, widths
