@@ -19,7 +19,7 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class Job:
-    """A call of a module's function. Its arguments and the rows that it returns must fit in JSON."""
+    """A call of a module's function. Its arguments and the rows it returns must fit in JSON."""
 
     #: Unique within the study. It names the file of the result, and `redo` matches it.
     name: str

@@ -1,0 +1,1 @@
+"""The published study: how much acting on a lower bound gains when learning from a log."""
