@@ -57,12 +57,13 @@ def experiment(
     if as_json:
         print_result(values, as_json)
         return
-    for name, rows in values.pop("tables").items():
+    for name, rows in report.tables.items():
         print(f"{name}:")
         print_table(
             [list(row.values()) for row in rows], [key.replace("_", " ") for key in rows[0]]
         )
         print()
+    del values["tables"]
     print_result(values | {"files": f"{len(report.files)} in {folder}"}, as_json)
 
 

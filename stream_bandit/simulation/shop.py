@@ -57,8 +57,8 @@ class Log:
         return len(self.visit)
 
     def __getitem__(self, rows: slice | NDArray[np.integer | np.bool_]) -> "Log":
-        columns = self.visit, self.actions, self.clicks, self.propensities
-        return Log(self.visits, *(column[rows] for column in columns))
+        columns = self.visit[rows], self.actions[rows], self.clicks[rows], self.propensities[rows]
+        return Log(self.visits, *columns)
 
     @property
     def contexts(self) -> csr_array:

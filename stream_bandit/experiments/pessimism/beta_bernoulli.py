@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from scipy.special import betaincinv, ndtr
 
@@ -17,13 +18,10 @@ ALPHA = 0.5
 
 def example() -> list[Row]:
     """Each policy's scores by `Bandit`, and its ranking beside that by the exact Beta posterior."""
-    strength = sum(PRIOR)
-    ours = {"MLE": [mean for _, mean, _ in _bounds(1e-8)]}
-    ours |= dict(
-        zip(("LCB", "MAP", "UCB"), map(list, zip(*_bounds(strength), strict=True)), strict=True)
-    )
+    low, mean, high = zip(*_bounds(ridge=sum(PRIOR)), strict=True)
+    ours = {"MLE": [mle for _, mle, _ in _bounds(ridge=1e-8)], "MAP": mean, "UCB": high, "LCB": low}
     posteriors = [(PRIOR[0] + clicks, PRIOR[1] + misses) for clicks, misses in OBSERVED]
-    exact = {
+    exact: dict[str, list[Any]] = {
         "MLE": [clicks / (clicks + misses) for clicks, misses in OBSERVED],
         "MAP": [a / (a + b) for a, b in posteriors],
         "UCB": [betaincinv(a, b, ndtr(ALPHA)) for a, b in posteriors],

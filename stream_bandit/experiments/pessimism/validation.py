@@ -36,7 +36,7 @@ class RidgeChooser:
         for contexts, actions, rates, counts in self._held_out:
             action_of_entry = np.repeat(actions, np.diff(contexts.indptr))
             terms = contexts.data * coefficients[contexts.indices, action_of_entry]
-            total += counts @ (np.add.reduceat(terms, contexts.indptr[:-1]) - rates) ** 2
+            total += float(counts @ (np.add.reduceat(terms, contexts.indptr[:-1]) - rates) ** 2)
         return total
 
     def choose(self) -> float:
