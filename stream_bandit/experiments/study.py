@@ -12,6 +12,8 @@ from stream_bandit.errors import InputError, quote
 STUDIES = {
     "pessimism": "stream_bandit.experiments.pessimism.study",
     "defaults": "stream_bandit.experiments.defaults.study",
+    "delay": "stream_bandit.experiments.delay.study",
+    "dial": "stream_bandit.experiments.delay.sweep",
 }
 
 Row = dict[str, Any]

@@ -1,0 +1,1 @@
+"""The delay study: which attitude earns most when feedback takes Δt to arrive."""
