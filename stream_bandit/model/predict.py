@@ -21,8 +21,11 @@ from stream_bandit.model.layout import (
     gather,
     inner,
     kernel,
+    long_kernel,
     row_start,
 )
+
+_PAIRS_AT_A_TIME = 2**17
 
 
 @inner
@@ -109,4 +112,38 @@ def estimate_one(
     positions, factors = pair_up(index, z, count)
     for k in range(len(actions)):
         widths[k] = width(inverse[actions[k]], positions, factors, unseen)
+    return means, widths
+
+
+@long_kernel
+def estimate_rows(
+    inverse: Floats,
+    table: Floats,
+    stats: Floats,
+    meter: Floats,
+    actions: Ints,
+    columns: Ints,
+    values: Floats,
+    starts: Offsets,
+) -> tuple[Floats, Floats]:
+    rows, first = len(starts) - 1, 0
+    means, widths = np.empty((rows, len(actions))), np.empty((rows, len(actions)))
+    while first < rows:
+        queries, pairs = [], 0
+        for row in range(first, rows):
+            start, stop = starts[row], starts[row + 1]
+            room = stop - start + FIRST_FEATURE
+            index, z = np.empty(room, np.int32), np.empty(room)
+            count = gather(columns, values, start, stop, 0.0, index, z)
+            means_and_ceilings(table, actions, False, index, z, count, means[row], widths[row])
+            unseen = unseen_variance(stats, meter, columns, values, start, stop)
+            queries.append((pair_up(index, z, count), unseen))
+            if (pairs := pairs + row_start(count)) > _PAIRS_AT_A_TIME:
+                break
+        # One action at a time keeps its inverse in the cache.
+        for k in range(len(actions)):
+            own = inverse[actions[k]]
+            for at, ((positions, factors), unseen) in enumerate(queries):
+                widths[first + at, k] = width(own, positions, factors, unseen)
+        first += len(queries)
     return means, widths
