@@ -73,7 +73,11 @@ class Worker:
 
     def stop(self):
         self.process.send_signal(signal.SIGTERM)
-        return self.process.wait(40)
+        try:
+            return self.process.wait(40)
+        except subprocess.TimeoutExpired:
+            self.process.send_signal(signal.SIGABRT)  # faulthandler logs where each thread is
+            return self.process.wait()
 
     def __enter__(self):
         return self
