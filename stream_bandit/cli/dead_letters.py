@@ -1,6 +1,7 @@
 """`stream-bandit dead-letters`."""
 
 import time
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -41,8 +42,8 @@ def dead_letters(
         if repaired is not None:
             print_result(letters.resend(broker, topics, repaired), as_json)
             return
-        found = read_dead_letters(broker, topics)
-        groups = letters.tally(letters.writing(found, out) if out else found)
+        with closing(read_dead_letters(broker, topics)) as found:
+            groups = letters.tally(letters.writing(found, out) if out else found)
     if as_json:
         total = sum(group.count for group in groups)
         print_result({"dead_letters": total, "groups": [vars(group) for group in groups]}, True)

@@ -1,7 +1,7 @@
 """A dead letter is the refused record, byte for byte, with headers that say where from and why."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from typing import NamedTuple
 
@@ -46,7 +46,7 @@ class DeadLetter(NamedTuple):
             raise InputError(f"the record at offset {record.offset} is no dead letter") from None
 
 
-def read_dead_letters(broker: Broker, topics: TopicSettings) -> Iterator[DeadLetter]:
+def read_dead_letters(broker: Broker, topics: TopicSettings) -> Generator[DeadLetter]:
     topic = topics.dead_letters
     if not broker.partitions(topic):
         raise InputError(f"the topic {topic} does not exist: is the name right?")

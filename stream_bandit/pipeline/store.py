@@ -1,6 +1,6 @@
 """The learner's state in the topics: restored from them alone, and saved in one transaction."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import ExitStack, closing
 
 from stream_bandit.bandit import Bandit
@@ -65,7 +65,8 @@ class LearnerStore:
         if snapshot and checkpoint:
             self.bandit = snapshot.bandit()
             self.bandit.reconfigure(settings.bandit)
-            self._journal.restore(checkpoint.ledger, self._read_journal(checkpoint.journal_start))
+            with closing(self._read_journal(checkpoint.journal_start)) as entries:
+                self._journal.restore(checkpoint.ledger, entries)
             self.feed.reopen_unfinished(self.joiner)
         else:
             self.bandit = Bandit(**vars(settings.bandit))
@@ -79,7 +80,7 @@ class LearnerStore:
         journal_start = self._journal_start
         self._sequence += 1
 
-        def records() -> Iterator[Outgoing]:
+        def records() -> Generator[Outgoing]:
             nonlocal size
             yield from self._dead_letters.fetch(self.joiner.refusals)
             for entry in self._journal.entries(rewrite=rewrite):
@@ -94,7 +95,9 @@ class LearnerStore:
                 size += len(value or b"")
                 yield Outgoing(snapshots.topic, value, key, snapshots.number)
 
-        self._transactor.commit(records())
+        # Left to the garbage collector, its consumer would leak and could hang the exit.
+        with closing(records()) as outgoing:
+            self._transactor.commit(outgoing)
         self.joiner.refusals.clear()
         return size
 
@@ -126,7 +129,7 @@ class LearnerStore:
             summary.rebuilds + (restored.rebuilds if restored else 0),
         )
 
-    def _read_journal(self, start: int) -> Iterator[bytes]:
+    def _read_journal(self, start: int) -> Generator[bytes]:
         journal = self._layout.journal
         end = self._broker.ends(journal.topic)[0]
         if not self._broker.starts(journal.topic)[0] <= start <= end:

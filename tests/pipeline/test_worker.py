@@ -5,8 +5,9 @@ import pytest
 
 from stream_bandit.errors import OperationError
 from stream_bandit.pipeline import worker
+from stream_bandit.pipeline.broker import BrokerError
 from stream_bandit.settings.pipeline import PipelineSettings
-from stream_bandit_connectors.memory import MemoryBroker
+from stream_bandit_connectors.memory import MemoryBroker, MemoryStreams, broker
 
 
 @pytest.fixture
@@ -37,3 +38,20 @@ def test_a_stage_that_hangs_does_not_keep_the_worker_from_stopping(hanging, monk
     threading.Timer(0.5, (stop := threading.Event()).set).start()
     run(hanging, stop)
     assert any(thread.name == "decoder" for thread in threading.enumerate())
+
+
+def test_a_commit_that_fails_halfway_leaves_no_consumer_open(monkeypatch):
+    def fail(self, records, *_):
+        next(iter(records))
+        raise BrokerError("the connection was lost")
+
+    streams, opened = MemoryStreams(), []
+    streams.send({"id": 1, "action": "boots", "context": {}}, {"id": 1, "reward": "oops"})
+    assert streams.counts["pending"] == 1
+    consumer = streams._broker.consumer
+    streams._broker.consumer = lambda offsets: opened.append(consumer(offsets)) or opened[-1]
+    monkeypatch.setattr(broker._Transactor, "commit", fail)
+    with pytest.raises(BrokerError) as failure:
+        streams.advance("1h")
+    assert failure.tb  # it keeps the frames alive, as a cycle does
+    assert [each.positions for each in opened] == [{}]
