@@ -80,6 +80,11 @@ class Simulation:
         self.fault_rate = self.commit_fault_rate = 0
         self.pass_time(100)
         self.drain()
+        # Without a lookahead, rewards that no impression needs are rightly left unread.
+        self.capacity = Capacity()
+        for name in list(self.stages):
+            self.stages.pop(name).close()
+        self.drain()
         return self
 
     def pass_time(self, seconds):
