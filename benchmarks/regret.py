@@ -17,7 +17,6 @@ from stream_bandit.experiments.delay.worlds import CONFIRMING, Recipe, World
 
 OURS = "stream-bandit"
 TICKS = 200
-DELAYS = (0.0, 0.1)
 # The worlds that set none of our defaults, cut to a length that the peers can run.
 HORIZONS = (20_000, 10_000, 10_000, 3_000)
 RECIPES = [each._replace(horizon=n) for each, n in zip(CONFIRMING, HORIZONS, strict=True)]
@@ -58,18 +57,20 @@ def regret(world: World, learner: str, delay: float, seed: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/regret", description=__doc__)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    parser.add_argument("--seeds", type=int, choices=range(2, 101), default=5, metavar="N")
+    parser.add_argument("--seeds", type=int, choices=range(2, 101), default=6, metavar="N")
+    parser.add_argument("--delay", type=float, default=0, help="as a share of the horizon")
     options = parser.parse_args()
-    cells = []
+    if not options.delay >= 0:
+        parser.error(f"--delay is {options.delay}, expected 0 or more")
+    cells, delay = [], options.delay
     for recipe in RECIPES:
         print(f"playing {recipe.name}", file=sys.stderr)
         worlds = list(enumerate(draw(recipe, seed) for seed in range(options.seeds)))
-        for delay in DELAYS:
-            regrets = {
-                learner: [regret(world, learner, delay, seed) for seed, world in worlds]
-                for learner in (OURS, *RIVALS)
-            }
-            cells.append({"world": recipe.name, "delay": delay, "regrets": regrets})
+        regrets = {
+            learner: [regret(world, learner, delay, seed) for seed, world in worlds]
+            for learner in (OURS, *RIVALS)
+        }
+        cells.append({"world": recipe.name, "delay": delay, "regrets": regrets})
     versions = {name: version(name) for name in (OURS, "river", "vowpalwabbit", "mabwiser")}
     print(json.dumps({"versions": versions, "cells": cells}) if options.json else table(cells))
 

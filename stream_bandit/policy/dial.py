@@ -6,8 +6,10 @@ from typing import NamedTuple
 from stream_bandit.settings.bandit import DEFAULT_HORIZON, BanditSettings
 
 # The delay, as a share of the horizon, at which neither optimism nor pessimism pays.
-NEUTRAL_DELAY = 0.07
-ALPHA_BELOW, ALPHA_ABOVE = 0.5, 1.0
+NEUTRAL_DELAY = 1.0
+ALPHA_BELOW, ALPHA_ABOVE = 0.5, 1.5
+# Thompson sampling draws from the posterior itself.
+ALPHA_THOMPSON = 1.0
 # The most traffic that `auto` spends on actions that have been tried too little to judge.
 TRIAL_SHARE = 0.03
 _FIXED_OPTIMISM = {"ucb": 1.0, "thompson": 1.0, "greedy": 0.0, "lcb": -1.0}
@@ -38,14 +40,21 @@ def optimism(settings: BanditSettings) -> float:
 
 def alphas(settings: BanditSettings) -> tuple[float, float]:
     """The size of the bound below the mean, and above it."""
-    return (ALPHA_BELOW, ALPHA_ABOVE) if settings.alpha is None else (settings.alpha,) * 2
+    if settings.alpha is not None:
+        return settings.alpha, settings.alpha
+    return ALPHA_BELOW, ALPHA_THOMPSON if _samples(settings) else ALPHA_ABOVE
 
 
 def rule(settings: BanditSettings) -> Rule:
     level, (below, above) = optimism(settings), alphas(settings)
     auto = settings.strategy == "auto"
     spread = level * (above if level > 0 else below)
-    thompson = spread > 0 and (settings.explore if auto else settings.strategy) == "thompson"
+    thompson = spread > 0 and _samples(settings)
     # Trials take over as optimism fades, but a frozen policy would learn nothing from them.
-    trial = TRIAL_SHARE * min(1 - level, 1) if auto and math.isfinite(settings.delay) else 0.0
+    fading = min(max(1 - 2 * level, 0), 1)
+    trial = TRIAL_SHARE * fading if auto and math.isfinite(settings.delay) else 0.0
     return Rule(spread, settings.floor, thompson, auto and settings.delay > 0, trial)
+
+
+def _samples(settings: BanditSettings) -> bool:
+    return (settings.explore if settings.strategy == "auto" else settings.strategy) == "thompson"

@@ -61,7 +61,8 @@ class BanditSettings(Group):
     alpha: float | None = setting(
         number("a number from 0 to 1e30", lambda value: 0 <= value <= 1e30),
         None,
-        "The bound's size in standard deviations: 1 above the mean and 0.5 below unless given.",
+        "The bound's size in standard deviations. Unless given it is 1.5 above the mean, "
+        "0.5 below it, and 1 for Thompson sampling.",
     )
     noise: float | None = setting(
         _POSITIVE, None, "The reward's residual standard deviation. Estimated unless given."

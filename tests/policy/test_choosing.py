@@ -101,8 +101,8 @@ def test_a_newcomer_has_a_bounded_share_while_its_feedback_is_on_the_way(explore
         return chances["new"]
 
     assert share(0) > 0.99
-    assert share("1s") == pytest.approx(0.1, abs=1e-5)
-    assert 0.1 < share("2h") < 0.1 + TRIAL_SHARE
+    assert share("10m") == pytest.approx(0.1)
+    assert 0.1 < share("4d") < 0.1 + TRIAL_SHARE
 
 
 @pytest.mark.parametrize("explore", ["ucb", "thompson"])

@@ -14,9 +14,9 @@ from stream_bandit.experiments.study import Job, Row
 
 __all__ = ["draw", "jobs", "tables"]
 
-_TICKS, _SEEDS, _QUICK_SEEDS = 100, 12, 3
+_TICKS, _SEEDS, _QUICK_SEEDS = 100, 8, 3
 # A strategy, and the delay as a share of the horizon.
-_HOSTS = (("lcb", 2.0), ("auto", 2.0), ("ucb", 0.001), ("auto", 0.001))
+_HOSTS = (("lcb", 20.0), ("auto", 20.0), ("ucb", 0.001), ("auto", 0.001))
 _DEPLOYED: dict[str, dict[str, Any]] = {policy: {"strategy": policy} for policy in POLICIES} | {
     "auto, delay inf": {"delay": "inf"}
 }

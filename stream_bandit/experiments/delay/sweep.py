@@ -12,7 +12,7 @@ from stream_bandit.experiments.summary import grouped
 MULTIPLES = (-0.5, 0.0, 0.5, 1.0, 1.5, 2.5)
 # As shares of the horizon. From 1 on, no feedback comes in time.
 DELAYS = (0.0, 0.1, 0.3, 0.6, 1.0)
-_TICKS, _SEEDS = 50, 12
+_TICKS, _SEEDS = 50, 8
 
 
 def jobs(quick: bool) -> list[Job]:

@@ -61,5 +61,5 @@ def _rounds(rows: Sequence[Row]) -> list[Row]:
             shown = Interval.of([100 * each["shown"] for each in by_round[number,]])
             row[f"{name}_reward"] = round(100 * mean_of(by_round[number,], "reward"), 3)
             row[f"{name}_shown"] = f"{shown.mean:.0f} ± {shown.margin:.0f}"
-        table.append(row | {"all_rounds_over_greedy": str(gains(group, policy, "greedy"))})
+        table.append(row | {"all_rounds_over_greedy": str(gains(rows, policy, "greedy"))})
     return table
