@@ -93,7 +93,15 @@ class Shop:
 
     @classmethod
     def draw(cls, items: int, seed: Seed) -> "Shop":
-        rng = np.random.default_rng(seed)
+        return cls._drawn_by(np.random.default_rng(seed), items)
+
+    @classmethod
+    def published(cls, items: int) -> "Shop":
+        """The very items that RecoGym draws with its usual seed."""
+        return cls._drawn_by(np.random.RandomState(42), items)
+
+    @classmethod
+    def _drawn_by(cls, rng: np.random.Generator | np.random.RandomState, items: int) -> "Shop":
         factors = rng.standard_normal((items, DIMENSIONS))
         return cls.viewed_by(factors, _BIAS_DEVIATION * rng.standard_normal(items))
 

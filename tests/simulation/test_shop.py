@@ -70,7 +70,8 @@ def statistics(contexts, users, clicks, propensities):
 @pytest.mark.parametrize("name", ["items10-eps1", "items50-eps0.01", "items250-eps0"])
 def test_the_statistics_are_those_of_the_reference_logs(shared_data, name):
     data = np.load(shared_data / "clicks" / f"{name}.npz")
-    shop = Shop.viewed_by(data["organic_factors"], data["organic_bias"])
+    shop = Shop.published(len(data["click_bias"]))
+    assert np.array_equal(shop.view_factors, data["organic_factors"])
     assert np.array_equal(shop.click_factors, data["click_factors"])
     assert np.array_equal(shop.click_bias, data["click_bias"])
 

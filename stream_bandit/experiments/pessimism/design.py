@@ -20,12 +20,19 @@ class Setting:
     logger: Logger
     #: Whether a training row carries the user's final views, not those at the time.
     hindsight: bool
+    #: Whether each run draws a shop of its own, or all use the published one.
+    fresh_shops: bool
 
 
 _PUBLISHED_RIDGES = (0.01, 0.1, 0.5, 1.0, 2.5, 5.0, 7.5, 10.0, 12.5, 15.0)
 SETTINGS = {
-    "authors": Setting(_PUBLISHED_RIDGES, "viewed", hindsight=True),
-    "honest": Setting((*_PUBLISHED_RIDGES, 30, 100, 300, 1e3, 3e3, 1e4), "share", hindsight=False),
+    "authors": Setting(_PUBLISHED_RIDGES, "viewed", hindsight=True, fresh_shops=False),
+    "honest": Setting(
+        (*_PUBLISHED_RIDGES, 30, 100, 300, 1e3, 3e3, 1e4),
+        "share",
+        hindsight=False,
+        fresh_shops=True,
+    ),
 }
 
 
@@ -44,8 +51,8 @@ class Series(NamedTuple):
 
 @lru_cache(maxsize=1)
 def draw_series(setting: str, items: int, epsilon: float, run: int, users: int) -> Series:
-    """A run has its own shop, which is the same for every ε and in both settings."""
-    shop, laws = Shop.draw(items, (_SEED, items, run, 1)), SETTINGS[setting]
+    laws = SETTINGS[setting]
+    shop = Shop.draw(items, (_SEED, items, run, 1)) if laws.fresh_shops else Shop.published(items)
     log = shop.log(users, (_SEED, items, run, 2), epsilon, laws.logger)
     truth = Truth.of(shop, (_SEED, items, run, 3))
     return Series(log.in_hindsight() if laws.hindsight else log, truth)

@@ -71,7 +71,7 @@ def _policies(rows: Sequence[Row]) -> list[Row]:
 
 
 def _gains(rows: Sequence[Row]) -> list[Row]:
-    """The gain in each test, summed up as the paper does."""
+    """The gain in each test, and the highest gain in a mean over runs."""
     most = max(row["items"] for row in rows)
     subsets = {
         "mean": rows,
@@ -86,6 +86,10 @@ def _gains(rows: Sequence[Row]) -> list[Row]:
         }
         means = {name: fmean(values) for name, values in gains.items()}
         extremes = {"least": min(gains["mean"]), "most": max(gains["mean"])}
+        points = grouped(rows, "items", "epsilon", "users").values()
+        extremes["most_over_runs"] = max(
+            gain(*_rewards(point, (policy, baseline)).values()) for point in points
+        )
         found.append(
             {"policy": policy, "over": baseline, "tests": len(gains["mean"]), **means, **extremes}
         )
