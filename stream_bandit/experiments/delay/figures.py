@@ -33,7 +33,7 @@ def draw_delays(rows: Sequence[Row], path: Path) -> Path:
             _draw_panel(axes, panels[world, start])
             axes.set_title(f"{world}: {start} start", fontsize=10)
         line[0].set_ylabel("reward over greedy, %")
-    figure.supxlabel("delay ÷ horizon (bands are 95% intervals)", fontsize=10)
+    figure.supxlabel("delay ÷ horizon (bars are 95% intervals)", fontsize=10)
     handles, labels = grid[0, 0].get_legend_handles_labels()
     figure.legend(handles, labels, loc="outside upper center", ncols=len(labels), frameon=False)
     figure.savefig(path, dpi=85)
@@ -43,9 +43,11 @@ def draw_delays(rows: Sequence[Row], path: Path) -> Path:
 def _draw_panel(axes: Axes, rows: Sequence[Row]) -> None:
     by_delay = grouped(rows, "delay")
     places = np.arange(len(by_delay))
-    for policy, (label, colour) in _LINES.items():
+    nudges = np.linspace(-0.025, 0.025, len(_LINES)) * len(places)  # so that no bar hides another
+    for (policy, (label, colour)), nudge in zip(_LINES.items(), nudges, strict=True):
         mean, margin = np.array([gains(each, policy, "greedy") for each in by_delay.values()]).T
-        axes.plot(places, mean, color=colour, label=label, lw=2.4 if policy == "auto" else 1.4)
-        axes.fill_between(places, mean - margin, mean + margin, color=colour, alpha=0.12, lw=0)
+        width = 2.2 if policy == "auto" else 1.5
+        axes.plot(places + nudge, mean, color=colour, label=label, lw=width)
+        axes.vlines(places + nudge, mean - margin, mean + margin, colour, lw=0.9, alpha=0.55)
     axes.set_xticks(places, [delay.replace("inf", "∞") for (delay,) in by_delay])
     axes.spines[["top", "right"]].set_visible(False)
