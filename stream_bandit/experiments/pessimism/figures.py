@@ -52,7 +52,7 @@ def _grid(rows: Sequence[Row], panel: Panel, label: str, setting: str) -> Figure
     figure.supxlabel(label)
     figure.supylabel("click rate, in percent")
     handles, labels = grid[0, 0].get_legend_handles_labels()
-    title = f"{setting} setting"
+    title = f"setting: {setting}"
     figure.legend(handles, labels, loc="outside upper center", ncols=6, frameon=False, title=title)
     return figure
 
@@ -64,9 +64,11 @@ def _by_size(axes: Axes, rows: Sequence[Row]) -> None:
         means = np.array([mean_of(own, "reward") for own in sizes.values()])
         margins = np.array([margin_of([row["reward"] for row in own]) for own in sizes.values()])
         axes.plot(thousands, means, color=colour, label=policy)
+        of_lines = axes.dataLim.frozen()
         axes.fill_between(
             thousands, means - margins, means + margins, color=colour, alpha=0.1, lw=0
         )
+        axes.dataLim.set(of_lines)  # the wide intervals of few runs must not flatten the lines
 
 
 def _by_disappointment(axes: Axes, rows: Sequence[Row]) -> None:
