@@ -65,7 +65,7 @@ def test_an_optimistic_auto_spares_most_visitors_a_poor_newcomer():
         for strategy in ("auto", "ucb")
     )
     assert auto.max() < 0.3 < 0.6 < ucb.max()
-    assert auto[:, -1].mean() < auto[:, 0].mean() / 2
+    assert (auto[:, -1] < auto[:, 0]).all()
 
 
 def test_gains_are_paired_by_seed_and_weigh_worlds_alike():
