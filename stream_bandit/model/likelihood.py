@@ -47,6 +47,7 @@ class Likelihood:
         self._cross = self._rotate(scatter[:, REWARD, features] / scales) * resolved
         self._offset = self._rotate((means[:, features] - centre) / scales)
         self._square, self._mean = float(scatter[:, REWARD, REWARD].sum()), means[:, REWARD]
+        self._least_residual = 1e-13 * float(sample[:, REWARD, REWARD].sum()) + 1e-300
 
     def fit(self, shared: Floats, directions: Floats, usual: float) -> Fit:
         """The likeliest prior in which an action's slopes are `shared` + pull · its direction.
@@ -61,7 +62,7 @@ class Likelihood:
             penalties, anchors = _PENALTIES[rows], _PENALTIES[columns]
             forms, levels, cost = self._evaluate(slope, direction, penalties, anchors)
             explained = _explained(forms)
-            residuals = np.maximum(forms[..., 0, 0] - explained, 1e-10 * self._square + 1e-300)
+            residuals = np.maximum(forms[..., 0, 0] - explained, self._least_residual)
             cost = cost + total * np.log(residuals) + _surprise(anchors, usual)
             cost += _surprise(penalties, usual_slopes)[:, None]
             best = np.unravel_index(np.argmin(cost), cost.shape)
@@ -70,7 +71,7 @@ class Likelihood:
             )
         form, residual = forms[best], float(residuals[best])
         # The pull must stand out of the noise: half of it is kept at two standard errors.
-        evidence = float(explained[best] * total / residual) ** 2
+        evidence = min(float(explained[best] * total / residual), 1e9) ** 2
         pull = float(form[0, 1] / form[1, 1]) / (1 + 16 / evidence) if evidence > 0 else 0.0
         level = float(levels[best] @ [1, -pull])
         return Fit(float(penalties[best[0]]), float(anchors[best[1]]), level, pull, residual)
