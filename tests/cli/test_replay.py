@@ -30,9 +30,10 @@ def shown(name, at):
 def test_shuffled_files_give_the_offline_join(replay, tmp_path):
     rng, rules = random.Random(5), Rules(combine="sum")
     events = [event for event in timeline(rng, rules, 7_000) if isinstance(event.body, dict)]
-    shuffled = rng.sample(events, len(events))
+    timed = [event._replace(body={**event.body, "time": event.stamp}) for event in events]
+    shuffled = rng.sample(timed, len(timed))
     files = [
-        [{**event.body, "time": event.stamp} for event in shuffled if event.kind == kind]
+        [event.body for event in shuffled if event.kind == kind]
         for kind in ("impression", "reward")
     ]
     counts = replay(*files, *flags(until="2026-01-01", **rules.settings())).json()
