@@ -84,5 +84,18 @@ def test_neither_the_unit_nor_the_origin_of_a_feature_or_reward_changes_a_foreca
 def test_a_category_that_has_always_been_set_gives_no_wild_bound_when_it_is_not():
     rng = np.random.default_rng(4)
     contexts, rewards = [{"device": "ios"}] * 50_000, rng.random(50_000) < 0.1
-    bounds = fitted(contexts, rng.integers(5, size=50_000), rewards).bounds({"device": "web"})
+    bandit = fitted(contexts, rng.integers(5, size=50_000), rewards, alpha=1)
+    bounds = bandit.bounds({"device": "web"})
     assert all(0 < low < high < 0.2 for low, _, high in bounds.values())
+
+
+def test_a_few_degenerate_examples_give_finite_bounds():
+    for seed in range(200):
+        rng = np.random.default_rng(seed)
+        bandit = Bandit(half_life=[None, 1][seed % 2], intercept=seed % 5 > 0)
+        for step in range(rng.integers(1, 10)):
+            context = {"x": rng.choice([0, 1, 1e9, 1e-9]), "c": "ab"[step % 2]} if seed % 3 else {}
+            reward, weight = rng.choice([0, 1, 1e6]), rng.choice([0, 1, 1e-6, 1e3])
+            time = step * rng.choice([0, 1, 2000])
+            bandit.learn(context, rng.integers(4), reward, weight=weight, time=time)
+            assert np.isfinite(list(bandit.bounds(context).values())).all()
