@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.world import World
 from stream_bandit import Bandit
-from stream_bandit.model.layout import PRIOR_MEAN, PRIOR_VARIANCE
+from stream_bandit.model.layout import ANCHOR, PRIOR_MEAN, PULL
 
 SCORED_CHOICES = 100
 _CONSTANT = {"constant": 1.0}
@@ -57,15 +57,18 @@ class StreamBandit:
         world = self.world
         with self.bandit.locked_state() as state:
             columns = [1, *state.columns([str(column) for column in range(world.size.features)])]
-            mean, variance = state.model.arrays.stats[[PRIOR_MEAN, PRIOR_VARIANCE]][:, columns]
+            arrays = state.model.arrays
+            mean, variance, centre = arrays.stats[PRIOR_MEAN:, columns]
+            pulls = arrays.table[PULL, columns].T
+        precision = np.diag(1 / variance) + arrays.meter[ANCHOR] * np.outer(centre, centre)
         probe = np.append(1, world.sparse[[0]].toarray())
         estimates, worst = self.bandit.estimate(world.contexts[0]), 0.0
         for action in range(0, world.size.actions, 7):
             rows = np.flatnonzero(world.actions == action)
             x = np.column_stack([np.ones(len(rows)), world.sparse[rows].toarray()])
-            solved = np.linalg.solve(x.T @ x + np.diag(1 / variance), probe)
+            solved = np.linalg.solve(x.T @ x + precision, probe)
             expected = (
-                solved @ (x.T @ world.rewards[rows] + mean / variance),
+                solved @ (x.T @ world.rewards[rows] + precision @ (mean + pulls[action])),
                 (solved @ probe) ** 0.5,
             )
             worst = max(worst, float(np.abs(np.subtract(estimates[action], expected)).max()))
