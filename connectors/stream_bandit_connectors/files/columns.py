@@ -7,6 +7,7 @@ value, and its invalid rows get a reason.
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,11 @@ from stream_bandit_connectors.files import cells
 from stream_bandit_connectors.files.block import Block, Column, Reasons
 
 _WHOLE = re.compile(r"(0|[1-9]\d*)(\.0)?")
+# The years 2000 to 2099.
+_DATES_AS_NUMBERS = {
+    (36_526, 73_051): "which look like a spreadsheet's day numbers: save them as dates",
+    (20_000_101, 21_000_101): "which look like dates: give --time-format %Y%m%d",
+}
 
 
 def read_numbers(
@@ -78,6 +84,15 @@ def read_times(
         column, lambda cell: cells.parse_moment(cell, time_format), name, reasons
     )
     return np.array(values, np.float64)[codes]
+
+
+def refuse_dates_as_numbers(block: Block, name: str, path: Path) -> None:
+    """As Unix times, these would all fall within days of each other in 1970."""
+    seconds = read_times(block, name, {}, None)
+    seconds = seconds[~np.isnan(seconds)]
+    for (lowest, highest), advice in _DATES_AS_NUMBERS.items():
+        if len(seconds) and lowest <= seconds.min() and seconds.max() < highest:
+            raise InputError(f"{path}: {quote(name)} has times such as {seconds[0]:.10g}, {advice}")
 
 
 def _cast_times(column: Column) -> NDArray[np.float64] | None:

@@ -45,6 +45,8 @@ class RecordReader:
         self._roles = assign_roles(self._path, first.names(), self._shape, self._settings)
         found = ", ".join(f"{role} is {quote(name)}" for role, name in self._roles.items())
         logger.info("%s: %s", self._path, found)
+        if "time" in self._roles and not self._settings.time_format:
+            columns.refuse_dates_as_numbers(first, self._roles["time"], self._path)
         taken = set(self._roles.values())
         left_out = [name for name in first.names() if name not in taken]
         if "action" in self._roles:

@@ -240,3 +240,9 @@ def test_made_ids_are_stable_and_shared_with_no_other_file(write):
     assert len(ids(CLEAN)) == 2
     assert ids(CLEAN) == ids(CLEAN)
     assert not ids(CLEAN) & ids(CLEAN.replace("ios", "web"))
+
+
+@pytest.mark.parametrize(("time", "advice"), [("46082.375", "day numbers"), ("20260301", "%Y%m%d")])
+def test_a_date_written_as_a_number_is_not_read_as_1970(write, time, advice):
+    with pytest.raises(InputError, match=advice):
+        rows_of(write(f"time,action,click\n{time},7,1\n,7,0\n"))
