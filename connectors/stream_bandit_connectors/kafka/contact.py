@@ -10,10 +10,11 @@ from kafka import KafkaAdminClient, errors
 from stream_bandit.errors import OperationError
 from stream_bandit.pipeline.broker import BrokerError
 
+_CLOSED_AT_LOGIN = "closed during the login"
+_REFUSED = "the broker refused the login; check sasl.username, sasl.password and sasl.mechanism"
 # What a failed connection says, and what that usually means. The first match counts.
 _CAUSES = {
-    "SaslAuthenticationFailed": "the broker refused the login; "
-    "check sasl.username, sasl.password and sasl.mechanism",
+    "SaslAuthenticationFailed": _REFUSED,
     "UnsupportedSaslMechanism": "the broker does not offer this sasl.mechanism",
     "IllegalSaslState": "this listener takes no SASL login; check security.protocol",
     "(Hostname|IP address) mismatch": "the broker's certificate is for another host name",
@@ -24,6 +25,8 @@ _CAUSES = {
     "check ssl.certificate.location and ssl.key.location",
     "Handshake failed": "the TLS handshake failed; if this listener has no TLS, "
     "change security.protocol",
+    # The broker hangs up just after its refusal, which a busy client may then never see.
+    _CLOSED_AT_LOGIN: _REFUSED,
 }
 _HUNG_UP = (
     "the broker accepts connections but does not answer; check that security.protocol matches "
@@ -40,6 +43,11 @@ def first_contact(connect: Callable[..., Any], brokers: str) -> Any:
     networks: list[Any] = []
     failures: list[str] = []
 
+    def note_failure(connection: Any, error: Exception) -> None:
+        at_login = connection.sasl_enabled and connection.broker_version_data is not None
+        closed = isinstance(error, errors.KafkaConnectionError)
+        failures.append(_CLOSED_AT_LOGIN if at_login and closed else repr(error))
+
     def watched_network(**config: Any) -> Any:
         network = KafkaAdminClient.DEFAULT_CONFIG["kafka_client"](**config)
         networks.append(network)
@@ -48,7 +56,7 @@ def first_contact(connect: Callable[..., Any], brokers: str) -> Any:
 
         def watched_connection(*arguments: Any, **keywords: Any) -> Any:
             connection = get_connection(*arguments, **keywords)
-            connection.init_future.add_errback(lambda error: failures.append(repr(error)))
+            connection.init_future.add_errback(note_failure, connection)
             return connection
 
         async def watched_transport(*arguments: Any, **keywords: Any) -> Any:
