@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_bandit.compiled import exact_kernel
 from stream_bandit.events.batches import ANY_TIME, FOREVER, Rows
-from stream_bandit.join.compiled import compiled
 from stream_bandit.join.table import LINK, View, link, newest, older
 from stream_bandit.settings.join import COMBINE_RULES
 
@@ -61,7 +61,7 @@ class State(IntEnum):
     ORPHAN = 5
 
 
-@compiled
+@exact_kernel
 def _gap(later: np.void, earlier: np.void) -> int:
     """The time between two events: by their own times if both have one, else by their stamps."""
     if later["time"] >= 0 and earlier["time"] >= 0:
@@ -69,19 +69,19 @@ def _gap(later: np.void, earlier: np.void) -> int:
     return int(later["stamp"] - earlier["stamp"])
 
 
-@compiled
+@exact_kernel
 def _earliest(event: np.void) -> int:
     return int(min(event["stamp"], event["time"]) if event["time"] >= 0 else event["stamp"])
 
 
-@compiled
+@exact_kernel
 def _counts_for(reward: np.void, impression: np.void, window: Window) -> bool:
     waited_for = reward["stamp"] <= impression["stamp"] + window.wait
     in_window = -window.grace <= _gap(reward, impression) <= window.length
     return bool(reward["time"] == ANY_TIME or (waited_for and in_window))
 
 
-@compiled
+@exact_kernel
 def _identity(reward: np.void) -> tuple[int, int, float]:
     """Equal for two copies of a reward: the same reward_id, or else the same value and time."""
     if reward["identity"]:
@@ -89,12 +89,12 @@ def _identity(reward: np.void) -> tuple[int, int, float]:
     return np.int64(0), reward["time"], reward["value"]  # type: ignore[return-value]
 
 
-@compiled
+@exact_kernel
 def _moment(event: np.void) -> int:
     return int(event["time"] if event["time"] >= 0 else event["stamp"])
 
 
-@compiled
+@exact_kernel
 def _is_repeat(impression: np.void, seen: View, window: Window) -> bool:
     serial = newest(seen, impression)
     while serial >= 0:
@@ -104,7 +104,7 @@ def _is_repeat(impression: np.void, seen: View, window: Window) -> bool:
     return False
 
 
-@compiled
+@exact_kernel
 def _combine(held: View, found: list[tuple[int, float, int]], rule: int) -> float:
     """Credit the rewards, given as (time, value, serial), and return what they come to."""
     if len(found) == 1:
@@ -129,7 +129,7 @@ def _combine(held: View, found: list[tuple[int, float, int]], rule: int) -> floa
     return total
 
 
-@compiled
+@exact_kernel
 def close(
     impressions: Rows,
     seen: View,
@@ -186,7 +186,7 @@ def close(
     return table
 
 
-@compiled
+@exact_kernel
 def _window_missed(reward: np.void, seen: View, window: Window) -> tuple[int, int]:
     """How long after its impression the reward happened, and the least window that holds it.
 
@@ -207,7 +207,7 @@ def _window_missed(reward: np.void, seen: View, window: Window) -> tuple[int, in
     return nearest, needed
 
 
-@compiled
+@exact_kernel
 def _was_credited(reward: np.void, held: View) -> bool:
     serial, steps = newest(held, reward), 0
     while serial >= 0 and steps < _LONGEST_SEARCH:
@@ -227,7 +227,7 @@ class Cutoffs(NamedTuple):
     orphan_serial: int  # or has an earlier serial than this
 
 
-@compiled
+@exact_kernel
 def settle(
     held: View,
     first: int,
@@ -265,7 +265,7 @@ def settle(
     return count, still_open
 
 
-@compiled
+@exact_kernel
 def unmatched_stamps(
     rewards: Rows, seen: View, window: Window, first: int, end: int
 ) -> NDArray[np.int64]:
@@ -280,7 +280,7 @@ def unmatched_stamps(
     return stamps[:count]
 
 
-@compiled
+@exact_kernel
 def count_older(rows: Rows, stamp: int) -> tuple[int, int]:
     """How many rows at the front are older than `stamp`, and the latest time among them."""
     latest = -FOREVER

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_bandit.compiled import exact_kernel
 from stream_bandit.events.batches import Rows
-from stream_bandit.join.compiled import compiled
 
 LINK = [("key", "<u8"), ("check", "<u4"), ("back", "<u4")]
 _SMALLEST = 1024
@@ -67,12 +67,12 @@ class Table:
             _link_all(self.view, self.first, self.end)
 
 
-@compiled
+@exact_kernel
 def _bucket(table: View, key: np.uint64) -> int:
     return int(key & np.uint64(len(table.buckets) - 1))
 
 
-@compiled
+@exact_kernel
 def link(table: View, serial: int) -> None:
     """Index a row that was just written at the table's end."""
     row = table.rows[serial - table.base]
@@ -82,13 +82,13 @@ def link(table: View, serial: int) -> None:
     table.buckets[bucket] = serial
 
 
-@compiled
+@exact_kernel
 def _link_all(table: View, first: int, end: int) -> None:
     for serial in range(first, end):
         link(table, serial)
 
 
-@compiled
+@exact_kernel
 def _search(table: View, serial: int, key: np.uint64, check: np.uint32) -> int:
     while serial >= table.first:
         row = table.rows[serial - table.base]
@@ -98,14 +98,14 @@ def _search(table: View, serial: int, key: np.uint64, check: np.uint32) -> int:
     return -1
 
 
-@compiled
+@exact_kernel
 def newest(table: View, event: np.void) -> int:
     """The serial of the newest row with the event's id, or -1."""
     start = table.buckets[_bucket(table, event["key"])]
     return _search(table, start, event["key"], event["check"])
 
 
-@compiled
+@exact_kernel
 def older(table: View, serial: int) -> int:
     """The serial of the row before this one with the same id, or -1."""
     row = table.rows[serial - table.base]

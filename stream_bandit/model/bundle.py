@@ -11,7 +11,7 @@ from typing import Any
 import numba
 from numba.experimental import structref
 
-from stream_bandit.model.layout import kernel
+from stream_bandit.compiled import kernel
 
 # Calling a kernel's machine code directly also spares numba's check of the argument types.
 _machine_code: dict[Any, Callable[..., Any]] = {}

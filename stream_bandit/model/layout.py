@@ -2,24 +2,20 @@
 
 An example is z = (reward, 1, features…), so the one matrix Σ w·zzᵀ holds Σ w·r², Σ w·r, Σ w, b
 and G. Symmetric matrices are packed by rows of the lower triangle: a new feature only appends.
-
-numba's cache does not see an edit to a kernel in another file: delete `__pycache__` after one.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_bandit.compiled import inner
 from stream_bandit.features.context import MAX_MAGNITUDE
 from stream_bandit.features.vocabulary import CONSTANT, DROPPED, FIRST_FEATURE, REWARD
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int32]
 Offsets = NDArray[np.int64]
-_F = TypeVar("_F", bound=Callable[..., Any])
 
 # Planes of `table`. The ceiling c has xᵀA⁻¹x ≤ Σ cᵢxᵢ², and stays valid as A grows.
 # The pull is what an action's prior mean has beyond the shared one.
@@ -49,18 +45,6 @@ class Arrays(NamedTuple):
     ledger: Floats  # [action, column of the ledger]
     stats: Floats  # [row of the stats, column]
     meter: Floats
-
-
-def _compiler(**options: Any) -> Callable[[_F], _F]:
-    # Sums may be reordered, so that they vectorise, but NaN and infinity keep their meaning.
-    math = {"reassoc", "contract", "nsz"}
-    jit = numba.njit(cache=True, fastmath=math, error_model="numpy", **options)
-    return cast(Callable[[_F], _F], jit)
-
-
-kernel = _compiler()
-long_kernel = _compiler(nogil=True)
-inner = _compiler(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 def packed_size(size: int) -> int:

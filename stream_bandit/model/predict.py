@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from stream_bandit.compiled import inner, kernel, long_kernel
 from stream_bandit.features.context import MAX_MAGNITUDE
 from stream_bandit.features.vocabulary import DROPPED, FIRST_FEATURE, UNKNOWN
 from stream_bandit.model.layout import (
@@ -19,9 +20,6 @@ from stream_bandit.model.layout import (
     add_scaled,
     dot,
     gather,
-    inner,
-    kernel,
-    long_kernel,
     row_start,
 )
 

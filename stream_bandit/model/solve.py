@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from stream_bandit.compiled import inner, long_kernel
 from stream_bandit.features.vocabulary import REWARD
 from stream_bandit.model.layout import (
     ANCHOR,
@@ -25,8 +26,6 @@ from stream_bandit.model.layout import (
     add_scaled,
     dot,
     fade,
-    inner,
-    long_kernel,
     multiply,
     row_start,
 )

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from stream_bandit.compiled import inner, kernel, long_kernel
 from stream_bandit.features.context import MAX_MAGNITUDE
 from stream_bandit.features.vocabulary import CONSTANT, DROPPED, REWARD, UNKNOWN
 from stream_bandit.model.bundle import Bundle
@@ -27,9 +28,6 @@ from stream_bandit.model.layout import (
     add_scaled,
     fade,
     gather,
-    inner,
-    kernel,
-    long_kernel,
     multiply,
     row_start,
 )

@@ -6,6 +6,7 @@ A column's usual size leaves out its largest value, so that an early wild one ca
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_bandit.compiled import inner, long_kernel
 from stream_bandit.features.batch import ContextBatch
 from stream_bandit.model.layout import (
     ENERGY,
@@ -16,8 +17,6 @@ from stream_bandit.model.layout import (
     Floats,
     Ints,
     Offsets,
-    inner,
-    long_kernel,
 )
 
 WILD_RATIO = 1e6

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_bandit.compiled import inner, kernel, long_kernel
 from stream_bandit.features.vocabulary import FIRST_FEATURE
 from stream_bandit.model.bundle import Bundle
 from stream_bandit.model.layout import (
@@ -17,9 +18,6 @@ from stream_bandit.model.layout import (
     Ints,
     Offsets,
     gather,
-    inner,
-    kernel,
-    long_kernel,
 )
 from stream_bandit.model.predict import means_and_ceilings, pair_up, unseen_variance, width
 from stream_bandit.policy.thompson import REACH, win_chances

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from stream_bandit.model.layout import Floats, add_scaled, inner, kernel
+from stream_bandit.compiled import inner, kernel
+from stream_bandit.model.layout import Floats, add_scaled
 
 # A normal lies this many deviations from its mean once in 25 million draws.
 REACH = 5.5

@@ -1,13 +1,12 @@
 """The laws of the shop, compiled: users browse, are shown items, click and leave."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
-F = TypeVar("F", bound=Callable[..., Any])
+from stream_bandit.compiled import compiler
+
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Ints = NDArray[np.int32]
@@ -37,8 +36,7 @@ class Trail(NamedTuple):
     share: Floats
 
 
-def _compiled(function: F) -> F:
-    return cast(F, njit(cache=True, nogil=True, fastmath=True, error_model="numpy")(function))
+_compiled = compiler(nogil=True, fastmath=True, error_model="numpy")
 
 
 def click_law(affinity: Any) -> Any:
