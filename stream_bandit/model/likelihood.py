@@ -52,6 +52,8 @@ class Likelihood:
     def fit(self, shared: Floats, directions: Floats, usual: float) -> Fit:
         """The likeliest prior in which an action's slopes are `shared` + pull · its direction.
 
+        Where a bandit wrote the log, the directions partly echo its own luck. So the penalties are
+        chosen without them, and the pull counts only as far as the slopes are otherwise unknown.
         `usual` is the penalty to expect of the intercepts, and of all slopes together.
         """
         slope, direction = self._rotate(shared[None]), self._rotate(directions)
@@ -61,20 +63,22 @@ class Likelihood:
         for _ in range(2):
             penalties, anchors = _PENALTIES[rows], _PENALTIES[columns]
             forms, levels, cost = self._evaluate(slope, direction, penalties, anchors)
-            explained = _explained(forms)
-            residuals = np.maximum(forms[..., 0, 0] - explained, self._least_residual)
+            residuals = np.maximum(forms[..., 0, 0], self._least_residual)
             cost = cost + total * np.log(residuals) + _surprise(anchors, usual)
             cost += _surprise(penalties, usual_slopes)[:, None]
             best = np.unravel_index(np.argmin(cost), cost.shape)
             rows, columns = (
                 _GRID[abs(_GRID - at) < _COARSE] for at in (rows[best[0]], columns[best[1]])
             )
-        form, residual = forms[best], float(residuals[best])
-        # The pull must stand out of the noise: half of it is kept at two standard errors.
-        evidence = min(float(explained[best] * total / residual), 1e9) ** 2
-        pull = float(form[0, 1] / form[1, 1]) / (1 + 16 / evidence) if evidence > 0 else 0.0
+        penalty, residual = float(penalties[best[0]]), float(residuals[best])
+        pull = _pull(forms[best], residual / total) * self._unknown_share(penalty)
         level = float(levels[best] @ [1, -pull])
-        return Fit(float(penalties[best[0]]), float(anchors[best[1]]), level, pull, residual)
+        return Fit(penalty, float(anchors[best[1]]), level, pull, residual)
+
+    def _unknown_share(self, penalty: float) -> float:
+        """Of the variance that slopes cause in the rewards, what the actions' examples leave."""
+        total = float(self._spread.sum())
+        return float((self._spread * penalty / (self._spread + penalty)).sum()) / (total or 1)
 
     def _evaluate(
         self, slope: Floats, direction: Floats, penalties: Floats, anchors: Floats
@@ -126,10 +130,12 @@ class Likelihood:
         return rotated
 
 
-def _explained(forms: Floats) -> Floats:
-    """What the best pull takes off the sum of squares."""
-    usable = forms[..., 1, 1] > 1e-9
-    return np.where(usable, forms[..., 0, 1] ** 2 / np.where(usable, forms[..., 1, 1], 1), 0)
+def _pull(form: Floats, variance: float) -> float:
+    """It must stand out of the noise: half of it is kept at two standard errors."""
+    if form[1, 1] <= 1e-9:
+        return 0.0
+    evidence = min(float(form[0, 1] ** 2 / form[1, 1]) / variance, 1e9) ** 2
+    return float(form[0, 1] / form[1, 1]) * evidence / (evidence + 16)
 
 
 def _surprise(penalties: Floats, usual: float) -> Floats:
