@@ -53,7 +53,7 @@ class Likelihood:
         """The likeliest prior in which an action's slopes are `shared` + pull · its direction.
 
         Where a bandit wrote the log, the directions partly echo its own luck. So the penalties are
-        chosen without them, and the pull counts only as far as the slopes are otherwise unknown.
+        chosen without them, and the pull fades out once the slopes are more than half known.
         `usual` is the penalty to expect of the intercepts, and of all slopes together.
         """
         slope, direction = self._rotate(shared[None]), self._rotate(directions)
@@ -71,7 +71,7 @@ class Likelihood:
                 _GRID[abs(_GRID - at) < _COARSE] for at in (rows[best[0]], columns[best[1]])
             )
         penalty, residual = float(penalties[best[0]]), float(residuals[best])
-        pull = _pull(forms[best], residual / total) * self._unknown_share(penalty)
+        pull = _pull(forms[best], residual / total) * min(1, 2 * self._unknown_share(penalty))
         level = float(levels[best] @ [1, -pull])
         return Fit(penalty, float(anchors[best[1]]), level, pull, residual)
 

@@ -47,7 +47,7 @@ def test_the_likelihood_is_that_of_the_full_normal_model():
     scatters = [np.cov(scaled[actions == a].T, ddof=0) * sum(actions == a) for a in range(4)]
     spread = np.linalg.eigvalsh(scatters)
     unknown = np.average(fit.slope_penalty / (spread + fit.slope_penalty), weights=spread)
-    assert fit.pull == pytest.approx(unknown * np.linalg.lstsq(design, target)[0][1], rel=0.1)
+    assert fit.pull == pytest.approx(2 * unknown * np.linalg.lstsq(design, target)[0][1], rel=0.1)
 
 
 @pytest.mark.parametrize("common", [True, False])
