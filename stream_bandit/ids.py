@@ -1,8 +1,8 @@
 """Ids of actions and events. `7` and `"7"` are one id, and `"007"` is another."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from typing import Self
+from typing import Generic, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from stream_bandit.errors import InputError, quote
 
 Id = str | int
 MAX_ID_LENGTH = 1_000
+_T = TypeVar("_T", bound=Hashable)
 
 
 def check_id(value: object, what: str) -> Id:
@@ -27,21 +28,21 @@ def check_id(value: object, what: str) -> Id:
 
 
 @dataclass(frozen=True)
-class IdColumn:
-    """A column of valid ids: row i is `values[codes[i]]`. A value may go unused."""
+class Coded(Generic[_T]):
+    """A column with few distinct values: row i is `values[codes[i]]`. A value may go unused."""
 
-    values: list[Id]
+    values: list[_T]
     codes: NDArray[np.int32]
 
     @classmethod
-    def of(cls, ids: Iterable[Id]) -> Self:
-        code_of: dict[Id, int] = {}
-        codes = [code_of.setdefault(value, len(code_of)) for value in ids]
+    def of(cls, column: Iterable[_T]) -> Self:
+        code_of: dict[_T, int] = {}
+        codes = [code_of.setdefault(value, len(code_of)) for value in column]
         return cls(list(code_of), np.array(codes, np.int32))
 
     @classmethod
     def concat(cls, columns: Iterable[Self]) -> Self:
-        code_of: dict[Id, int] = {}
+        code_of: dict[_T, int] = {}
         codes = [np.empty(0, np.int32)]
         for column in columns:
             shared = [code_of.setdefault(value, len(code_of)) for value in column.values]
@@ -53,3 +54,7 @@ class IdColumn:
 
     def take(self, rows: NDArray[np.int64]) -> Self:
         return type(self)(self.values, self.codes[rows])
+
+
+class IdColumn(Coded[Id]):
+    """A column of valid ids."""

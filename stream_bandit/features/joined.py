@@ -1,0 +1,81 @@
+"""Impressions with their final rewards, in columns: what is learned from, and evaluated on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_bandit.features.batch import ContextBatch
+from stream_bandit.ids import Coded, Id, IdColumn
+
+_Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class Details:
+    """An impression's optional fields, each None if no row has it.
+
+    A row without one has NaN, None or no features.
+    """
+
+    propensities: _Floats | None = None
+    weights: _Floats | None = None  # how many impressions a row of a thinned log stands for
+    candidates: Coded[tuple[Id, ...] | None] | None = None
+    positions: _Floats | None = None
+
+    def take(self, rows: NDArray[np.int64]) -> Self:
+        columns = vars(self).items()
+        return type(self)(**{name: each.take(rows) for name, each in columns if each is not None})
+
+    @classmethod
+    def concat(cls, parts: Sequence[Self], lengths: Sequence[int]) -> Self:
+        columns = {name: [vars(part)[name] for part in parts] for name in vars(cls())}
+        return cls(**{name: _concat(each, lengths) for name, each in columns.items()})
+
+
+@dataclass(frozen=True, eq=False)
+class Joined:
+    """Valid rows, in columns of equal length. Times are Unix seconds."""
+
+    contexts: ContextBatch
+    actions: IdColumn
+    rewards: _Floats
+    times: _Floats | None = None
+    details: Details = field(default_factory=Details)
+
+    def __len__(self) -> int:
+        return len(self.rewards)
+
+    def take(self, rows: NDArray[np.int64]) -> Self:
+        times = None if self.times is None else self.times[rows]
+        contexts, actions = self.contexts.take(rows), self.actions.take(rows)
+        return type(self)(contexts, actions, self.rewards[rows], times, self.details.take(rows))
+
+    @classmethod
+    def concat(cls, parts: Sequence[Self]) -> Self:
+        lengths = [len(part) for part in parts]
+        return cls(
+            ContextBatch.concat(part.contexts for part in parts),
+            IdColumn.concat(part.actions for part in parts),
+            np.concatenate([part.rewards for part in parts]),
+            _concat([part.times for part in parts], lengths),
+            Details.concat([part.details for part in parts], lengths),
+        )
+
+
+def _concat(columns: Sequence[Any], lengths: Sequence[int]) -> Any:
+    if (given := next((each for each in columns if each is not None), None)) is None:
+        return None
+    pairs = zip(columns, lengths, strict=True)
+    filled = [_absent(given, length) if each is None else each for each, length in pairs]
+    return np.concatenate(filled) if isinstance(given, np.ndarray) else type(given).concat(filled)
+
+
+def _absent(like: Any, length: int) -> Any:
+    if isinstance(like, np.ndarray):
+        return np.full(length, np.nan)
+    if isinstance(like, ContextBatch):
+        return ContextBatch.build(np.empty((length, 0)))[0]
+    return Coded([None], np.zeros(length, np.int32))
