@@ -2,16 +2,18 @@
 
 from stream_bandit_connectors.files.events import InvalidRow, log_events, read_events
 from stream_bandit_connectors.files.fitting import Fitted, fit
-from stream_bandit_connectors.files.log import LogChunk, read_log
+from stream_bandit_connectors.files.log import Log, LogChunk, open_log, read_log
 from stream_bandit_connectors.files.rejects import Rejects
 
 __all__ = [
     "Fitted",
     "InvalidRow",
+    "Log",
     "LogChunk",
     "Rejects",
     "fit",
     "log_events",
+    "open_log",
     "read_events",
     "read_log",
 ]

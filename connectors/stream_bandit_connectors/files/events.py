@@ -92,11 +92,11 @@ def log_events(
     for chunk in filter(len, chunks_of(reader)):
         fields = {
             "id": chunk.ids,
-            "time": chunk.times,
-            "action": chunk.actions,
+            "time": chunk.joined.times,
+            "action": chunk.joined.actions,
             "context": chunk.contexts,
-            "propensity": chunk.propensities,
-            "reward": chunk.rewards,
+            "propensity": chunk.joined.details.propensities,
+            "reward": chunk.joined.rewards,
         }
         for line, impression in zip(chunk.lines.tolist(), _events(fields), strict=True):
             # Every row is an example, so one that repeats an id needs its own for the join.

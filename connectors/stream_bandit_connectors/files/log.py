@@ -1,6 +1,6 @@
 """A joined log, in which each row has its final reward, as chunks of valid rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,29 +9,71 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.joined import Details, Joined
 from stream_bandit.ids import IdColumn
 from stream_bandit.settings.columns import ColumnSettings
+from stream_bandit.settings.declare import refuse_unknown
 from stream_bandit_connectors.files.block import Rejected
 from stream_bandit_connectors.files.records import RecordReader, Records
+from stream_bandit_connectors.files.rejects import Rejects
 from stream_bandit_connectors.files.roles import JOINED_LOG
 
 
 @dataclass(frozen=True)
 class LogChunk:
-    """Valid rows, and the invalid ones found among them. A column that the log lacks is None."""
+    """Valid rows, and the invalid ones found among them."""
 
-    contexts: Any  # an Arrow record batch or a list
-    features: ContextBatch
-    actions: IdColumn
-    rewards: NDArray[np.float64]
-    times: NDArray[np.float64] | None
-    propensities: NDArray[np.float64] | None  # NaN where a row has none
-    ids: Any  # an Arrow array of strings, null where a row has none
+    joined: Joined
+    contexts: Any  # as the file has them: an Arrow record batch or a list
+    ids: Any  # an Arrow array of strings, null where a row has none; None if the log has none
     lines: NDArray[np.int64]
     rejected: list[Rejected]
 
     def __len__(self) -> int:
         return len(self.lines)
+
+
+class Log:
+    """Yields its valid rows as `Joined` chunks, none empty, as often as it is iterated.
+
+    Columns and invalid rows are reported once. A pass ends in an error if most rows are invalid.
+    """
+
+    def __init__(self, where: Any, columns: ColumnSettings) -> None:
+        path = Path(where if isinstance(where, str | Path) else where[0])
+        self.name, self.paths = str(path), [path]
+        self._reader, self._rejects = RecordReader(path, JOINED_LOG, columns), Rejects(path)
+        self._chunks_seen = self._valid = 0
+        self._refused: set[int] = set()
+        self._lines = np.zeros(0, np.int64)
+
+    @property
+    def rejected(self) -> int:
+        return self._rejects.count
+
+    def __iter__(self) -> Iterator[Joined]:
+        for number, chunk in enumerate(chunks_of(self._reader)):
+            if number == self._chunks_seen:
+                self._chunks_seen += 1
+                self._valid += len(chunk)
+                self._rejects.add(chunk.rejected)
+            if len(chunk):
+                self._lines = chunk.lines
+                yield chunk.joined
+        self._rejects.finish(self._valid - len(self._refused))
+
+    def refuse(self, reasons: Mapping[int, str]) -> None:
+        """Reject rows of the last chunk, given by their place in it. A row counts once."""
+        for row, reason in sorted(reasons.items()):
+            if (line := int(self._lines[row])) not in self._refused:
+                self._refused.add(line)
+                self._rejects.add([(line, reason)])
+
+
+def open_log(where: Any, **columns: Any) -> Log:
+    """Open one or several files, folders or globs, or `-` for standard input."""
+    refuse_unknown(columns, ColumnSettings)
+    return Log(where, ColumnSettings.pick(columns))
 
 
 def read_log(path: str | Path, columns: ColumnSettings | None = None) -> Iterator[LogChunk]:
@@ -50,12 +92,14 @@ def chunks_of(reader: Iterable[Records]) -> Iterator[LogChunk]:
             fields = {name: _take(column, valid) for name, column in fields.items()}
         invalid = [Rejected(int(block.lines[row]), reason) for row, reason in reasons.items()]
         yield LogChunk(
+            joined=Joined(
+                fields["features"],
+                fields["action"],
+                fields["reward"],
+                fields.get("time"),
+                Details(fields.get("propensity")),
+            ),
             contexts=fields["context"],
-            features=fields["features"],
-            actions=fields["action"],
-            rewards=fields["reward"],
-            times=fields.get("time"),
-            propensities=fields.get("propensity"),
             ids=fields.get("id"),
             lines=fields["lines"],
             rejected=sorted(block.unreadable + invalid),

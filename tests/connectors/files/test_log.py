@@ -37,13 +37,13 @@ def write(tmp_path):
 def rows_of(path, **columns):
     rows = []
     for chunk in read_log(path, ColumnSettings(**columns)):
-        batch = chunk.features
+        batch = chunk.joined.contexts
         for row in range(len(chunk)):
             entries = range(batch.starts[row], batch.starts[row + 1])
             features = {batch.names[batch.codes[at]]: batch.values[at] for at in entries}
-            action = chunk.actions.values[chunk.actions.codes[row]]
-            time = None if chunk.times is None else chunk.times[row]
-            rows.append((time, action, chunk.rewards[row], features))
+            action = chunk.joined.actions.values[chunk.joined.actions.codes[row]]
+            time = None if chunk.joined.times is None else chunk.joined.times[row]
+            rows.append((time, action, chunk.joined.rewards[row], features))
     return rows
 
 
