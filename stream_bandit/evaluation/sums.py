@@ -1,0 +1,105 @@
+"""The running sums that every estimate comes from. Their size does not depend on the rows."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from stream_bandit.evaluation.intervals import Span, Spread
+from stream_bandit.evaluation.scored import Scored
+from stream_bandit.model.layout import Floats
+
+#: The λ to choose from. Shrinkage sets in at a weight of about √λ.
+SHRINKAGES = 10.0 ** np.arange(7)
+_BLOCK = 4096  # rows whose terms fit in the processor's cache
+
+
+class Term(IntEnum):
+    """Of a row: w = π(a | x) / propensity, c = min(w, cap), and δ = r − q(x, a)."""
+
+    ONE = 0
+    R = 1
+    W = 2
+    WR = 3
+    DM = 4
+    DR = 5  # DM + w·δ
+
+
+class Sums:
+    """A row that stands for k impressions adds k·term to a sum, and so k²·term² to its variance."""
+
+    def __init__(self, cap: float) -> None:
+        self.cap = cap
+        self.rows = 0
+        self.totals = np.zeros(len(Term))
+        self.products = np.zeros((len(Term), len(Term)))
+        self.shrunk = np.zeros((3, len(SHRINKAGES)))  # Σ k·DR, Σ (k·DR)² and Σ k²·DR for each λ
+        self.capped = self.capped_reward = 0.0  # Σ k·c and Σ k·c·r
+        self.reward_squares = self.residual_squares = 0.0  # Σ k·w·r² and Σ k·w·δ²
+        self.count_cubes = self.weight_cubes = 0.0  # Σ k³ and Σ (k·w)³
+        self.uncertainty = self.unsupported = 0.0
+        self.forecast = self.forecast_count = 0.0
+        self.max_weight, self.lowest, self.highest = 0.0, np.inf, -np.inf
+
+    def add(self, scored: Scored, k: Floats, w: Floats) -> None:
+        self.rows += len(k)
+        self.max_weight = max(self.max_weight, float(w.max()))
+        self.lowest = min(self.lowest, float(scored.rewards.min()))
+        self.highest = max(self.highest, float(scored.rewards.max()))
+        columns = k, w, scored.rewards, scored.predicted, scored.expected
+        for start in range(0, len(k), _BLOCK):
+            rows = slice(start, start + _BLOCK)
+            self._add_terms(*(column[rows] for column in columns))
+            self.uncertainty += float(k[rows] @ scored.uncertainty[rows])
+            self.unsupported += float(k[rows] @ scored.unsupported[rows])
+            if scored.forecasts is not None:
+                self.forecast += float(k[rows] @ scored.forecasts[rows])
+                self.forecast_count += float(k[rows].sum())
+
+    def _add_terms(self, k: Floats, w: Floats, r: Floats, q: Floats, dm: Floats) -> None:
+        kw, kdm, residual = k * w, k * dm, r - q
+        correction = kw * residual
+        terms = np.stack([k, k * r, kw, kw * r, kdm, kdm + correction])
+        self.totals += terms.sum(axis=1)
+        self.products += terms @ terms.T
+        kc = k * np.minimum(w, self.cap)
+        self.capped += float(kc.sum())
+        self.capped_reward += float(kc @ r)
+        self.reward_squares += float(terms[Term.WR] @ r)
+        self.residual_squares += float(correction @ residual)
+        self.count_cubes += float((k * k) @ k)
+        self.weight_cubes += float((kw * kw) @ kw)
+        shrunk = correction / (1 + np.outer(1 / SHRINKAGES, w * w))  # w becomes λ·w / (w² + λ)
+        shrunk += kdm
+        self.shrunk += shrunk.sum(axis=1), np.einsum("ij,ij->i", shrunk, shrunk), shrunk @ k
+
+    @property
+    def count(self) -> float:
+        """The impressions that the rows stand for."""
+        return float(self.totals[Term.ONE])
+
+    @property
+    def span(self) -> Span:
+        return Span.of(self.lowest, self.highest)
+
+    def mean(self, term: Term, over: Term = Term.ONE) -> float:
+        return float(self.totals[term] / self.totals[over])
+
+    def covariance(self, first: Term, second: Term, over: Term = Term.ONE) -> float:
+        """Of two means. Their denominator is random too, and the delta method allows for it."""
+        slopes = np.zeros((2, len(Term)))
+        for slope, term in zip(slopes, (first, second), strict=True):
+            slope[term] += 1
+            slope[over] -= self.mean(term, over)
+        slopes /= self.totals[over]
+        return float(slopes[0] @ self.products @ slopes[1])
+
+    def variance(self, term: Term, over: Term = Term.ONE) -> float:
+        return max(self.covariance(term, term, over), 0.0)
+
+    def plain_spread(self, term: Term) -> Spread:
+        squares = float(self.products[Term.ONE, Term.ONE])
+        return Spread.of(self.variance(term), 0.0, self.count, squares, self.count_cubes)
+
+    def weighted_spread(self, variance: float, noise: float) -> Spread:
+        total, squares = float(self.totals[Term.W]), float(self.products[Term.W, Term.W])
+        return Spread.of(variance, noise, total, squares, self.weight_cubes)
