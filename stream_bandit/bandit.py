@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,13 @@ import numpy as np
 from stream_bandit.errors import InputError, quote
 from stream_bandit.features.batch import ContextBatch
 from stream_bandit.features.context import MAX_MAGNITUDE, flatten
+from stream_bandit.features.joined import Joined
 from stream_bandit.ids import Id, IdColumn, check_id
 from stream_bandit.model import arguments, report
 from stream_bandit.model.bundle import bind
 from stream_bandit.model.layout import Floats, Ints
 from stream_bandit.model.predict import estimate_one, estimate_rows
+from stream_bandit.model.provenance import Provenance
 from stream_bandit.model.state import Examples, State
 from stream_bandit.model.updates import LEARNED, REFIT_DUE, learn_one
 from stream_bandit.policy import dial
@@ -230,24 +233,32 @@ class Bandit:
         with self._lock:
             arguments.refuse_rows(self._state.learn(examples, whole=True))
 
-    def learn_valid(
-        self,
-        contexts: ContextBatch,
-        actions: IdColumn,
-        rewards: Floats,
-        *,
-        times: Floats | None = None,
-        weights: Floats | None = None,
-    ) -> dict[int, str]:
-        """Learn every row that can be learned, and return the others with their reasons."""
-        rewards = np.array(rewards, np.float64)
-        weights = np.ones(len(rewards)) if weights is None else np.array(weights, np.float64)
-        examples = Examples(contexts, actions, rewards, weights, times)
+    def learn_valid(self, joined: Joined) -> dict[int, str]:
+        """Learn every row that can be learned, and return the others with their reasons.
+
+        Unlike `learn` and `learn_many`, it notes the rows in `provenance`.
+        """
+        rewards, given = np.array(joined.rewards, np.float64), joined.details.weights
+        weights = np.ones(len(rewards)) if given is None else np.where(np.isnan(given), 1.0, given)
+        examples = Examples(joined.contexts, joined.actions, rewards, weights, joined.times)
         if len({len(column) for column in examples if column is not None}) > 1:
             raise InputError("the columns of the examples differ in length")
         invalid = arguments.out_of_range_rows(rewards, weights)
         with self._lock:
-            return self._state.learn(examples, whole=False, refused=invalid)
+            if refused := self._state.learn(examples, whole=False, refused=invalid):
+                joined = joined.take(np.delete(np.arange(len(joined)), list(refused)))
+            self._state.provenance = self._state.provenance.extended(joined)
+        return refused
+
+    @property
+    def provenance(self) -> Provenance:
+        """What `fit`, `replay` and `run` have taught it: the times, and a sketch of the rows."""
+        return self._state.provenance
+
+    def note_provenance(self, **facts: Any) -> None:
+        """Record what the rows alone do not tell, such as the stretches that were `skipped`."""
+        with self._lock:
+            self._state.provenance = replace(self._state.provenance, **facts)
 
     def refit(self) -> None:
         """Fit the prior to all examples so far. After this their order no longer matters."""

@@ -1,6 +1,6 @@
 """Decoded events in columns: what the join works on, and what crosses the internal topics."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import msgspec
@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_bandit.errors import InputError
+from stream_bandit.events.details import PackedColumn, pack, pack_details, unpack, unpack_details
 from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.joined import Details
 from stream_bandit.ids import Id, IdColumn
 
 # The join counts in whole microseconds, so that the end of a window is exact.
@@ -47,9 +49,9 @@ class _Wire(msgspec.Struct):
     format: int
     span: Span
     rows: bytes
-    actions: list[str] | None = None
-    action_codes: bytes = b""
+    actions: PackedColumn | None = None
     contexts: bytes = b""
+    details: dict[str, PackedColumn] = {}
 
 
 @dataclass(frozen=True)
@@ -71,30 +73,23 @@ class ImpressionBatch:
     rows: Rows
     actions: IdColumn
     contexts: ContextBatch
+    details: Details = field(default_factory=Details)
 
     def to_bytes(self) -> bytes:
-        return msgspec.msgpack.encode(
-            _Wire(
-                _FORMAT,
-                self.span,
-                self.rows.tobytes(),
-                # MessagePack integers end at 64 bits, and ids do not.
-                [msgspec.json.encode(action).decode() for action in self.actions.values],
-                self.actions.codes.astype("<i4").tobytes(),
-                self.contexts.to_bytes(),
-            )
-        )
+        columns = pack(self.actions), self.contexts.to_bytes(), pack_details(self.details)
+        return msgspec.msgpack.encode(_Wire(_FORMAT, self.span, self.rows.tobytes(), *columns))
 
     @classmethod
     def from_wire(cls, wire: _Wire) -> Self:
         rows = np.frombuffer(wire.rows, IMPRESSION_ROW)
-        values = msgspec.json.decode(f"[{','.join(wire.actions or ())}]", type=list[Id])
-        codes = np.frombuffer(wire.action_codes, "<i4")
         contexts = ContextBatch.from_bytes(wire.contexts)
-        in_range = bool(((codes >= 0) & (codes < len(values))).all())
-        if not (len(rows) == len(codes) == len(contexts) and in_range):
+        if not wire.actions or wire.actions.kind != "coded" or len(contexts) != len(rows):
             raise ValueError("its columns do not agree")
-        return cls(wire.span, rows, IdColumn(values, codes), contexts)
+        actions, details = (
+            unpack(wire.actions, len(rows), Id),
+            unpack_details(wire.details, len(rows)),
+        )
+        return cls(wire.span, rows, IdColumn(actions.values, actions.codes), contexts, details)
 
 
 Batch = ImpressionBatch | RewardBatch

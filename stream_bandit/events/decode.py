@@ -39,8 +39,10 @@ class Decoded(NamedTuple):
 class Decoder:
     """Never raises for a record's content: one that is no valid event becomes a refusal."""
 
-    def __init__(self, fields: FieldSettings, *, shared_topic: bool = False) -> None:
-        self._impressions = ImpressionParser(fields)
+    def __init__(
+        self, fields: FieldSettings, *, shared_topic: bool = False, all_details: bool = False
+    ) -> None:
+        self._impressions = ImpressionParser(fields, all_details=all_details)
         self._rewards = RewardParser(fields)
         self._shared_topic = shared_topic
 
@@ -75,7 +77,7 @@ class Decoder:
         self, records: Sequence[Record], now: float, reasons: dict[int, str]
     ) -> tuple[list[bytes], tuple[Any, ...]]:
         parser = self._impressions
-        ids, places, actions, contexts = [], [], [], []
+        ids, places, actions, contexts, events = [], [], [], [], []
         for record in records:
             try:
                 event = parser.read(record.value or b"")
@@ -89,13 +91,16 @@ class Decoder:
             places.append((0, 0, stamp, time, record.offset))
             actions.append(action)
             contexts.append(context)
+            events.append(event)
         rows, column = _rows(ids, places, IMPRESSION_ROW), IdColumn.of(actions)
         features, invalid = ContextBatch.build(contexts)
+        details = parser.details(events, invalid)
         if not invalid:
-            return ids, (rows, column, features)
+            return ids, (rows, column, features, details)
         reasons |= {int(rows["offset"][row]): reason for row, reason in invalid.items()}
         valid = np.delete(np.arange(len(rows)), list(invalid))
-        return [ids[row] for row in valid], (rows[valid], column.take(valid), features.take(valid))
+        columns = (each.take(valid) for each in (column, features, details))
+        return [ids[row] for row in valid], (rows[valid], *columns)
 
     def _decode_rewards(
         self, records: Sequence[Record], now: float, reasons: dict[int, str]

@@ -2,13 +2,16 @@
 
 import math
 import re
+from operator import attrgetter
 from typing import Any
 
 import msgspec
 
 from stream_bandit.errors import InputError, quote
 from stream_bandit.events.batches import MICROSECONDS, NO_TIME
+from stream_bandit.events.details import CARRIED
 from stream_bandit.events.records import IMPRESSION, NO_TIMESTAMP, REWARD, EventKind, Record
+from stream_bandit.features.joined import Details
 from stream_bandit.ids import Id, check_id
 from stream_bandit.settings.fields import FieldSettings
 from stream_bandit.times import format_time, parse_time
@@ -28,9 +31,14 @@ def is_believable(timestamp: int, now: float) -> bool:
 class EventParser:
     """Reads the events of one kind. Each method refuses with an `InputError`."""
 
-    def __init__(self, kind: EventKind, fields: FieldSettings) -> None:
-        self._names = fields.names(kind)
-        roles = [(role, Any, _ABSENT) for role in self._names]
+    def __init__(
+        self, kind: EventKind, fields: FieldSettings, *, all_details: bool = False
+    ) -> None:
+        unread = [role for role, each in CARRIED.items() if each.on_request and not all_details]
+        self._names = {
+            role: name for role, name in fields.names(kind).items() if role not in unread
+        }
+        roles = [(role, Any, None if role in CARRIED else _ABSENT) for role in self._names]
         event = msgspec.defstruct("Event", roles, rename=dict(self._names), gc=False)
         self._decode = msgspec.json.Decoder(event).decode
         self._id_pattern = re.compile(re.escape(f'"{self._names["id"]}"').encode() + _JSON_ID)
@@ -88,8 +96,8 @@ class EventParser:
 
 
 class ImpressionParser(EventParser):
-    def __init__(self, fields: FieldSettings) -> None:
-        super().__init__(IMPRESSION, fields)
+    def __init__(self, fields: FieldSettings, *, all_details: bool = False) -> None:
+        super().__init__(IMPRESSION, fields, all_details=all_details)
         names = {"context": self._names["context"], "reward": fields.names(REWARD)["reward"]}
         marks = [(role, msgspec.Raw, None) for role in names]
         self._peek = msgspec.json.Decoder(msgspec.defstruct("Marks", marks, rename=names)).decode
@@ -109,13 +117,17 @@ class ImpressionParser(EventParser):
 
     def choice(self, event: Any) -> tuple[Id, Any]:
         """The action, and the context for the features to check."""
-        chance = event.propensity
-        given = chance is not _ABSENT and chance is not None
-        if given and not (type(chance) in (float, int) and 0 < chance <= 1):
-            name = self._names["propensity"]
-            raise InputError(f"{name} is {quote(chance)}, expected a number above 0, at most 1")
         action = check_id(self._required(event.action, "action"), self._names["action"])
         return action, self._required(event.context, "context")
+
+    def details(self, events: list[Any], invalid: dict[int, str]) -> Details:
+        """The optional fields in columns. A row with a wrong one is noted in `invalid`."""
+        columns = {}
+        for role, (column, read, _) in CARRIED.items():
+            values = list(map(attrgetter(role), events)) if role in self._names else []
+            if values.count(None) < len(values):
+                columns[column] = read(values, self._names[role], invalid)
+        return Details(**columns)
 
 
 class RewardParser(EventParser):

@@ -4,11 +4,13 @@ import msgspec
 
 
 class Counts(msgspec.Struct):
-    """Of the valid records, `impressions` = `examples` + `duplicates` + `pending`."""
+    """When valid, `impressions` = `examples` + `duplicates` + `pending` + `left_out`."""
 
     examples: int = 0
     duplicates: int = 0
     pending: int = 0
+    left_out: int = 0  # on request, or because a warm start has learned them
+    warm_start_examples: int = 0
     rewards: int = 0
     matched_rewards: int = 0
     duplicate_rewards: int = 0
@@ -20,5 +22,7 @@ class Counts(msgspec.Struct):
     window_needed: float = 0.0
 
     def as_dict(self) -> dict[str, float]:
-        impressions = self.examples + self.duplicates + self.pending
-        return {"impressions": impressions, **msgspec.structs.asdict(self)}
+        """Here `examples` are all of the policy's, those of a warm start included."""
+        impressions = self.examples + self.duplicates + self.pending + self.left_out
+        examples = self.examples + self.warm_start_examples
+        return {"impressions": impressions, **msgspec.structs.asdict(self), "examples": examples}

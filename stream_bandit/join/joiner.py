@@ -6,7 +6,6 @@ the delay nor a backlog costs memory.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,9 +19,9 @@ from stream_bandit.events.batches import (
     microseconds,
 )
 from stream_bandit.events.records import IMPRESSION, Refusal, Source
-from stream_bandit.features.batch import ContextBatch
-from stream_bandit.ids import IdColumn
+from stream_bandit.features.joined import Joined
 from stream_bandit.join import mismatch
+from stream_bandit.join.examples import Piece, example_times, gather
 from stream_bandit.join.lanes import Cursor, ImpressionLane, Lane, Probe, Waiting
 from stream_bandit.join.ledger import REASONS, Ledger, Matches
 from stream_bandit.join.matching import Outcome
@@ -41,16 +40,10 @@ class Capacity:
     waiting_bytes: int = 24 * 2**20  # impressions read before they can close
 
 
-class Examples(NamedTuple):
-    contexts: ContextBatch
-    actions: IdColumn
-    rewards: NDArray[np.float64]
-    times: NDArray[np.float64]
-
-
 # Learns the examples, and returns the reason for each row that it refused.
-Learn = Callable[[Examples], Mapping[int, str]]
-_Piece = tuple[Source, ImpressionBatch, NDArray[np.int64]]
+Learn = Callable[[Joined], Mapping[int, str]]
+# From impressions' rows, partitions and times in milliseconds, says which are not to be learned.
+LeaveOut = Callable[[Rows, NDArray[np.int64], NDArray[np.int64]], NDArray[np.bool_]]
 
 
 class Joiner:
@@ -65,6 +58,8 @@ class Joiner:
         self.refusals: list[Refusal] = []  # for the caller to take
         self.mismatched = False  # whether rewards have stopped matching
         self.pending_after = FOREVER  # later impressions are counted, not learned
+        # These still claim their rewards, which would otherwise be orphans.
+        self.leave_out: LeaveOut | None = None
         self._delay = microseconds(delay)
         self._impressions = {
             source: ImpressionLane(cursor)
@@ -92,9 +87,10 @@ class Joiner:
             for source, lane in self._impressions.items()
             if lane.watermark - window.grace <= due and lane.size < self._lane_bytes
         ]
-        needed = self._earliest() + window.wait if self.has_due(now) else -FOREVER - 1
+        has_due = self.has_due(now)
+        needed = self._earliest() + window.wait if has_due else -FOREVER - 1
         # Until something is due no reward is taken, so wrong settings can still be put right.
-        started = self.ledger.marks.watermark is not None or self.has_due(now) or due >= FOREVER
+        started = self.ledger.marks.watermark is not None or has_due or due >= FOREVER
         roomy = started and self.ledger.open_rewards < self._lookahead
         roomy = roomy or self._closed_through() >= FOREVER
         behind = min((lane.watermark for lane in self._rewards.values() if lane.unread), default=0)
@@ -139,7 +135,7 @@ class Joiner:
         rows = np.concatenate([batch.rows[taken] for _, batch, taken in pieces])
         order = np.argsort(rows["stamp"], kind="stable")
         matches = self.ledger.close(rows[order])
-        self._hand_over(pieces, rows, order, matches, learn)
+        self._hand_over(pieces, rows[order], order, matches, learn)
         return int(rows["stamp"][order[0]])
 
     def settle(self) -> bool:
@@ -214,10 +210,10 @@ class Joiner:
                 oldest = lane.reached
         return min(through, oldest.time if oldest else FOREVER) - self.ledger.window.wait, oldest
 
-    def _take(self, limit: int, probe: Probe | None) -> list[_Piece]:
+    def _take(self, limit: int, probe: Probe | None) -> list[Piece]:
         limit = min(limit, *(self._read_through(source, probe) for source in self._impressions))
         return [
-            (source, *taken)
+            Piece(source, *taken)
             for source, lane in self._impressions.items()
             for taken in lane.take(limit, probe.ends[source] if probe else FOREVER)
         ]
@@ -255,46 +251,38 @@ class Joiner:
 
     def _hand_over(
         self,
-        pieces: list[_Piece],
+        pieces: list[Piece],
         rows: Rows,
         order: NDArray[np.int64],
         matches: Matches,
         learn: Learn,
     ) -> None:
-        """Learn the examples among the matches, which are in `order`, and account for the rest."""
-        outcomes, counts, stamps = matches.outcomes, self.ledger.counts, rows["stamp"][order]
+        """Learn the examples among the matches, and account for the rest. `rows` are in `order`."""
+        outcomes, counts, stamps = matches.outcomes, self.ledger.counts, rows["stamp"]
         self.mismatched = mismatch.doubt_zeros(self.ledger, matches, stamps, self._closed_through())
         outcomes[(stamps > self.pending_after) & (outcomes != Outcome.DUPLICATE)] = Outcome.PENDING
+        times = example_times(rows, self.ledger.window.grace)
+        partitions = [source.partition for source, _, _ in pieces]
+        partition_of = np.repeat(partitions, [len(taken) for *_, taken in pieces])[order]
+        if self.leave_out:
+            unwanted = self.leave_out(rows, partition_of, times // 1000)
+            outcomes[unwanted & (outcomes != Outcome.DUPLICATE)] = Outcome.LEFT_OUT
         reasons = {
             int(index): REASONS[Outcome(outcomes[index])]
             for index in np.flatnonzero(np.isin(outcomes, list(REASONS)))
         }
         if len(learned := np.flatnonzero(outcomes <= Outcome.UNREWARDED)):
-            examples = self._examples(pieces, rows, order[learned], matches.values[learned])
-            refused = learn(examples)
+            seconds = times[learned] / MICROSECONDS
+            refused = learn(gather(pieces, order[learned], matches.values[learned], seconds))
             reasons |= {int(learned[row]): reason for row, reason in refused.items()}
             counts.examples += len(learned) - len(refused)
         counts.duplicates += int((outcomes == Outcome.DUPLICATE).sum())
         counts.pending += int((outcomes == Outcome.PENDING).sum())
+        counts.left_out += int((outcomes == Outcome.LEFT_OUT).sum())
         if reasons:
             counts.rejected += len(reasons)
-            piece_of = np.repeat(np.arange(len(pieces)), [len(taken) for *_, taken in pieces])
             for index, reason in reasons.items():
-                source, offset = pieces[piece_of[order[index]]][0], rows["offset"][order[index]]
+                source, offset = Source(IMPRESSION, int(partition_of[index])), rows["offset"][index]
                 self.refusals.append(Refusal(source, int(offset), "rejected", reason))
             indices = np.fromiter(reasons, np.int64)
             self.refusals += self.ledger.withdraw(matches, indices[matches.serials[indices] >= 0])
-
-    def _examples(
-        self,
-        pieces: list[_Piece],
-        rows: Rows,
-        chosen: NDArray[np.int64],
-        rewards: NDArray[np.float64],
-    ) -> Examples:
-        contexts = ContextBatch.concat([batch.contexts.take(taken) for _, batch, taken in pieces])
-        actions = IdColumn.concat([batch.actions.take(taken) for _, batch, taken in pieces])
-        stamps, times = rows["stamp"][chosen], rows["time"][chosen]
-        # A time ahead of its own record would make the model forget too soon.
-        times = np.where(times >= 0, np.minimum(times, stamps + self.ledger.window.grace), stamps)
-        return Examples(contexts.take(chosen), actions.take(chosen), rewards, times / MICROSECONDS)

@@ -48,6 +48,7 @@ class Outcome(IntEnum):
     FORGOTTEN = 4  # it is older than the join's memory
     UNMATCHED = 5  # it fell in a stretch in which no reward matched anything
     PENDING = 6
+    LEFT_OUT = 7
 
 
 class State(IntEnum):

@@ -129,7 +129,8 @@ class LearnerSession:
 
     def _learn(self, timeout: float) -> bool:
         store, now, refused = self._store, self._clock(), len(self._joiner.refusals)
-        read, earliest = learn_step(store.feed, self._joiner, store.bandit, now, timeout)
+        learn = store.bandit.learn_valid
+        read, earliest = learn_step(store.feed, self._joiner, learn, now, timeout)
         self._refusal_log.note(self._joiner.refusals[refused:], now)
         self._unsaved |= read
         if earliest is not None:

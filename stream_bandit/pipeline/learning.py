@@ -1,12 +1,11 @@
 """The one path from batches to a model, shared by live, replayed and in-memory runs."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from typing import NamedTuple, Protocol
 
-from stream_bandit.bandit import Bandit
 from stream_bandit.events.batches import Batch
 from stream_bandit.events.records import Source
-from stream_bandit.join.joiner import Examples, Joiner
+from stream_bandit.join.joiner import Joiner, Learn
 
 
 class Delivery(NamedTuple):
@@ -25,13 +24,8 @@ class Step(NamedTuple):
     earliest_closed: int | None
 
 
-def learn_step(feed: Feed, joiner: Joiner, bandit: Bandit, now: float, timeout: float) -> Step:
+def learn_step(feed: Feed, joiner: Joiner, learn: Learn, now: float, timeout: float) -> Step:
     """Read what the join asks for, and learn what it closes."""
-
-    def learn(examples: Examples) -> Mapping[int, str]:
-        contexts, actions, rewards, times = examples
-        return bandit.learn_valid(contexts, actions, rewards, times=times)
-
     read = False
     for source, batch, position in feed.poll(joiner.wanted(now), timeout):
         joiner.add(source, batch, position, now)

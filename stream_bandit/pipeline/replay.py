@@ -56,7 +56,7 @@ def replay(
     joiner.observe(Probe(FOREVER, dict(history.ends)))
     bandit, steps, idle_steps = Bandit(**vars(settings.bandit)), 0, 0
     while True:
-        read, closed = learn_step(history, joiner, bandit, math.inf, POLL_SECONDS)
+        read, closed = learn_step(history, joiner, bandit.learn_valid, math.inf, POLL_SECONDS)
         steps, idle_steps = steps + 1, 0 if read or closed is not None else idle_steps + 1
         if idle_steps > _MOST_IDLE_STEPS:
             raise BrokerError("the topics stopped short of their ends: is a transaction open?")

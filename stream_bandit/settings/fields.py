@@ -7,8 +7,10 @@ from typing import Any
 from stream_bandit.errors import InputError, quote
 from stream_bandit.settings.declare import Group, Kind, parse_pairs, setting
 
+# A team that gives one of these names to another role simply has no such field.
+_YIELDING = ("position", "candidates")
 ROLES = {
-    "impression": ("id", "time", "action", "context", "propensity"),
+    "impression": ("id", "time", "action", "context", "propensity", *_YIELDING),
     "reward": ("id", "time", "reward", "reward_id"),
 }
 _KEYS = sorted(
@@ -46,7 +48,9 @@ class FieldSettings(Group):
     def names(self, kind: str) -> Mapping[str, str]:
         """The field that plays each role in an event of this kind."""
         given = dict(self.fields)
-        return {role: given.get(f"{kind}.{role}", given.get(role, role)) for role in ROLES[kind]}
+        names = {role: given.get(f"{kind}.{role}", given.get(role, role)) for role in ROLES[kind]}
+        taken = {name for role, name in names.items() if name != role}
+        return {r: name for r, name in names.items() if not (r == name in taken and r in _YIELDING)}
 
 
 def renamed(event: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, Any]:

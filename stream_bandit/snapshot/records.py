@@ -10,6 +10,7 @@ import msgspec
 from stream_bandit.errors import InputError, quote
 from stream_bandit.features.context import Name
 from stream_bandit.ids import Id
+from stream_bandit.snapshot.provenance import StoredProvenance
 
 Record = tuple[bytes, bytes | None]
 _T = TypeVar("_T")
@@ -64,6 +65,7 @@ class Index(msgspec.Struct, frozen=True):
     noise: _Positive
     epoch: _Finite
     fitted_at: _Count
+    provenance: StoredProvenance
 
     def parts(self) -> dict[bytes, list[str]]:
         """The digests of the pieces of every part that it names."""

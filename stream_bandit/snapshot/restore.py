@@ -29,7 +29,7 @@ from stream_bandit.model.layout import (
 from stream_bandit.model.state import State
 from stream_bandit.settings.bandit import BanditSettings
 from stream_bandit.settings.declare import refuse_unknown
-from stream_bandit.snapshot import records
+from stream_bandit.snapshot import provenance, records
 from stream_bandit.snapshot.records import Index
 
 _LARGEST_SUM = 1e200  # 2⁵³ examples with the largest weight and values
@@ -78,6 +78,7 @@ def _restore_shared(state: State, index: Index) -> None:
     model.arrays.meter[[PENALTY, ANCHOR, NOISE]] = index.penalty, index.anchor, index.noise
     model.fitted_at = index.fitted_at
     model.schedule_refit()
+    state.provenance = provenance.recall(index.provenance)
 
 
 def _restore_actions(state: State, index: Index, values: dict[bytes, bytes]) -> None:

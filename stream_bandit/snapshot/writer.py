@@ -8,7 +8,7 @@ import numpy as np
 from stream_bandit.bandit import Bandit
 from stream_bandit.model.layout import ANCHOR, EPOCH, PENALTY, PULL, packed_size
 from stream_bandit.model.state import State
-from stream_bandit.snapshot import records
+from stream_bandit.snapshot import provenance, records
 from stream_bandit.snapshot.reader import Snapshot
 from stream_bandit.snapshot.records import ActionEntry, Index, Manifest, Record
 
@@ -104,4 +104,5 @@ def _index(state: State, actions: list[ActionEntry], pieces: dict[bytes, bytes])
         noise=model.noise,
         epoch=float(model.arrays.meter[EPOCH]),
         fitted_at=model.fitted_at,
+        provenance=provenance.store(state.provenance),
     )

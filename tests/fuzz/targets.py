@@ -13,6 +13,7 @@ from stream_bandit import Bandit, InputError, load
 from stream_bandit.events.batches import ImpressionBatch, Span, batch_from_bytes
 from stream_bandit.events.decode import Decoder
 from stream_bandit.events.records import KINDS, PlainRecord, Source
+from stream_bandit.features.joined import Joined
 from stream_bandit.settings.fields import FieldSettings
 from stream_bandit.snapshot import records
 from stream_bandit.snapshot.reader import SnapshotReader
@@ -67,7 +68,9 @@ def batches(data):
         return
     if isinstance(batch, ImpressionBatch):
         bandit = Bandit(ridge=1, noise=1)
-        refused = bandit.learn_valid(batch.contexts, batch.actions, [1.0] * len(batch.rows))
+        refused = bandit.learn_valid(
+            Joined(batch.contexts, batch.actions, np.ones(len(batch.rows)))
+        )
         assert bandit.summary().examples + len(refused) == len(batch.rows)
 
 

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 from stream_bandit import Bandit
 from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.joined import Joined
 from stream_bandit.ids import IdColumn
 from stream_bandit.model.layout import CEILING, packed_positions
 from tests.support.bandits import direct_solve, estimates, made_log
@@ -100,7 +101,9 @@ def test_steady_traffic_takes_the_rank_one_path():
     for start in range(0, len(x), 100):
         rows = slice(start, start + 100)
         batch, _ = ContextBatch.build(x[rows])
-        assert not bandit.learn_valid(batch, IdColumn.of(actions[rows].tolist()), rewards[rows])
+        assert not bandit.learn_valid(
+            Joined(batch, IdColumn.of(actions[rows].tolist()), rewards[rows])
+        )
     assert bandit.summary().rank_one_updates > 0.95 * len(x)
     assert bandit.summary().rebuilds < 0.02 * len(x)
 

@@ -5,13 +5,16 @@ from numpy.testing import assert_allclose
 from stream_bandit import Bandit, InputError
 from stream_bandit.features import vocabulary
 from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.joined import Joined
 from stream_bandit.ids import IdColumn
 from stream_bandit.model import state
 from tests.support.bandits import estimates, made_log
 
 
 def learn_valid(bandit, contexts, actions, rewards):
-    return bandit.learn_valid(ContextBatch.build(contexts)[0], IdColumn.of(actions), rewards)
+    return bandit.learn_valid(
+        Joined(ContextBatch.build(contexts)[0], IdColumn.of(actions), np.array(rewards))
+    )
 
 
 @pytest.mark.parametrize("batch", [1, 50, 600])

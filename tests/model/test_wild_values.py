@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 
 from stream_bandit import Bandit, InputError, load
 from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.joined import Joined
 from stream_bandit.ids import IdColumn
 from tests.support.bandits import estimates, made_log
 
@@ -23,7 +24,7 @@ def feed(bandit, x, actions, rewards, batch):
             continue
         rows = slice(start, start + batch)
         columns = ContextBatch.build(x[rows])[0], IdColumn.of(actions[rows].tolist()), rewards[rows]
-        refused += [start + row for row in bandit.learn_valid(*columns)]
+        refused += [start + row for row in bandit.learn_valid(Joined(*columns))]
     bandit.refit()
     return refused
 

@@ -26,14 +26,6 @@ def fit(where: Any, **settings: Any) -> Fitted:
     for joined in log:
         if joined.times is None and chosen.meaning()["half_life"]:
             raise InputError(f"{log.name} has no time column for half_life; name it with --time")
-        log.refuse(
-            bandit.learn_valid(
-                joined.contexts,
-                joined.actions,
-                joined.rewards,
-                times=joined.times,
-                weights=joined.details.weights,
-            )
-        )
+        log.refuse(bandit.learn_valid(joined))
     bandit.refit()
     return Fitted(bandit, log.rejected)

@@ -80,7 +80,9 @@ class Loop:
             self._topics.write(self._now, tick, column, self.world.rewards(tick.rows, actions))
             self._now += 1
             self._joiner.observe(Probe(microseconds(self._now), dict(self._topics.ends)))
-            while learn_step(self._topics, self._joiner, self.bandit, self._now, 0).read:
+            while learn_step(
+                self._topics, self._joiner, self.bandit.learn_valid, self._now, 0
+            ).read:
                 pass
         return actions
 

@@ -1,0 +1,98 @@
+"""An impression's optional fields: from JSON values to columns, and across the internal topics.
+
+To carry one more, give it a role in `settings/fields.py`, a column in `Details`, and a line in
+`CARRIED`.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from stream_bandit.errors import InputError, quote
+from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.joined import Details
+from stream_bandit.ids import Coded, Id
+from stream_bandit.model.arguments import check_candidates
+
+# Takes each row's value and the field's name, and notes the invalid rows with their reasons.
+_Read = Callable[[list[Any], str, dict[int, str]], Any]
+
+
+def _numbers(values: list[Any], name: str, invalid: dict[int, str]) -> Any:
+    """Anything else counts as absent: such a field only describes, so no example is lost to it."""
+    if not set(map(type, values)) <= {float}:
+        values = [v if type(v) in (float, int) and abs(v) < 1e300 else None for v in values]
+    return np.array(values, np.float64)
+
+
+def _chances(values: list[Any], name: str, invalid: dict[int, str]) -> Any:
+    column = _numbers(values, name, invalid)
+    for row in np.flatnonzero(~((column > 0) & (column <= 1))).tolist():
+        if (value := values[row]) is not None:
+            invalid[row] = f"{name} is {quote(value)}, expected a number above 0, at most 1"
+    return column
+
+
+def _id_lists(values: list[Any], name: str, invalid: dict[int, str]) -> Any:
+    lists: list[tuple[Id, ...] | None] = [None] * len(values)
+    for row, value in enumerate(values):
+        try:
+            lists[row] = None if value is None else tuple(check_candidates(value))
+        except InputError as error:
+            invalid[row] = str(error)
+    return Coded.of(lists)
+
+
+class Carried(NamedTuple):
+    column: str  # of `Details`
+    read: _Read
+    on_request: bool = False  # it is slow to decode, and the learner does without
+
+
+CARRIED = {
+    "propensity": Carried("propensities", _chances),
+    "position": Carried("positions", _numbers),
+    "candidates": Carried("candidates", _id_lists, on_request=True),
+}
+
+
+class PackedColumn(msgspec.Struct, array_like=True):
+    kind: str
+    data: bytes
+    values: bytes = b""  # in JSON, since MessagePack integers end at 64 bits and ids do not
+
+
+def pack(column: Any) -> PackedColumn:
+    if isinstance(column, Coded):
+        codes = column.codes.astype("<i4").tobytes()
+        return PackedColumn("coded", codes, msgspec.json.encode(column.values))
+    if isinstance(column, ContextBatch):
+        return PackedColumn("features", column.to_bytes())
+    return PackedColumn("numbers", column.astype("<f8").tobytes())
+
+
+def unpack(packed: PackedColumn, rows: int, value_type: Any = Id | tuple[Id, ...] | None) -> Any:
+    column: Any
+    if packed.kind == "coded":
+        values = msgspec.json.decode(packed.values, type=list[value_type])
+        column = Coded(values, np.frombuffer(packed.data, "<i4"))
+        if not ((column.codes >= 0) & (column.codes < len(values))).all():
+            raise ValueError("a code is out of range")
+    elif packed.kind == "features":
+        column = ContextBatch.from_bytes(packed.data)
+    else:
+        column = np.frombuffer(packed.data, "<f8")
+    if len(column) != rows:
+        raise ValueError("its columns do not agree")
+    return column
+
+
+def pack_details(details: Details) -> dict[str, PackedColumn]:
+    return {name: pack(column) for name, column in vars(details).items() if column is not None}
+
+
+def unpack_details(packed: dict[str, PackedColumn], rows: int) -> Details:
+    known = [each.column for each in CARRIED.values() if each.column in packed]
+    return Details(**{name: unpack(packed[name], rows) for name in known})

@@ -1,0 +1,55 @@
+"""A hash of each example that is the same from any file format, batch or order of fields."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_bandit.compiled import exact_kernel
+
+Hashes = NDArray[np.uint64]
+
+
+def hashes(values: Iterable[int]) -> Hashes:
+    return np.fromiter(values, np.uint64)
+
+
+@exact_kernel
+def _mix(value: np.uint64) -> np.uint64:
+    """The finaliser of SplitMix64."""
+    value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return value ^ (value >> np.uint64(31))
+
+
+@exact_kernel
+def _bits(value: float) -> np.uint64:
+    """In single precision, which every format keeps. Both zeros give 0, as an absent value does."""
+    return np.uint64(np.float32(value + 0.0).view(np.uint32))
+
+
+@exact_kernel
+def fingerprints(
+    starts: NDArray[np.int64],
+    codes: NDArray[np.int32],
+    values: NDArray[np.float64],
+    names: Hashes,
+    actions: Hashes,
+    rewards: NDArray[np.float64],
+) -> Hashes:
+    """Of each row's context, action and reward. A name whose hash is 0 is ignored."""
+    found = np.empty(len(rewards), np.uint64)
+    for row in range(len(rewards)):
+        total = np.uint64(0)
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            total += names[np.uint32(codes[entry])] * _bits(values[entry])
+        found[row] = _mix(_mix(total + actions[row]) + _bits(rewards[row]))
+    return found
+
+
+@exact_kernel
+def with_times(prints: Hashes, milliseconds: NDArray[np.int64]) -> Hashes:
+    found = np.empty_like(prints)
+    for row in range(len(prints)):
+        found[row] = _mix(prints[row] + np.uint64(milliseconds[row]))
+    return found
