@@ -77,7 +77,7 @@ def weighted(sums: Sums, logged: Estimate) -> Weighted:
         "capped_ips": ips.at(sums.capped_reward / sums.count),
         "dm": dr.at(sums.mean(Term.DM)),
     }
-    return Weighted(estimates, wide.at(shrunk - logged.value), gain, shrinkage)
+    return Weighted(estimates, wide, gain, shrinkage)
 
 
 def _shrunk(sums: Sums) -> tuple[float | None, float]:

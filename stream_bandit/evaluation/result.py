@@ -82,7 +82,7 @@ class Evaluation:
     summary: str  # the verdict as a sentence or two, with its reason
     caveats: list[str]
     more_rows: int | None  # about how many more would tell, where more would
-    difference: Estimate | None  # the policy's value less the logging policy's
+    difference: Estimate | None  # `dr_unshrunk` less the logging policy's value
     logged: Estimate  # the logging policy's value
     estimates: dict[str, Estimate]  # by the names of ESTIMATORS
     need_propensities: list[str]  # the estimates that are missing for lack of them
