@@ -1,5 +1,6 @@
 """The public object: features, a model and a policy behind one lock."""
 
+import copy
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -13,10 +14,12 @@ from stream_bandit.errors import InputError, quote
 from stream_bandit.features.batch import ContextBatch
 from stream_bandit.features.context import MAX_MAGNITUDE, flatten
 from stream_bandit.features.joined import Joined
+from stream_bandit.features.menus import Menus
 from stream_bandit.ids import Id, IdColumn, check_id
 from stream_bandit.model import arguments, report
 from stream_bandit.model.bundle import bind
-from stream_bandit.model.layout import Floats, Ints
+from stream_bandit.model.expect import expect_rows
+from stream_bandit.model.layout import COUNT, REWARD_SUM, Floats, Ints, Offsets
 from stream_bandit.model.predict import estimate_one, estimate_rows
 from stream_bandit.model.provenance import Provenance
 from stream_bandit.model.state import Examples, State
@@ -24,6 +27,7 @@ from stream_bandit.model.updates import LEARNED, REFIT_DUE, learn_one
 from stream_bandit.policy import dial
 from stream_bandit.policy.choose import CHANCE, INVALID, SCRATCH_ROWS, WORN, choose_one, choose_rows
 from stream_bandit.policy.decision import Decision, Decisions
+from stream_bandit.policy.many import chance_rows
 from stream_bandit.settings.bandit import BanditSettings
 from stream_bandit.settings.declare import refuse_unknown
 from stream_bandit.times import Moment
@@ -152,6 +156,55 @@ class Bandit:
             )
             return self._ids(model.everyone), means, widths
 
+    def chances_of(
+        self, contexts: ContextBatch, menus: Menus, position: int = 0
+    ) -> tuple[Floats, Floats]:
+        """`probabilities` for each cell of `menus`, and each row's score of one drawn action.
+
+        The draws begin at `position`, and leave the bandit's own random sequence alone.
+        """
+        with self._lock:
+            rows = self._rows(contexts, menus)
+            scratch = np.empty((SCRATCH_ROWS, len(menus.actions)))
+            return chance_rows(*self._state.model.arrays[1:], self._rule, scratch, *rows, position)
+
+    def expect_rows(
+        self,
+        contexts: ContextBatch,
+        menus: Menus,
+        chances: Floats,
+        rows: Offsets,
+        draws: Floats | None = None,
+    ) -> tuple[Floats, Floats]:
+        """For each of `rows`, the mean reward of acting by `chances`, and the standard error of
+        the mean of the action at the quantile `draws` of those chances (0 without `draws`).
+        """
+        with self._lock:
+            cells = self._rows(contexts, menus)
+            _, inverse, table, _, stats, meter = self._state.model.arrays
+            quantiles = _NO_VALUES if draws is None else draws
+            return expect_rows(inverse, table, stats, meter, *cells, chances, rows, quantiles)
+
+    def totals(self) -> dict[Id, tuple[int, float]]:
+        """Each action's number of examples and sum of rewards, neither weighted nor faded."""
+        with self._lock:
+            ledger = self._state.model.arrays.ledger
+            return {
+                action: (int(ledger[slot, COUNT]), float(ledger[slot, REWARD_SUM]))
+                for slot, action in enumerate(self._state.actions)
+            }
+
+    def copy(self) -> "Bandit":
+        """A bandit that chooses as this one does, and goes its own way."""
+        with self._lock:
+            twin, own = copy.copy(self), self._state
+            twin._lock, twin._state = threading.RLock(), State(self.settings)
+            twin._state.model = copy.deepcopy(own.model)
+            twin._state.actions, twin._state.slots = list(own.actions), dict(own.slots)
+            twin._state.provenance = own.provenance
+            twin._state.use(own.vocabulary)
+            return twin
+
     def bounds(
         self, context: Any, candidates: Candidates = None
     ) -> dict[Id, tuple[float, float, float]]:
@@ -233,10 +286,10 @@ class Bandit:
         with self._lock:
             arguments.refuse_rows(self._state.learn(examples, whole=True))
 
-    def learn_valid(self, joined: Joined) -> dict[int, str]:
+    def learn_valid(self, joined: Joined, *, noted: bool = True) -> dict[int, str]:
         """Learn every row that can be learned, and return the others with their reasons.
 
-        Unlike `learn` and `learn_many`, it notes the rows in `provenance`.
+        Unlike `learn` and `learn_many`, it notes the rows in `provenance`, if `noted`.
         """
         rewards, given = np.array(joined.rewards, np.float64), joined.details.weights
         weights = np.ones(len(rewards)) if given is None else np.where(np.isnan(given), 1.0, given)
@@ -247,7 +300,8 @@ class Bandit:
         with self._lock:
             if refused := self._state.learn(examples, whole=False, refused=invalid):
                 joined = joined.take(np.delete(np.arange(len(joined)), list(refused)))
-            self._state.provenance = self._state.provenance.extended(joined)
+            if noted:
+                self._state.provenance = self._state.provenance.extended(joined)
         return refused
 
     @property
@@ -326,6 +380,18 @@ class Bandit:
 
     def _ids(self, slots: Ints) -> list[Id]:
         return [self._state.actions[slot] for slot in slots.tolist()]
+
+    def _rows(
+        self, contexts: ContextBatch, menus: Menus
+    ) -> tuple[Ints, Floats, Offsets, Ints, Offsets, Ints, Offsets]:
+        """Contexts and candidates as the kernels read them. New candidates join."""
+        if len(contexts) != len(menus.codes):
+            raise InputError("the contexts and their candidates differ in length")
+        slots, _ = self._offer({}, menus.actions)
+        self._state.model.maintain(slots)
+        columns = self._state.columns(contexts.names).take(contexts.codes)
+        offered = slots.take(menus.entries), menus.starts, menus.codes, menus.cells
+        return columns, contexts.values, contexts.starts, *offered
 
     def _offer(
         self, context: Any, candidates: Candidates, values: Values = None

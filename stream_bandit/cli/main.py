@@ -10,6 +10,7 @@ import typer
 
 from stream_bandit.cli.dead_letters import dead_letters
 from stream_bandit.cli.demo import demo
+from stream_bandit.cli.evaluate import evaluate
 from stream_bandit.cli.experiment import experiment
 from stream_bandit.cli.fit import fit
 from stream_bandit.cli.inspect import inspect
@@ -26,6 +27,7 @@ COMMANDS: list[Command] = [
     run,
     replay,
     fit,
+    evaluate,
     inspect,
     send,
     dead_letters,

@@ -155,11 +155,13 @@ def _read_config(path: Path) -> dict[str, Any]:
     return settings
 
 
-def check_output(out: Path, *inputs: Path) -> None:
+def check_output(out: Path, *inputs: Path, flag: str = "--out") -> None:
     """Refuse before the work, not after it, a place where the result cannot or must not go."""
     if out.is_dir():
-        raise InputError(f"--out is the folder {out}, expected a file")
+        raise InputError(f"{flag} is the folder {out}, expected a file")
     if not (out.parent.is_dir() and os.access(out.parent, os.W_OK)):
-        raise InputError(f"--out is {out}, but {out.parent} is not a folder that can be written to")
+        raise InputError(
+            f"{flag} is {out}, but {out.parent} is not a folder that can be written to"
+        )
     if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
-        raise InputError(f"--out is {out}, which would overwrite the input")
+        raise InputError(f"{flag} is {out}, which would overwrite the input")

@@ -83,7 +83,7 @@ def check_values(values: object, candidates: list[Id]) -> Floats:
 
 
 def action_column(actions: Any, rows: int) -> IdColumn:
-    column = _column(actions, rows, "actions")
+    column = one_each(actions, rows, "actions")
     if isinstance(column, np.ndarray):
         if column.dtype.kind in "iu" and rows and column.min() >= 0 and column.max() < rows:
             return IdColumn(list(range(int(column.max()) + 1)), column.astype(np.int32))
@@ -94,23 +94,23 @@ def action_column(actions: Any, rows: int) -> IdColumn:
             return IdColumn([check_id(action, "action") for action in ids.values], ids.codes)
         except InputError:
             pass
-    return IdColumn.of(_check_each(column, lambda action: check_id(action, "action")))
+    return IdColumn.of(check_each(column, lambda action: check_id(action, "action")))
 
 
 def reward_column(rewards: Any, rows: int) -> Floats:
-    return _numbers(_column(rewards, rows, "rewards"), -MAX_MAGNITUDE, MAX_MAGNITUDE, check_reward)
+    return _numbers(one_each(rewards, rows, "rewards"), -MAX_MAGNITUDE, MAX_MAGNITUDE, check_reward)
 
 
 def weight_column(weights: Any, rows: int) -> Floats:
     if weights is None:
         return np.ones(rows)
-    return _numbers(_column(weights, rows, "weights"), 0, MAX_MAGNITUDE, check_weight)
+    return _numbers(one_each(weights, rows, "weights"), 0, MAX_MAGNITUDE, check_weight)
 
 
 def time_column(times: Any, rows: int) -> Floats | None:
     if times is None:
         return None
-    return _numbers(_column(times, rows, "times"), 0, MILLISECONDS_FROM - 1, check_time)
+    return _numbers(one_each(times, rows, "times"), 0, MILLISECONDS_FROM - 1, check_time)
 
 
 def out_of_range_rows(rewards: Floats, weights: Floats) -> dict[int, str]:
@@ -131,7 +131,7 @@ def refuse_rows(reasons: Mapping[int, str]) -> None:
         raise InputError(f"row {min(reasons)}: {reasons[min(reasons)]}{others}")
 
 
-def _column(values: Any, rows: int, what: str) -> list[Any] | NDArray[Any]:
+def one_each(values: Any, rows: int, what: str) -> list[Any] | NDArray[Any]:
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
         raise InputError(f"{what} is {quote(values)}, expected one for each context")
     column = np.asarray(values) if hasattr(values, "__array__") else list(values)
@@ -149,10 +149,10 @@ def _numbers(column: Any, low: float, high: float, check: Callable[[Any], float]
         numbers = column.astype(np.float64)
         if numbers.min(initial=high) >= low and numbers.max(initial=low) <= high:
             return numbers
-    return np.array(_check_each(column, check), np.float64)
+    return np.array(check_each(column, check), np.float64)
 
 
-def _check_each(column: Iterable[Any], check: Callable[[Any], Any]) -> list[Any]:
+def check_each(column: Iterable[Any], check: Callable[[Any], Any]) -> list[Any]:
     checked: list[Any] = []
     try:
         checked.extend(map(check, column))

@@ -1,0 +1,66 @@
+"""A caller's own columns as a log."""
+
+from typing import Any
+
+import numpy as np
+
+from stream_bandit.errors import InputError, quote
+from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.joined import Details, Joined
+from stream_bandit.ids import Coded
+from stream_bandit.model import arguments
+
+
+def as_log(
+    contexts: Any,
+    actions: Any,
+    rewards: Any,
+    propensities: Any = None,
+    *,
+    times: Any = None,
+    candidates: Any = None,
+    weights: Any = None,
+) -> list[Joined]:
+    """A log for `evaluate`, from columns such as `Bandit.learn_many` takes.
+
+    A propensity of None or NaN is a missing one. `candidates` has a list, or None, for each row.
+
+    >>> [len(chunk) for chunk in as_log([{"visits": 3}, {}], ["boots", "coat"], [1, 0], [0.5, 0.5])]
+    [2]
+    """
+    batch, reasons = ContextBatch.build(contexts)
+    arguments.refuse_rows(reasons)
+    rows = len(batch)
+    details = Details(
+        propensities=None if propensities is None else _propensities(propensities, rows),
+        weights=None if weights is None else arguments.weight_column(weights, rows),
+        candidates=None if candidates is None else _candidates(candidates, rows),
+    )
+    shown, earned = arguments.action_column(actions, rows), arguments.reward_column(rewards, rows)
+    return [Joined(batch, shown, earned, arguments.time_column(times, rows), details)]
+
+
+def _propensities(given: Any, rows: int) -> Any:
+    column = arguments.one_each(given, rows, "propensities")
+    if not (isinstance(column, np.ndarray) and column.dtype.kind in "iuf"):
+        column = arguments.check_each(column, _propensity)
+    numbers = np.array(column, np.float64)
+    wrong = np.flatnonzero((numbers <= 0) | (numbers > 1)).tolist()
+    expected = "expected above 0 and at most 1"
+    arguments.refuse_rows({row: f"propensity is {numbers[row]:g}, {expected}" for row in wrong})
+    return numbers
+
+
+def _propensity(value: Any) -> float:
+    try:
+        return np.nan if value is None else float(value)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"propensity is {quote(value)}, expected a number") from None
+
+
+def _candidates(given: Any, rows: int) -> Any:
+    def check(menu: Any) -> Any:
+        return None if menu is None else tuple(arguments.check_candidates(menu))
+
+    column = list(given) if getattr(given, "ndim", 1) == 2 else given
+    return Coded.of(arguments.check_each(arguments.one_each(column, rows, "candidates"), check))

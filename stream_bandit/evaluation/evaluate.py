@@ -1,0 +1,143 @@
+"""Would this policy have done better? From a log and a policy to the answer."""
+
+import logging
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import Any, Literal
+
+from stream_bandit.bandit import Bandit
+from stream_bandit.errors import InputError, quote
+from stream_bandit.evaluation.backtests import (
+    LEARNER_SETTINGS,
+    WAIT_SETTINGS,
+    Backtest,
+    variants_of,
+)
+from stream_bandit.evaluation.blocks import blocks
+from stream_bandit.evaluation.outcome import FAIR, Outcome
+from stream_bandit.evaluation.overlap import learned_share
+from stream_bandit.evaluation.policies import Fixed, Learner, Policy, Uniform
+from stream_bandit.evaluation.result import Evaluation
+from stream_bandit.evaluation.scoring import score
+from stream_bandit.evaluation.spool import Spool
+from stream_bandit.evaluation.survey import Survey
+from stream_bandit.evaluation.tally import Tally
+from stream_bandit.features.joined import Joined
+from stream_bandit.settings.bandit import BanditSettings
+from stream_bandit.settings.declare import refuse_unknown
+from stream_bandit.settings.evaluation import EvaluationSettings
+from stream_bandit.settings.join import JoinSettings
+
+logger = logging.getLogger(__name__)
+
+
+def evaluate(
+    log: Iterable[Joined],
+    policy: Bandit | Literal["uniform"] | None = None,
+    *,
+    compare: Iterable[str | Mapping[str, Any]] = (),
+    **settings: Any,
+) -> Outcome:
+    """Estimate what `policy` would have earned on a log, and compare it with the logging policy.
+
+    With no policy, back-test a learner that has `settings`. Each entry of `compare` changes some
+    of those settings for one more back-test. The log is read once, and the policy is not changed.
+
+    >>> from stream_bandit import as_log
+    >>> log = as_log([{}] * 400, ["boots", "coat"] * 200, [1, 0] * 200, [0.5] * 400)
+    >>> evaluate(log, "uniform").estimates["ips"].value
+    0.5
+    >>> evaluate(log).verdict
+    'better'
+    """
+    refuse_unknown(settings, BanditSettings, JoinSettings, EvaluationSettings)
+    if not (policy is None or isinstance(policy, Bandit) or policy == "uniform"):
+        raise InputError(f'policy is {quote(policy)}, expected a Bandit, "uniform" or None')
+    cap, own = EvaluationSettings.pick(settings).cap, Backtest.of(settings)
+    variants = {name: Backtest.of(settings | each) for name, each in variants_of(compare).items()}
+    name = "back-test" if policy is None else "policy" if isinstance(policy, Bandit) else policy
+    backtests = {name: own} if policy is None else {}
+    _warn_of_idle(settings, policy is None or bool(variants))
+    # A log that the caller holds in memory costs nothing more to keep.
+    with closing(Spool(math.inf if isinstance(log, Sequence) else None)) as spool:
+        survey = Survey()
+        for block in blocks(_checked(log)):
+            survey.add(block)
+            spool.add(block)
+        if not survey.rows:
+            raise InputError("the log has no rows to evaluate")
+        policies: dict[str, Policy] = {}
+        seen: float | None = 0.0
+        hash_features = own.settings.hash_features
+        if isinstance(policy, Bandit):
+            policies[name] = Fixed(policy, survey.actions)
+            hash_features = hash_features or policy.settings.hash_features
+            if seen := learned_share(policy, spool, survey):
+                known = policy.provenance.join | settings
+                waits = {key: known[key] for key in WAIT_SETTINGS & known.keys()}
+                backtests[FAIR] = Backtest.of(vars(policy.settings) | waits)
+        elif policy:
+            policies[name] = Uniform(survey.actions)
+        backtests |= variants
+        learners = _learners(backtests, spool, survey)
+        policies |= learners
+        tallies = {each: Tally(cap) for each in policies}
+        for scored in score(spool, survey, list(policies.values()), hash_features):
+            for tally, each in zip(tallies.values(), scored, strict=True):
+                tally.add(each)
+    results: dict[str, Evaluation] = {}
+    for each, tally in tallies.items():
+        result = tally.result(
+            estimated_propensities=survey.rows_with_propensity < survey.rows,
+            in_sample=bool(seen) and each == name,
+        )
+        notes = backtests[each].notes(survey, learners[each].learned) if each in learners else []
+        if each == name:
+            notes += _on_overlap(seen)
+        results[each] = replace(result, caveats=[*_lacking(survey), *result.caveats, *notes])
+    first, fair = results.pop(name), results.pop(FAIR, None)
+    return Outcome(**vars(first), policy=name, backtest=fair, compared=results)
+
+
+def _checked(log: Any) -> Iterator[Joined]:
+    for chunk in log if isinstance(log, Iterable) else [log]:
+        if not isinstance(chunk, Joined):
+            raise InputError(
+                f"the log is a {type(log).__name__}; make one from arrays or a table with "
+                "stream_bandit.as_log, or from a path with stream_bandit_connectors.files.open_log"
+            )
+        yield chunk
+
+
+def _learners(backtests: Mapping[str, Backtest], log: Spool, survey: Survey) -> dict[str, Learner]:
+    for backtest in backtests.values():
+        backtest.check(survey)
+    if backtests and survey.timed and not survey.in_time_order:
+        log.sort(survey.sample_times)
+    return {name: Learner(each.settings, each.lag, log, survey) for name, each in backtests.items()}
+
+
+def _warn_of_idle(settings: Mapping[str, Any], backtests: bool) -> None:
+    used = LEARNER_SETTINGS if backtests else {"hash_features", *WAIT_SETTINGS}
+    if idle := sorted(settings.keys() - used - {"cap"}):
+        logger.warning("ignoring %s, which nothing in this evaluation uses", ", ".join(idle))
+
+
+def _on_overlap(seen: float | None) -> list[str]:
+    if seen is None:
+        return [
+            "Nothing tells whether the policy learned from some of these rows. It must not have."
+        ]
+    return [f"It learned from about {seen:.0%} of the rows."] if 0 < seen < 0.95 else []
+
+
+def _lacking(survey: Survey) -> list[str]:
+    if not (lacking := survey.rows - survey.rows_with_propensity):
+        return []
+    rows = "The log has" if lacking == survey.rows else f"{lacking:,} of {survey.rows:,} rows have"
+    return [
+        f"{rows} no propensities, which every estimate but dm needs, "
+        "so they were estimated from the contexts, cross-fitted."
+    ]

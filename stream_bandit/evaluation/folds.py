@@ -1,0 +1,18 @@
+"""Cross-fitting: a row is judged by models that learned only from the other folds."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_bandit.model.layout import Floats
+
+FOLDS = 3
+
+
+def draws(first_row: int, rows: int, purpose: int) -> Floats:
+    """A number in [0, 1) for each row of the log, the same however the log is cut into chunks."""
+    return np.random.Generator(np.random.PCG64(purpose).advance(first_row)).random(rows)
+
+
+def folds_of(first_row: int, rows: int) -> NDArray[np.int8]:
+    """Random, since every third row of a log may well be the top slot of a page."""
+    return (draws(first_row, rows, purpose=0) * FOLDS).astype(np.int8)

@@ -1,0 +1,119 @@
+"""The policies that can be put to a log: uniform, a fixed bandit, and one that keeps learning."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from stream_bandit.bandit import Bandit
+from stream_bandit.evaluation.blocks import cut
+from stream_bandit.evaluation.survey import Survey
+from stream_bandit.features.joined import Joined
+from stream_bandit.features.menus import Menus
+from stream_bandit.ids import Id
+from stream_bandit.model.layout import Floats
+from stream_bandit.settings.bandit import BanditSettings
+
+# A learner catches up after this share of the rows so far, or after this many if that is fewer.
+_STEP_SHARE, _LONGEST_STEP = 1 / 64, 4096
+
+
+class Choices(NamedTuple):
+    menus: Menus
+    chances: Floats  # of each cell
+    forecasts: Floats | None  # of each row
+
+
+class Policy(Protocol):
+    #: What it chooses among where the log has no candidates.
+    actions: list[Id]
+
+    def choose(self, block: Joined, first_row: int) -> Choices: ...
+
+
+def menus_of(block: Joined, otherwise: Sequence[Id]) -> Menus:
+    if (logged := block.details.candidates) is None:
+        return Menus.of([otherwise], np.zeros(len(block), np.int32))
+    used, codes = np.unique(logged.codes, return_inverse=True)
+    return Menus.of((logged.values[code] or otherwise for code in used.tolist()), codes)
+
+
+class Uniform:
+    def __init__(self, actions: list[Id]) -> None:
+        self.actions = actions
+
+    def choose(self, block: Joined, first_row: int) -> Choices:
+        menus = menus_of(block, self.actions)
+        sizes = np.diff(menus.cells)
+        return Choices(menus, np.repeat(1 / sizes, sizes), None)
+
+
+class Fixed:
+    def __init__(self, bandit: Bandit, logged_actions: list[Id]) -> None:
+        self._bandit = bandit.copy()  # the log's candidates would join the caller's own
+        self.actions = list(bandit.totals()) or logged_actions
+
+    def choose(self, block: Joined, first_row: int) -> Choices:
+        menus = menus_of(block, self.actions)
+        return Choices(menus, *self._bandit.chances_of(block.contexts, menus, first_row))
+
+
+class Learner:
+    """Decides each row knowing only rows that are more than `lag` seconds older.
+
+    `log` is in time order. Without times, a row is one step older than the next.
+    """
+
+    def __init__(
+        self, settings: BanditSettings, lag: float, log: Iterable[Joined], survey: Survey
+    ) -> None:
+        self._bandit, self._survey = Bandit(**vars(settings)), survey
+        self._lag = lag if survey.timed else 0.0
+        self.actions = Menus.of([[*settings.actions, *survey.actions]], np.zeros(0, int)).actions
+        self._past: Iterator[Joined] = iter(log)
+        self._waiting: Joined | None = next(self._past, None)
+        #: How many rows it has learned.
+        self.learned = 0
+
+    def choose(self, block: Joined, first_row: int) -> Choices:
+        clock = self._clock(block, first_row)
+        menus = self._menus(block, clock)
+        chances, forecasts, start = [], [], 0
+        while start < len(block):
+            self._learn_before(clock[start] - self._lag)
+            stop = start + min(int((first_row + start) * _STEP_SHARE) + 1, _LONGEST_STEP)
+            contexts, offered = cut(block, start, stop).contexts, menus.take(slice(start, stop))
+            step = self._bandit.chances_of(contexts, offered, first_row + start)
+            chances.append(step[0])
+            forecasts.append(step[1])
+            start = stop
+        return Choices(menus, np.concatenate(chances), np.concatenate(forecasts))
+
+    def _menus(self, block: Joined, clock: Floats) -> Menus:
+        """It is offered what was on offer then: it could never learn to leave the rest alone."""
+        if self._survey.longest_menu:
+            return menus_of(block, self.actions)
+        always, lifetimes = (-np.inf, np.inf), self._survey.lifetimes
+        opens, closes = np.array([lifetimes.get(str(each), always) for each in self.actions]).T
+        eras = np.searchsorted(np.sort(opens), clock, "right")
+        eras += np.searchsorted(np.sort(closes), clock)
+        changes = np.diff(eras, prepend=-1) > 0
+        on_offer = (np.flatnonzero((opens <= now) & (now <= closes)) for now in clock[changes])
+        menus = ([self.actions[place] for place in places.tolist()] for places in on_offer)
+        return Menus.of(menus, np.cumsum(changes) - 1)
+
+    def _learn_before(self, moment: float) -> None:
+        while (waiting := self._waiting) is not None:
+            due = int(np.searchsorted(self._clock(waiting, self.learned), moment))
+            if due:
+                self._bandit.learn_valid(cut(waiting, 0, due), noted=False)
+                self.learned += due
+            if due < len(waiting):
+                self._waiting = cut(waiting, due, len(waiting))
+                return
+            self._waiting = next(self._past, None)
+
+    def _clock(self, rows: Joined, first_row: int) -> Floats:
+        if self._survey.timed and rows.times is not None:
+            return rows.times
+        return np.arange(first_row, first_row + len(rows), dtype=np.float64)

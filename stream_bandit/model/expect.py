@@ -1,0 +1,72 @@
+"""The kernel that reads what a model expects of a policy's chances."""
+
+import math
+
+import numpy as np
+
+from stream_bandit.compiled import long_kernel
+from stream_bandit.features.vocabulary import FIRST_FEATURE
+from stream_bandit.model.layout import (
+    NOISE,
+    SIZE,
+    THETA,
+    Floats,
+    Ints,
+    Offsets,
+    dot,
+    gather,
+    row_start,
+)
+from stream_bandit.model.predict import unseen_variance
+
+
+@long_kernel
+def expect_rows(
+    inverse: Floats,
+    table: Floats,
+    stats: Floats,
+    meter: Floats,
+    columns: Ints,
+    values: Floats,
+    starts: Offsets,
+    slots: Ints,
+    menu_starts: Offsets,
+    menu_codes: Ints,
+    cells: Offsets,
+    chances: Floats,
+    rows: Offsets,
+    draws: Floats,
+) -> tuple[Floats, Floats]:
+    """For each of `rows`, Σ π(b)·xᵀθ_b, and noise·width of the b at the quantile `draws` of π."""
+    means, errors = np.empty(len(rows)), np.zeros(len(rows))
+    room = int(meter[SIZE]) + FIRST_FEATURE
+    index, z = np.empty(room, np.int32), np.empty(room)
+    for at, row in enumerate(rows):
+        start, stop = starts[row], starts[row + 1]
+        count = gather(columns, values, start, stop, 0.0, index, z)
+        first, cell, offered = menu_starts[menu_codes[row]], cells[row], cells[row + 1] - cells[row]
+        mean = 0.0
+        for i in range(1, count):
+            column, slope = np.uint64(index[i]), 0.0
+            for k in range(offered):
+                slot = np.uint64(slots[np.uint64(first + k)])
+                slope += chances[np.uint64(cell + k)] * table[THETA, column, slot]
+            mean += z[i] * slope
+        means[at] = mean
+        if len(draws) == 0:
+            continue
+        drawn, left = 0, draws[at] - chances[cell]
+        while left >= 0 and drawn < offered - 1:
+            drawn += 1
+            left -= chances[cell + drawn]
+        own = inverse[slots[first + drawn]]
+        variance, dense = 0.0, index[count - 1] == count - 1
+        for i in range(1, count):
+            line = row_start(index[i])
+            across = dot(own, line, z, 0, i) if dense else 0.0
+            for j in range(0 if dense else i):
+                across += own[np.uint64(line + index[j])] * z[j]
+            variance += z[i] * (2 * across + own[line + index[i]] * z[i])
+        unseen = unseen_variance(stats, meter, columns, values, start, stop)
+        errors[at] = meter[NOISE] * math.sqrt(max(variance, 0.0) + unseen)
+    return means, errors

@@ -1,0 +1,16 @@
+"""The settings of an evaluation."""
+
+from dataclasses import dataclass
+
+from stream_bandit.settings.declare import Group, number, setting
+
+DEFAULT_CAP = 30
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluationSettings(Group):
+    cap: float = setting(
+        number("a number above 0", lambda value: value > 0),
+        DEFAULT_CAP,
+        "The largest weight in capped IPS and NCIS.",
+    )
