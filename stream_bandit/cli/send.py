@@ -1,7 +1,6 @@
 """`stream-bandit send`."""
 
 import time
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -22,7 +21,7 @@ from stream_bandit.settings.fields import FieldSettings
 from stream_bandit.settings.join import JoinSettings
 from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
 
-_EVENTS = typer.Option(metavar="FILE", help="A file of events.")
+_EVENTS = typer.Option(metavar="FILE", help="A file, folder or glob of events, or -.")
 
 
 @with_settings(
@@ -37,10 +36,11 @@ _EVENTS = typer.Option(metavar="FILE", help="A file of events.")
 def send(
     settings: dict[str, Any],
     log: Annotated[
-        Path | None, typer.Argument(help="A joined log: one row for each decision.")
+        list[str] | None,
+        typer.Argument(help="A joined log: files, folders, globs, or - for standard input."),
     ] = None,
-    impressions: Annotated[Path | None, _EVENTS] = None,
-    rewards: Annotated[Path | None, _EVENTS] = None,
+    impressions: Annotated[str | None, _EVENTS] = None,
+    rewards: Annotated[str | None, _EVENTS] = None,
     until: UntilFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -50,19 +50,22 @@ def send(
 
     Example: stream-bandit send --brokers localhost:9092 --name shop clicks.csv
     """
+    from stream_bandit_connectors.files import Inputs, Log
     from stream_bandit_connectors.files.history.sending import send_events, send_log
 
-    if (log is None) != bool(impressions and rewards) or bool(impressions) != bool(rewards):
+    if (not log) != bool(impressions and rewards) or bool(impressions) != bool(rewards):
         raise InputError("give a joined LOG, or else both --impressions and --rewards")
     if log and until:
         raise InputError("--until is for event files: a joined log's rewards are final")
-    for path in filter(None, (log, impressions, rewards)):
-        path.stat()  # a missing file is found before the wait for a broker
     pipeline = pipeline_of(settings if log else columns_as_fields(settings))
     columns, stop = ColumnSettings.pick(settings), parse_until(until)
+    if impressions == rewards == "-":
+        raise InputError("standard input can give only one kind of event")
+    # A missing file is found before the wait for a broker.
+    inputs = [Inputs.of(where, columns.format) for where in (log, impressions, rewards) if where]
     with connect(settings) as broker:
         if log:
-            sent = send_log(broker, pipeline, log, columns, time.time())
-        elif impressions and rewards:
-            sent = send_events(broker, pipeline, impressions, rewards, columns, time.time(), stop)
+            sent = send_log(broker, pipeline, Log(inputs[0], columns), time.time())
+        else:
+            sent = send_events(broker, pipeline, inputs[0], inputs[1], columns, time.time(), stop)
     print_result(sent._asdict(), as_json)

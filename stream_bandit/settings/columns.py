@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from stream_bandit.errors import InputError, quote
-from stream_bandit.settings.declare import Group, Kind, setting
+from stream_bandit.settings.declare import Group, Kind, choice, setting
 
 
 def _parse_text(value: Any) -> str:
@@ -33,6 +33,10 @@ class ColumnSettings(Group):
     )
     time: str | None = setting(_COLUMN, None, "The column of the event's time, or none.")
     id: str | None = setting(_COLUMN, None, "The column of the event's id, or none.")
+    candidates: str | None = setting(
+        _COLUMN, None, "The column of the actions that could have been shown, or none."
+    )
+    position: str | None = setting(_COLUMN, None, "The column of the slot on the page, or none.")
     context: tuple[str, ...] | None = setting(
         _PATTERNS, None, "The columns to learn from, or none. Unless given, all the others."
     )
@@ -42,5 +46,10 @@ class ColumnSettings(Group):
     time_format: str | None = setting(
         Kind("FORMAT", _parse_text),
         None,
-        "The strptime format of times that are not ISO 8601, such as '%d/%m/%Y %H:%M'.",
+        "The strptime format of times whose spelling leaves doubt, such as '%d/%m/%Y %H:%M'.",
+    )
+    format: str | None = setting(
+        choice("csv", "jsonl", "parquet", "dsjson", "vw"),
+        None,
+        "The format of the files. Unless given, their names and first bytes tell.",
     )

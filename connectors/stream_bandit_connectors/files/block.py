@@ -1,6 +1,6 @@
 """A stretch of a file's rows, before any column has a meaning."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -28,6 +28,7 @@ class Block:
     # The cells are text that may spell any type, as in CSV.
     untyped: bool = False
     decimal_comma: bool = False
+    skipped: int = 0  # records that ask to be left out
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -35,6 +36,10 @@ class Block:
     @property
     def is_json(self) -> bool:
         return isinstance(self.rows, list)
+
+    def shifted(self, by: int) -> "Block":
+        unreadable = [Rejected(line + by, reason) for line, reason in self.unreadable]
+        return replace(self, lines=self.lines + by, unreadable=unreadable)
 
     def names(self) -> list[str]:
         if self.is_json:

@@ -60,7 +60,7 @@ def parse_number(cell: object, decimal_comma: bool, words: dict[str, float]) -> 
 
 
 def parse_moment(cell: object, time_format: str | None) -> float:
-    """Return Unix seconds. Whether a day comes before its month is never guessed."""
+    """Return Unix seconds, from ISO 8601, a Unix time or the given format."""
     if cell is None:
         raise InputError("is empty, expected a time")
     if time_format and isinstance(cell, str | int):
@@ -93,11 +93,15 @@ def parse_id(cell: object, untyped: bool) -> Id:
     elif untyped and isinstance(cell, str):
         if re.search(ROUNDED_ID, cell):
             raise InputError(rounded_id(cell))
-        cell = int(cell) if _INTEGER.fullmatch(cell) else cell
+        cell = integer_or_text(cell)
     try:
         return check_id(cell, "")
     except InputError as error:
         raise InputError(str(error).lstrip()) from None
+
+
+def integer_or_text(text: str) -> Id:
+    return int(text) if _INTEGER.fullmatch(text) else text
 
 
 def rounded_id(cell: object) -> str:

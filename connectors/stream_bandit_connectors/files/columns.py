@@ -7,7 +7,6 @@ value, and its invalid rows get a reason.
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from numpy.typing import NDArray
 from stream_bandit.errors import InputError, quote
 from stream_bandit.ids import MAX_ID_LENGTH, IdColumn
 from stream_bandit.times import MILLISECONDS_FROM
-from stream_bandit_connectors.files import cells
+from stream_bandit_connectors.files import cells, dates
 from stream_bandit_connectors.files.block import Block, Column, Reasons
 
 _WHOLE = re.compile(r"(0|[1-9]\d*)(\.0)?")
@@ -36,7 +35,7 @@ def read_numbers(
     column = block.column(name)
     if (numbers := cast_numbers(column, block.decimal_comma)) is not None:
         return numbers
-    values, codes = _parse_distinct(
+    values, codes = parse_distinct(
         column, lambda cell: cells.parse_number(cell, block.decimal_comma, words), name, reasons
     )
     return pa.array(values, pa.float64()).take(codes)
@@ -71,8 +70,19 @@ def read_propensities(block: Block, name: str, reasons: Reasons) -> NDArray[np.f
     return values
 
 
+def read_positions(block: Block, name: str, reasons: Reasons) -> NDArray[np.float64]:
+    """An empty cell gives NaN."""
+    values: NDArray[np.float64] = read_numbers(block, name, reasons, {}).to_numpy(False)
+    _refuse(np.isinf(values), block, name, "a finite number", reasons)
+    return values
+
+
 def read_times(
-    block: Block, name: str, reasons: Reasons, time_format: str | None
+    block: Block,
+    name: str,
+    reasons: Reasons,
+    time_format: str | None,
+    day_first: Callable[[], bool],
 ) -> NDArray[np.float64]:
     column = block.column(name)
     if not time_format and (seconds := _cast_times(column)) is not None:
@@ -80,15 +90,24 @@ def read_times(
     if not isinstance(column, list) and pa.types.is_timestamp(column.type):
         column = column.cast(pa.string())  # nanoseconds and far years fit no datetime
         time_format = None
-    values, codes = _parse_distinct(
-        column, lambda cell: cells.parse_moment(cell, time_format), name, reasons
-    )
+    in_order = not time_format and dates.has_numeric_dates(column) and day_first()
+
+    def parse(cell: object) -> float:
+        try:
+            return cells.parse_moment(cell, time_format)
+        except InputError:
+            spelled = isinstance(cell, str) and not time_format
+            if not spelled or (seconds := dates.parse_date(str(cell), in_order)) is None:
+                raise
+            return seconds
+
+    values, codes = parse_distinct(column, parse, name, reasons)
     return np.array(values, np.float64)[codes]
 
 
-def refuse_dates_as_numbers(block: Block, name: str, path: Path) -> None:
+def refuse_dates_as_numbers(block: Block, name: str, path: str) -> None:
     """As Unix times, these would all fall within days of each other in 1970."""
-    seconds = read_times(block, name, {}, None)
+    seconds = read_times(block, name, {}, None, lambda: True)
     seconds = seconds[~np.isnan(seconds)]
     for (lowest, highest), advice in _DATES_AS_NUMBERS.items():
         if len(seconds) and lowest <= seconds.min() and seconds.max() < highest:
@@ -119,7 +138,7 @@ def read_actions(block: Block, name: str, reasons: Reasons, strip_point: bool) -
     column = block.column(name)
     if strip_point:
         column = pc.replace_substring_regex(column, r"^(\d+)\.0$", r"\1")
-    values, codes = _parse_distinct(
+    values, codes = parse_distinct(
         column, lambda cell: cells.parse_id(cell, block.untyped), name, reasons
     )
     # An invalid row is never used, but an `IdColumn` holds valid ids only.
@@ -147,11 +166,11 @@ def read_event_ids(block: Block, name: str, reasons: Reasons) -> Any:
     def parse(cell: object) -> str | None:
         return None if cell is None or cell == "" else str(cells.parse_id(cell, block.untyped))
 
-    values, codes = _parse_distinct(column, parse, name, reasons)
+    values, codes = parse_distinct(column, parse, name, reasons)
     return pa.array(values, pa.string()).take(codes)
 
 
-def _parse_distinct(
+def parse_distinct(
     column: Column, parse: Callable[[Any], Any], name: str, reasons: Reasons
 ) -> tuple[list[Any], NDArray[np.int64]]:
     """Return parsed values, None for an invalid one, and for each row the index of its own."""

@@ -1,11 +1,11 @@
 """The context of each row: which columns it has, and which of them are numbers."""
 
+import dataclasses
 import functools
-import logging
 import re
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Callable, Collection
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -17,9 +17,8 @@ from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit_connectors.files import cells
 from stream_bandit_connectors.files.block import Block, Reasons
 from stream_bandit_connectors.files.columns import cast_numbers, read_numbers
+from stream_bandit_connectors.files.looks import unfit_look
 from stream_bandit_connectors.files.roles import NONE, is_reserved, listed, matches, plain
-
-logger = logging.getLogger(__name__)
 
 _ID_NAME = re.compile(r"[\s_-](id|Id|ID)$|[a-z](Id|ID)$")
 # Digits that name something: a leading zero, or more of them than a double holds.
@@ -28,14 +27,30 @@ _AMOUNT = re.compile(r"-?[$€£¥]\s?-?\d[\d.,\s]*|-?\d[\d.,\s]*([%$€£¥]|\s
 _SAMPLE_CELLS = 1_000
 
 
+@dataclasses.dataclass
+class FeatureKinds:
+    """What was decided for each feature at its first values, so that blocks and files agree."""
+
+    is_numeric: dict[str, bool] = dataclasses.field(default_factory=dict)
+    looks: dict[str, str | None] = dataclasses.field(default_factory=dict)
+    # How the first file that has a column spells it, by its plain name.
+    spellings: dict[str, str] = dataclasses.field(default_factory=dict)
+    announced: set[str] = dataclasses.field(default_factory=set)
+
+
 class ContextReader:
-    """Decides once for each column, at its first values, so that all blocks agree."""
+    """Reads the contexts of one file."""
 
     def __init__(
-        self, path: Path, first: Block, taken: Collection[str], settings: ColumnSettings
+        self,
+        path: str,
+        first: Block,
+        taken: Collection[str],
+        settings: ColumnSettings,
+        kinds: FeatureKinds,
+        say: Callable[[str], None],
     ) -> None:
-        self._path, self._settings = path, settings
-        self._is_numeric: dict[str, bool] = {}
+        self._path, self._settings, self._kinds, self._say = path, settings, kinds, say
         self._wanted = functools.lru_cache(1 << 16)(self._is_wanted)
         self._categorical = functools.lru_cache(1 << 16)(self._is_categorical)
         others = [name for name in first.names() if name not in taken]
@@ -51,27 +66,35 @@ class ContextReader:
                         f"{path} has no column {quote(pattern)} for --{flag}; "
                         f"the choice is among {listed(free)}"
                     )
+        self._renamed = _respell([name for name in fields if self._wanted(name)], kinds.spellings)
         chosen = fields if inner.is_json else self._columns(inner)
         chosen = [name for name in chosen if self._wanted(name)]
         self.left_out = [
             name for name in others if name != self._nest and (self._nest or name not in chosen)
         ]
+        self._unfit = {name for name in chosen if self._looks_unfit(inner, name)}
+        chosen = [name for name in chosen if name not in self._unfit]
+        if inner.is_json:
+            for name in chosen[:_SAMPLE_CELLS]:
+                self._require_same_kind(inner, name)
         if self._nest or first.is_json:
-            logger.info(
-                "%s: context is %s",
-                path,
-                quote(self._nest) if self._nest else listed(chosen) or "empty",
-            )
-        self._announced: set[str] = set(chosen) if self._nest else set()
+            say(f"context is {quote(self._nest) if self._nest else listed(chosen) or 'empty'}")
+            kinds.announced.update(chosen)
 
     def read(self, block: Block, reasons: Reasons) -> Any:
         """Return an Arrow record batch, or a list of contexts."""
         block = self._unnested(block, reasons)
         if block.is_json:
-            if self._nest and not (self._settings.context or self._settings.categories):
+            if self._nest and not (
+                self._settings.context or self._settings.categories or self._renamed
+            ):
                 return block.rows
             return [self._from_object(row) for row in block.rows]
-        read = {name: self._from_column(block, name, reasons) for name in self._columns(block)}
+        read = {
+            self._renamed.get(name, name): self._from_column(block, name, reasons)
+            for name in self._columns(block)
+            if not self._looks_unfit(block, name)
+        }
         columns = {name: column for name, column in read.items() if column is not None}
         self._announce(columns)
         return pa.record_batch(columns) if columns else [{}] * len(block)
@@ -98,13 +121,34 @@ class ContextReader:
     def _is_wanted(self, name: str) -> bool:
         if name in self._taken:
             return False
-        if (patterns := self._settings.context) is not None:
-            by_name = plain(name) in map(plain, patterns)
-            return by_name or (matches(name, patterns) and not self._is_reserved(name))
-        return not self._is_reserved(name)
+        patterns = self._settings.context
+        if patterns is not None and not matches(name, patterns):
+            return False
+        return self._is_asked_for(name) or not is_reserved(name)
 
-    def _is_reserved(self, name: str) -> bool:
-        return not self._nest and is_reserved(name)
+    def _is_asked_for(self, name: str) -> bool:
+        named = (*(self._settings.context or ()), *self._settings.categories)
+        return bool(self._nest) or plain(name) in map(plain, named)
+
+    def _looks_unfit(self, block: Block, name: str) -> bool:
+        feature = self._renamed.get(name, name)
+        if feature not in self._kinds.looks:
+            if self._is_asked_for(name) or not (sample := _sample(block, name)):
+                return False
+            if look := self._kinds.looks.setdefault(feature, unfit_look(sample)):
+                self._say(f"left out {quote(name)}, which looks like {look}; --context can name it")
+        return bool(self._kinds.looks[feature])
+
+    def _require_same_kind(self, block: Block, name: str) -> None:
+        """JSON keeps its own types, so it cannot follow an earlier file's."""
+        types = {isinstance(cell, str) for cell in _sample(block, name)}
+        if len(types) == 1 and not self._categorical(name):
+            numeric = not types.pop()
+            if self._kinds.is_numeric.setdefault(self._renamed.get(name, name), numeric) != numeric:
+                raise InputError(
+                    f"{self._path}: {name} has {'numbers' if numeric else 'text'}, unlike in the "
+                    f"files before it; give it one type, or give --categories {quote(name)}"
+                )
 
     def _is_categorical(self, name: str) -> bool:
         names_an_id = not self._nest and bool(_ID_NAME.search(name))
@@ -122,22 +166,28 @@ class ContextReader:
         if not isinstance(row, dict):
             return row
         return {
-            name: str(value) if type(value) in (int, float) and self._categorical(name) else value
+            self._renamed.get(name, name): str(value)
+            if type(value) in (int, float) and self._categorical(name)
+            else value
             for name, value in row.items()
-            if self._wanted(name)
+            if self._wanted(name) and name not in self._unfit
         }
 
     def _from_column(self, block: Block, name: str, reasons: Reasons) -> Any:
         column = block.column(name)
         if self._categorical(name) and not pa.types.is_nested(column.type):
             return column.cast(pa.string())
-        if not block.untyped:
-            return column.cast(pa.float64()) if pa.types.is_decimal(column.type) else column
-        if name not in self._is_numeric:
-            if (numeric := self._looks_numeric(block, name)) is None:
+        if pa.types.is_nested(column.type):
+            return column
+        feature, is_text = self._renamed.get(name, name), column.type == pa.string()
+        if feature not in self._kinds.is_numeric:
+            numeric = self._looks_numeric(block, name) if block.untyped else not is_text
+            if numeric is None or column.null_count == len(column):
                 return None
-            self._is_numeric[name] = numeric
-        return read_numbers(block, name, reasons) if self._is_numeric[name] else column
+            self._kinds.is_numeric[feature] = numeric
+        if self._kinds.is_numeric[feature]:
+            return read_numbers(block, name, reasons)
+        return column.cast(pa.string())
 
     def _looks_numeric(self, block: Block, name: str) -> bool | None:
         """Whether at least half of the cells are numbers; None while there is no value."""
@@ -160,13 +210,13 @@ class ContextReader:
         return 2 * sum(_is_number(text, block.decimal_comma) for text in sample) >= len(sample)
 
     def _announce(self, columns: dict[str, Any]) -> None:
-        new = [name for name in columns if name not in self._announced]
-        self._announced.update(new)
+        new = [name for name in columns if name not in self._kinds.announced]
+        self._kinds.announced.update(new)
         categories = [name for name in new if columns[name].type == pa.string()]
         numbers = [name for name in new if name not in categories]
         for kind, names in [("categories", categories), ("numbers", numbers)]:
             if names:
-                logger.info("%s: context has the %s %s", self._path, kind, listed(names))
+                self._say(f"context has the {kind} {listed(names)}")
 
 
 def as_objects(contexts: Any) -> list[Any]:
@@ -177,6 +227,21 @@ def as_objects(contexts: Any) -> list[Any]:
     if not any(column.null_count for column in contexts.columns):
         return list(rows)
     return [{name: value for name, value in row.items() if value is not None} for row in rows]
+
+
+def _sample(block: Block, name: str) -> list[Any]:
+    """The first cells that hold one value."""
+    if block.is_json:
+        found = (row.get(name) for row in block.rows[:_SAMPLE_CELLS] if isinstance(row, dict))
+        return [cell for cell in found if isinstance(cell, str | int | float)]
+    return list(block.column(name).drop_null()[:_SAMPLE_CELLS].to_pylist())
+
+
+def _respell(names: list[str], spellings: dict[str, str]) -> dict[str, str]:
+    """Return the earlier spelling of each name that has another."""
+    counts = Counter(map(plain, names))
+    earlier = {n: spellings.setdefault(plain(n), n) for n in names if counts[plain(n)] == 1}
+    return {name: spelling for name, spelling in earlier.items() if name != spelling}
 
 
 def _is_number(text: str, decimal_comma: bool) -> bool:

@@ -6,7 +6,6 @@ import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from numpy.typing import NDArray
 
 from stream_bandit.errors import InputError, quote
 from stream_bandit_connectors.files.block import Block, Rejected
-from stream_bandit_connectors.files.source import open_buffered, open_stream
+from stream_bandit_connectors.files.source import File
 
 BLOCK_BYTES = 2 << 20
 _DELIMITERS = ",;\t|"
@@ -39,15 +38,15 @@ class _Layout:
     has_rows: bool
 
 
-def read_delimited(path: Path, score: HeaderScore) -> Iterator[Block]:
-    layout = _find_layout(path, score)
+def read_delimited(file: File, score: HeaderScore) -> Iterator[Block]:
+    layout = _find_layout(file, score)
     if not layout.has_rows:
         empty = pa.record_batch({name: pa.array([], pa.string()) for name in layout.names})
         yield Block(empty, np.zeros(0, np.int64), untyped=True)
         return
-    counter = _LineCounter(path, layout)
+    counter = _LineCounter(file, layout)
     reader = pyarrow.csv.open_csv(
-        open_stream(path),
+        file.open(),
         # Arrow numbers the rows that it skips only when it parses on one thread.
         pyarrow.csv.ReadOptions(
             use_threads=False,
@@ -74,10 +73,10 @@ def read_delimited(path: Path, score: HeaderScore) -> Iterator[Block]:
         yield _block(pa.RecordBatch.from_pylist([], reader.schema), counter, layout)
 
 
-def _find_layout(path: Path, score: HeaderScore) -> _Layout:
+def _find_layout(file: File, score: HeaderScore) -> _Layout:
     """Take as the header the row, under any delimiter, that has the most expected names."""
-    with io.TextIOWrapper(open_buffered(path), "utf-8-sig", newline="") as file:
-        sample = file.readlines(_SAMPLE_CHARACTERS)
+    with io.TextIOWrapper(file.open_buffered(), "utf-8-sig", newline="") as text:
+        sample = text.readlines(_SAMPLE_CHARACTERS)
     candidates = [
         (cells, delimiter, line)
         for delimiter in _DELIMITERS
@@ -85,14 +84,14 @@ def _find_layout(path: Path, score: HeaderScore) -> _Layout:
         if any(cells)
     ]
     if not candidates:
-        raise InputError(f"{path} is empty")
+        raise InputError(f"{file} is empty")
     cells, delimiter, line = max(
         candidates, key=lambda each: (score(each[0]), len(each[0]) > 1, -each[2], len(each[0]))
     )
     names = [cell or f"Unnamed: {position}" for position, cell in enumerate(cells)]
     name, count = Counter(names).most_common(1)[0]
     if count > 1:
-        raise InputError(f"{path} line {line}: {count} columns are named {quote(name)}")
+        raise InputError(f"{file} line {line}: {count} columns are named {quote(name)}")
     below = sample[line:]
     decimal_comma = delimiter != "," and any(
         _DECIMAL_COMMA.fullmatch(cell) for _, row in _split(below, delimiter) for cell in row
@@ -114,8 +113,8 @@ def _split(lines: list[str], delimiter: str, last: int = -1) -> Iterator[tuple[i
 class _LineCounter:
     """Follows Arrow's rows, which leave out the ragged ones and may span several lines."""
 
-    def __init__(self, path: Path, layout: _Layout) -> None:
-        self._path, self._layout = path, layout
+    def __init__(self, file: File, layout: _Layout) -> None:
+        self._file, self._layout = file, layout
         self._next_row = self._next_line = layout.header_line + 1
         self.ragged: deque[Any] = deque()
 
@@ -160,7 +159,7 @@ class _LineCounter:
         swallowing = (breaks > 0) & (delimiters >= np.maximum(breaks - 1, 1) * per_row)
         if swallowing.any():
             raise InputError(
-                f"{self._path} line {lines[swallowing][0]}: "
+                f"{self._file} line {lines[swallowing][0]}: "
                 "a quote is left open, and takes in the rows below"
             )
 

@@ -1,27 +1,31 @@
 """Files as impression and reward events."""
 
 import heapq
+import logging
 import math
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Self
 
 import msgspec
 import numpy as np
 
+from stream_bandit.errors import InputError
 from stream_bandit.events.records import EventKind
 from stream_bandit.features.batch import ContextBatch
-from stream_bandit.ids import IdColumn
+from stream_bandit.ids import Coded
 from stream_bandit.settings.columns import FIELD_COLUMNS, ColumnSettings
 from stream_bandit.settings.fields import FieldSettings, renamed
 from stream_bandit_connectors.files.contexts import as_objects
-from stream_bandit_connectors.files.formats import read_json_lines
-from stream_bandit_connectors.files.log import chunks_of
+from stream_bandit_connectors.files.inputs import Inputs, Where
+from stream_bandit_connectors.files.lines import in_batches, read_json_lines
+from stream_bandit_connectors.files.log import Log
 from stream_bandit_connectors.files.records import RecordReader, Records
-from stream_bandit_connectors.files.rejects import Rejects
-from stream_bandit_connectors.files.roles import IMPRESSIONS, JOINED_LOG, REWARDS
-from stream_bandit_connectors.files.source import content_hash, format_of
+from stream_bandit_connectors.files.roles import IMPRESSIONS, REWARDS
+from stream_bandit_connectors.files.source import PLACES_IN_A_FILE, File
+
+logger = logging.getLogger(__name__)
 
 Event = dict[str, Any]
 
@@ -46,19 +50,15 @@ class InvalidRow(bytes):
 
 
 def read_events(
-    path: str | Path,
+    where: Where,
     kind: EventKind,
     columns: ColumnSettings | None = None,
     fields: FieldSettings | None = None,
 ) -> Iterator[tuple[int, bytes]]:
-    """Yield each event's line and JSON. A line of JSON Lines comes as it is, valid or not.
+    """Yield each event's place and JSON. A line of JSON Lines comes as it is, valid or not.
 
     In a table, `fields` name columns too, and its events come under those names.
     """
-    path = Path(path)
-    if format_of(path) == "jsonl":
-        yield from read_json_lines(path)
-        return
     shape = IMPRESSIONS if kind == "impression" else REWARDS
     names, columns = (fields or FieldSettings()).names(kind), columns or ColumnSettings()
     mapped: dict[str, Any] = {
@@ -66,45 +66,63 @@ def read_events(
         for role in FIELD_COLUMNS
         if names.get(role, role) != role
     }
-    for records in RecordReader(path, shape, replace(columns, **mapped)):
-        unreadable = [
-            (line, InvalidRow.of({}, kind, why, names)) for line, why in records.block.unreadable
-        ]
-        yield from heapq.merge(unreadable, _encoded(records, kind, names))
+    inputs = Inputs.of(where, columns.format)
+    reader = RecordReader(inputs, shape, replace(columns, **mapped))
+
+    def batches(file: File) -> Iterator[Iterable[tuple[int, bytes]]]:
+        if file.format in ("dsjson", "vw"):
+            raise InputError(f"{file} is a joined log, with its rewards: give it as LOG, as to fit")
+        if file.format == "jsonl":
+            yield from in_batches(read_json_lines(file))
+            return
+        for records in reader.read(file):
+            unreadable = [
+                (line, InvalidRow.of({}, kind, why, names))
+                for line, why in records.block.unreadable
+            ]
+            yield heapq.merge(unreadable, _encoded(records, kind, names))
+
+    for start, batch in inputs.showing_progress(batches):
+        for line, event in batch:
+            yield start + line, event
 
 
-def log_events(
-    path: str | Path, columns: ColumnSettings | None = None, rejects: Rejects | None = None
-) -> Iterator[tuple[Event, Event]]:
+def log_events(log: Log) -> Iterator[tuple[Event, Event]]:
     """Yield each valid row of a joined log as an impression and its reward.
 
-    The whole file is checked first, so a mostly invalid one raises before any event is out, and
-    `rejects` is complete from the first event on.
+    The whole log is checked first, so a mostly invalid one raises before any event is out.
     """
-    path = Path(path)
-    reader = RecordReader(path, JOINED_LOG, columns or ColumnSettings())
-    rejects, valid = rejects or Rejects(path), 0
-    for chunk in chunks_of(reader):
-        rejects.add(chunk.rejected)
-        valid += len(chunk)
-    rejects.finish(valid)
-    prefix, taken = content_hash(path), set()
-    for chunk in filter(len, chunks_of(reader)):
+    if sum(joined.details.weights is not None for joined in log):
+        logger.warning("%s: an event has no weight, so pdrop is lost; fit keeps it", log.name)
+    prefixes, taken = list(_id_prefixes(log.inputs)), set()
+    for chunk in filter(len, log.chunks()):
+        joined = chunk.joined
         fields = {
             "id": chunk.ids,
-            "time": chunk.joined.times,
-            "action": chunk.joined.actions,
+            "time": joined.times,
+            "action": joined.actions,
             "context": chunk.contexts,
-            "propensity": chunk.joined.details.propensities,
-            "reward": chunk.joined.rewards,
+            "propensity": joined.details.propensities,
+            "candidates": joined.details.candidates,
+            "position": joined.details.positions,
+            "reward": joined.rewards,
         }
-        for line, impression in zip(chunk.lines.tolist(), _events(fields), strict=True):
+        for place, impression in zip(chunk.lines.tolist(), _events(fields), strict=True):
             # Every row is an example, so one that repeats an id needs its own for the join.
             if "id" not in impression or impression["id"] in taken:
-                impression["id"] = f"{prefix}-{line}"
+                file, line = divmod(place, PLACES_IN_A_FILE)
+                impression["id"] = f"{prefixes[file]}-{line}"
             else:
                 taken.add(impression["id"])
             yield impression, {**_id_and_time(impression), "reward": impression.pop("reward")}
+
+
+def _id_prefixes(inputs: Inputs) -> Iterator[str]:
+    """A file keeps its prefix when others join its folder."""
+    copies: Counter[str] = Counter()
+    for digest in map(File.content_hash, inputs.files):
+        yield f"{digest}.{copies[digest]}" if copies[digest] else digest
+        copies[digest] += 1
 
 
 def _id_and_time(event: Event) -> Event:
@@ -135,8 +153,10 @@ def _events(fields: dict[str, Any]) -> Iterator[Event]:
 def _cells(name: str, column: Any) -> list[Any]:
     if name == "context":
         return as_objects(column)
-    if isinstance(column, IdColumn):
+    if isinstance(column, Coded):
         return [column.values[code] for code in column.codes.tolist()]
+    if name == "position":
+        return [None if math.isnan(at) else at if at % 1 else int(at) for at in column.tolist()]
     if isinstance(column, np.ndarray):
         return [None if math.isnan(number) else number for number in column.tolist()]
     return list(column.to_pylist())

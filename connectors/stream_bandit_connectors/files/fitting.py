@@ -8,6 +8,7 @@ from stream_bandit.errors import InputError
 from stream_bandit.settings.bandit import BanditSettings
 from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit.settings.declare import refuse_unknown
+from stream_bandit_connectors.files.inputs import Where
 from stream_bandit_connectors.files.log import Log
 
 
@@ -17,7 +18,7 @@ class Fitted:
     rejected: int
 
 
-def fit(where: Any, **settings: Any) -> Fitted:
+def fit(where: Where, **settings: Any) -> Fitted:
     """Learn every valid row. It takes a bandit's settings, with `delay` inf, and the columns'."""
     refuse_unknown(settings, BanditSettings, ColumnSettings)
     chosen = BanditSettings.pick({"delay": "inf", **settings})

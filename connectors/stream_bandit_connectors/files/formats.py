@@ -1,80 +1,75 @@
 """A file of any format as blocks of rows."""
 
-import codecs
 from collections.abc import Iterator
-from itertools import islice
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 
-from stream_bandit.errors import InputError, quote
-from stream_bandit_connectors.files.block import Block, Rejected
+from stream_bandit.errors import InputError
+from stream_bandit_connectors.files import cells, vowpal
+from stream_bandit_connectors.files.block import Block
 from stream_bandit_connectors.files.delimited import HeaderScore, read_delimited
-from stream_bandit_connectors.files.source import format_of, open_buffered, reading
+from stream_bandit_connectors.files.lines import (
+    in_batches,
+    parse_block,
+    parse_object,
+    read_json_lines,
+)
+from stream_bandit_connectors.files.source import File
 
-JSON_BLOCK_ROWS = 8_192
 PARQUET_BLOCK_CELLS = 1 << 20
 
 
-def read_blocks(path: Path, score: HeaderScore) -> Iterator[Block]:
-    with reading(path):
-        match format_of(path):
+def read_blocks(file: File, score: HeaderScore) -> Iterator[Block]:
+    with file.reading():
+        match file.format:
             case "jsonl":
-                yield from _read_json(path)
+                blocks = _read_json(file)
+            case "dsjson":
+                blocks = vowpal.read_dsjson(file)
+            case "vw":
+                blocks = vowpal.read_text(file)
             case "parquet":
-                yield from _read_parquet(path)
-            case "delimited":
-                yield from read_delimited(path, score)
+                blocks = _read_parquet(file)
+            case _:
+                blocks = read_delimited(file, score)
+        for block in blocks:
+            yield _with_partition(block, file.partition) if file.partition else block
 
 
-def read_json_lines(path: Path) -> Iterator[tuple[int, bytes]]:
-    """Yield each line that is not blank, with its number."""
-    with reading(path), open_buffered(path) as file:
-        start = file.peek(8)
-        codecs.getincrementaldecoder("utf-8")().decode(start[:8])  # refuses UTF-16 as a whole
-        if start.startswith(codecs.BOM_UTF8):
-            file.read(len(codecs.BOM_UTF8))
-        if file.peek(8).lstrip().startswith((b"[\n", b"[\r", b"[{", b"{\n", b"{\r")):
-            raise InputError(
-                f"{path} is an array or indented JSON, expected one object on each line; "
-                "jq -c writes that"
-            )
-        for number, line in enumerate(file, 1):
-            if not line.isspace():
-                yield number, line.rstrip(b"\r\n")
+def _with_partition(block: Block, partition: dict[str, str | None]) -> Block:
+    """A column in the file itself goes before one from a folder's name."""
+    values = {
+        name: text if block.untyped or text is None else cells.integer_or_text(text)
+        for name, text in partition.items()
+    }
+    if block.is_json:
+        return replace(block, rows=[values | row for row in block.rows])
+    rows = block.rows
+    for name, value in values.items():
+        if name not in rows.schema.names:
+            fits = isinstance(value, int) and abs(value) < 2**63
+            cell = pa.scalar(value) if fits else pa.scalar(partition[name], pa.string())
+            rows = rows.append_column(name, pa.repeat(cell, len(rows)))
+    return replace(block, rows=rows)
 
 
-def _read_json(path: Path) -> Iterator[Block]:
-    decode = msgspec.json.Decoder().decode
-    numbered = read_json_lines(path)
-    while some := list(islice(numbered, JSON_BLOCK_ROWS)):
-        rows, lines, unreadable = [], [], []
-        for number, line in some:
-            try:
-                row = decode(line)
-            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-                unreadable.append(Rejected(number, f"is not valid JSON ({error})"))
-                continue
-            if isinstance(row, dict):
-                rows.append(row)
-                lines.append(number)
-            else:
-                unreadable.append(Rejected(number, f"is {quote(row)}, expected an object"))
-        yield Block(rows, np.array(lines, np.int64), unreadable)
+def _read_json(file: File) -> Iterator[Block]:
+    return (parse_block(some, parse_object) for some in in_batches(read_json_lines(file)))
 
 
-def _read_parquet(path: Path) -> Iterator[Block]:
-    """Parquet has no lines, so its rows are numbered from 1."""
+def _read_parquet(file: File) -> Iterator[Block]:
     import pyarrow.parquet
 
-    with pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+    with pyarrow.parquet.ParquetFile(
+        file.open_raw(), buffer_size=1 << 20, pre_buffer=False
+    ) as table:
         first = 1
-        for rows in file.iter_batches(max(PARQUET_BLOCK_CELLS // max(len(file.schema), 16), 1)):
+        for rows in table.iter_batches(max(PARQUET_BLOCK_CELLS // max(len(table.schema), 16), 1)):
             if len(set(rows.schema.names)) < rows.num_columns:
-                raise InputError(f"{path} has two columns of the same name")
+                raise InputError(f"{file} has two columns of the same name")
             plain = pa.record_batch(list(map(_plain, rows.columns)), names=rows.schema.names)
             yield Block(plain, np.arange(first, first + len(rows)))
             first += len(rows)

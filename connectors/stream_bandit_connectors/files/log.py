@@ -1,8 +1,8 @@
 """A joined log, in which each row has its final reward, as chunks of valid rows."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import logging
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,12 @@ from stream_bandit.ids import IdColumn
 from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit.settings.declare import refuse_unknown
 from stream_bandit_connectors.files.block import Rejected
+from stream_bandit_connectors.files.inputs import Inputs, Where
 from stream_bandit_connectors.files.records import RecordReader, Records
 from stream_bandit_connectors.files.rejects import Rejects
 from stream_bandit_connectors.files.roles import JOINED_LOG
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class LogChunk:
     joined: Joined
     contexts: Any  # as the file has them: an Arrow record batch or a list
     ids: Any  # an Arrow array of strings, null where a row has none; None if the log has none
-    lines: NDArray[np.int64]
+    lines: NDArray[np.int64]  # after the first file, places as `Inputs.describe` reads them
     rejected: list[Rejected]
 
     def __len__(self) -> int:
@@ -39,11 +42,12 @@ class Log:
     Columns and invalid rows are reported once. A pass ends in an error if most rows are invalid.
     """
 
-    def __init__(self, where: Any, columns: ColumnSettings) -> None:
-        path = Path(where if isinstance(where, str | Path) else where[0])
-        self.name, self.paths = str(path), [path]
-        self._reader, self._rejects = RecordReader(path, JOINED_LOG, columns), Rejects(path)
-        self._chunks_seen = self._valid = 0
+    def __init__(self, where: Where, columns: ColumnSettings) -> None:
+        self.inputs = Inputs.of(where, columns.format)
+        self.name, self.paths = self.inputs.name, [file.path for file in self.inputs.files]
+        self._reader = RecordReader(self.inputs, JOINED_LOG, columns)
+        self._rejects = Rejects(self.inputs)
+        self._chunks_seen = self._valid = self._skipped = 0
         self._refused: set[int] = set()
         self._lines = np.zeros(0, np.int64)
 
@@ -52,14 +56,21 @@ class Log:
         return self._rejects.count
 
     def __iter__(self) -> Iterator[Joined]:
-        for number, chunk in enumerate(chunks_of(self._reader)):
+        return (chunk.joined for chunk in self.chunks() if len(chunk))
+
+    def chunks(self) -> Iterator[LogChunk]:
+        for number, records in enumerate(self._reader):
+            chunk = _chunk_of(records)
             if number == self._chunks_seen:
                 self._chunks_seen += 1
                 self._valid += len(chunk)
+                self._skipped += records.block.skipped
                 self._rejects.add(chunk.rejected)
-            if len(chunk):
-                self._lines = chunk.lines
-                yield chunk.joined
+            self._lines = chunk.lines
+            yield chunk
+        if self._skipped:
+            logger.info("%s: left out %s rows marked _skipLearn", self.name, f"{self._skipped:,}")
+            self._skipped = 0
         self._rejects.finish(self._valid - len(self._refused))
 
     def refuse(self, reasons: Mapping[int, str]) -> None:
@@ -70,40 +81,36 @@ class Log:
                 self._rejects.add([(line, reason)])
 
 
-def open_log(where: Any, **columns: Any) -> Log:
+def open_log(where: Where, **columns: Any) -> Log:
     """Open one or several files, folders or globs, or `-` for standard input."""
     refuse_unknown(columns, ColumnSettings)
     return Log(where, ColumnSettings.pick(columns))
 
 
-def read_log(path: str | Path, columns: ColumnSettings | None = None) -> Iterator[LogChunk]:
-    return chunks_of(RecordReader(Path(path), JOINED_LOG, columns or ColumnSettings()))
-
-
-def chunks_of(reader: Iterable[Records]) -> Iterator[LogChunk]:
-    for records in reader:
-        block = records.block
-        fields = records.fields or {"context": [], "action": IdColumn.of([]), "reward": np.zeros(0)}
-        features, refused = ContextBatch.build(fields["context"])
-        reasons = refused | records.reasons
-        fields = {**fields, "features": features, "lines": block.lines}
-        if reasons:
-            valid = np.delete(np.arange(len(block)), list(reasons))
-            fields = {name: _take(column, valid) for name, column in fields.items()}
-        invalid = [Rejected(int(block.lines[row]), reason) for row, reason in reasons.items()]
-        yield LogChunk(
-            joined=Joined(
-                fields["features"],
-                fields["action"],
-                fields["reward"],
-                fields.get("time"),
-                Details(fields.get("propensity")),
-            ),
-            contexts=fields["context"],
-            ids=fields.get("id"),
-            lines=fields["lines"],
-            rejected=sorted(block.unreadable + invalid),
-        )
+def _chunk_of(records: Records) -> LogChunk:
+    block = records.block
+    fields = records.fields or {"context": [], "action": IdColumn.of([]), "reward": np.zeros(0)}
+    features, refused = ContextBatch.build(fields["context"])
+    reasons = refused | records.reasons
+    fields = {**fields, "features": features, "lines": block.lines}
+    if reasons:
+        valid = np.delete(np.arange(len(block)), list(reasons))
+        fields = {name: _take(column, valid) for name, column in fields.items()}
+    invalid = [Rejected(int(block.lines[row]), reason) for row, reason in reasons.items()]
+    propensities, weights, candidates, positions = map(
+        fields.get, ("propensity", "weight", "candidates", "position")
+    )
+    details = Details(
+        propensities=None if propensities is None or np.isnan(propensities).all() else propensities,
+        weights=None if weights is None or (weights == 1).all() else weights,
+        candidates=candidates if candidates is not None and any(candidates.values) else None,
+        positions=None if positions is None or np.isnan(positions).all() else positions,
+    )
+    joined = Joined(
+        fields["features"], fields["action"], fields["reward"], fields.get("time"), details
+    )
+    rejected = sorted(block.unreadable + invalid)
+    return LogChunk(joined, fields["context"], fields.get("id"), fields["lines"], rejected)
 
 
 def _take(column: Any, rows: NDArray[np.int64]) -> Any:

@@ -1,20 +1,28 @@
-"""A file's rows with each column read for its role, and the reason of each invalid row."""
+"""Rows with each column read for its role, and the reason of each invalid row."""
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
-from stream_bandit.errors import quote
+import numpy as np
+
+from stream_bandit.errors import InputError, quote
 from stream_bandit.settings.columns import ColumnSettings
-from stream_bandit_connectors.files import columns
+from stream_bandit_connectors.files import columns, dates
 from stream_bandit_connectors.files.block import Block, Reasons
-from stream_bandit_connectors.files.contexts import ContextReader
+from stream_bandit_connectors.files.candidates import read_candidates
+from stream_bandit_connectors.files.contexts import ContextReader, FeatureKinds
 from stream_bandit_connectors.files.formats import read_blocks
-from stream_bandit_connectors.files.roles import Shape, assign_roles, count_expected, listed
+from stream_bandit_connectors.files.inputs import Inputs
+from stream_bandit_connectors.files.roles import Shape, assign_roles, count_expected, listed, plain
+from stream_bandit_connectors.files.source import File
 
 logger = logging.getLogger(__name__)
+
+# Files that are read as one must take these from the same columns.
+_SHARED_ROLES = ("action", "reward", "time")
 
 
 @dataclass(frozen=True)
@@ -25,55 +33,123 @@ class Records:
     reasons: Reasons
 
 
+@dataclass(frozen=True)
+class _Plan:
+    """What was decided about one file's columns, at its first rows."""
+
+    roles: dict[str, str]
+    contexts: ContextReader | None
+    whole_actions: bool
+
+
 class RecordReader:
     """Can be iterated again, and then keeps what it decided about the columns."""
 
-    def __init__(self, path: Path, shape: Shape, settings: ColumnSettings) -> None:
-        self._path, self._shape, self._settings = path, shape, settings
-        self._roles: dict[str, str] = {}
-        self._contexts: ContextReader | None = None
-        self._whole_actions = False
+    def __init__(self, inputs: Inputs, shape: Shape, settings: ColumnSettings) -> None:
+        self._inputs, self._shape, self._settings = inputs, shape, settings
+        self._plans: dict[File, _Plan] = {}
+        self._kinds = FeatureKinds()
+        self._said: set[str] = set()
 
     def __iter__(self) -> Iterator[Records]:
-        for block in read_blocks(self._path, lambda names: count_expected(names, self._settings)):
+        """The lines of its blocks are places among all the files."""
+        for start, records in self._inputs.showing_progress(self.read):
+            yield replace(records, block=records.block.shifted(start))
+
+    def read(self, file: File) -> Iterator[Records]:
+        for block in self._blocks(file):
             reasons: Reasons = {}
-            if len(block) and not self._roles:
-                self._decide(block)
-            yield Records(block, self._read(block, reasons) if len(block) else {}, reasons)
+            if len(block) and file not in self._plans:
+                self._plans[file] = self._decide(file, block)
+            fields = self._fields(self._plans[file], block, reasons) if len(block) else {}
+            yield Records(block, fields, reasons)
 
-    def _decide(self, first: Block) -> None:
-        self._roles = assign_roles(self._path, first.names(), self._shape, self._settings)
-        found = ", ".join(f"{role} is {quote(name)}" for role, name in self._roles.items())
-        logger.info("%s: %s", self._path, found)
-        if "time" in self._roles and not self._settings.time_format:
-            columns.refuse_dates_as_numbers(first, self._roles["time"], self._path)
-        taken = set(self._roles.values())
+    def _blocks(self, file: File) -> Iterator[Block]:
+        return read_blocks(file, lambda names: count_expected(names, self._settings))
+
+    def _decide(self, file: File, first: Block) -> _Plan:
+        def say(message: str, level: int = logging.INFO) -> None:
+            if message not in self._said:
+                self._said.add(message)
+                logger.log(level, "%s: %s", file, message)
+
+        roles = assign_roles(str(file), first.names(), self._shape, self._settings)
+        if "position" in roles and not self._settings.position:
+            invalid: Reasons = {}
+            columns.read_positions(first, roles["position"], invalid)
+            if 2 * len(invalid) > len(first):  # such as "top": a word of the user's own
+                del roles["position"]
+        self._require_same_roles(file, roles)
+        say(", ".join(f"{role} is {quote(name)}" for role, name in roles.items()))
+        if file.format == "dsjson":
+            roles["weight"] = "weight"
+        if "time" in roles and not self._settings.time_format:
+            columns.refuse_dates_as_numbers(first, roles["time"], str(file))
+        taken = set(roles.values())
         left_out = [name for name in first.names() if name not in taken]
-        if "action" in self._roles:
-            self._whole_actions = columns.holds_whole_numbers(first, self._roles["action"])
-            self._contexts = ContextReader(self._path, first, taken, self._settings)
-            left_out = self._contexts.left_out
-        elif "reward" not in self._roles and left_out:
-            logger.warning("%s has no reward column, so each row counts as 1", self._path)
+        contexts = None
+        if "action" in roles:
+            unread = taken - {roles.get("position")}  # `--context` may ask for it
+            contexts = ContextReader(str(file), first, unread, self._settings, self._kinds, say)
+            left_out = [name for name in contexts.left_out if name not in taken]
+        elif "reward" not in roles and left_out:
+            say("there is no reward column, so each row counts as 1", logging.WARNING)
         if left_out:
-            logger.info("%s: left out %s", self._path, listed(left_out))
+            say(f"left out {listed(left_out)}")
+        whole = "action" in roles and columns.holds_whole_numbers(first, roles["action"])
+        return _Plan(roles, contexts, whole)
 
-    def _read(self, block: Block, reasons: Reasons) -> dict[str, Any]:
-        fields = {
-            role: self._read_role(role, block, name, reasons) for role, name in self._roles.items()
-        }
-        if self._contexts:
-            fields["context"] = self._contexts.read(block, reasons)
+    def _require_same_roles(self, file: File, roles: dict[str, str]) -> None:
+        if not self._plans:
+            return
+        earlier, plan = next(iter(self._plans.items()))
+        for role in _SHARED_ROLES:
+            names = [each.get(role, "") for each in (plan.roles, roles)]
+            if plain(names[0]) != plain(names[1]) and not (role == "time" and all(names)):
+                there, here = (quote(name) if name else "missing" for name in names)
+                raise InputError(
+                    f"the {role} is {there} in {earlier}, but {here} in {file}; "
+                    "files that are read together need the same column for it"
+                )
+
+    def _fields(self, plan: _Plan, block: Block, reasons: Reasons) -> dict[str, Any]:
+        fields: dict[str, Any] = {}
+        for role, name in plan.roles.items():
+            match role:
+                case "action":
+                    column: Any = columns.read_actions(block, name, reasons, plan.whole_actions)
+                case "reward":
+                    column = columns.read_rewards(block, name, reasons)
+                case "propensity":
+                    column = columns.read_propensities(block, name, reasons)
+                case "position":
+                    column = columns.read_positions(block, name, reasons)
+                case "weight":
+                    column = np.array(block.column(name), np.float64)
+                case "candidates":
+                    column = read_candidates(block, name, reasons, fields["action"])
+                case "time":
+                    spelling = self._settings.time_format
+                    column = columns.read_times(
+                        block, name, reasons, spelling, lambda: self._day_first
+                    )
+                case _:
+                    column = columns.read_event_ids(block, name, reasons)
+            fields[role] = column
+        if plan.contexts:
+            fields["context"] = plan.contexts.read(block, reasons)
         return fields
 
-    def _read_role(self, role: str, block: Block, name: str, reasons: Reasons) -> Any:
-        match role:
-            case "action":
-                return columns.read_actions(block, name, reasons, self._whole_actions)
-            case "reward":
-                return columns.read_rewards(block, name, reasons)
-            case "propensity":
-                return columns.read_propensities(block, name, reasons)
-            case "time":
-                return columns.read_times(block, name, reasons, self._settings.time_format)
-        return columns.read_event_ids(block, name, reasons)
+    @cached_property
+    def _day_first(self) -> bool:
+        """Takes a pass of its own, since the one date that tells may be the last."""
+        subject = f"{self._inputs}: the time"
+        cells = (column for file in self._inputs.files for column in self._time_columns(file))
+        day_first = dates.is_day_first(cells, subject)
+        logger.info("%s has the %s first", subject, "day" if day_first else "month")
+        return day_first
+
+    def _time_columns(self, file: File) -> Iterator[Any]:
+        for block in filter(len, self._blocks(replace(file))):
+            roles = assign_roles(str(file), block.names(), Shape((), ("time",)), self._settings)
+            yield from map(block.column, roles.values())

@@ -1,11 +1,10 @@
-"""The account of a file's invalid rows."""
+"""The account of invalid rows."""
 
 import logging
 from collections.abc import Iterable
-from pathlib import Path
 
 from stream_bandit.errors import InputError
-from stream_bandit_connectors.files.source import format_of
+from stream_bandit_connectors.files.inputs import Inputs
 
 logger = logging.getLogger(__name__)
 
@@ -15,28 +14,29 @@ MOST_REPORTED = 20
 class Rejects:
     """Reports the first invalid rows with their lines, and counts them all."""
 
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, inputs: Inputs) -> None:
         self.count = 0
-        self._path = Path(path)
-        self._unit = "row" if format_of(self._path) == "parquet" else "line"
+        self._inputs = inputs
         self._first = ""
+        self._summed_up = MOST_REPORTED
 
     def add(self, rejected: Iterable[tuple[int, str]]) -> None:
-        for line, reason in rejected:
+        for place, reason in rejected:
             self.count += 1
             if self.count <= MOST_REPORTED:
-                message = f"{self._unit} {line}: {reason}"
-                self._first = self._first or message
-                logger.warning("%s %s", self._path, message)
+                message = f"{self._inputs.describe(place)}: {reason}"
+                self._first = self._first or message.removeprefix(f"{self._inputs} ")
+                logger.warning("%s", message)
 
     def finish(self, valid: int) -> None:
-        """Refuse a file that has no rows, or more invalid ones than valid ones."""
+        """Refuse an input that has no rows, or more invalid ones than valid ones."""
         if self.count > valid:
             raise InputError(
-                f"{self._path} is mostly invalid, {self.count:,} of {self.count + valid:,} rows; "
-                f"the first is {self._first}"
+                f"{self._inputs} is mostly invalid, {self.count:,} of {self.count + valid:,} "
+                f"rows; the first is {self._first}"
             )
         if not valid:
-            raise InputError(f"{self._path} has no rows")
-        if self.count > MOST_REPORTED:
-            logger.warning("%s: skipped %s invalid rows in all", self._path, f"{self.count:,}")
+            raise InputError(f"{self._inputs} has no rows")
+        if self.count > self._summed_up:
+            self._summed_up = self.count
+            logger.warning("%s: skipped %s invalid rows in all", self._inputs, f"{self.count:,}")

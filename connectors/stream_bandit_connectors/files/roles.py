@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from pathlib import Path
 
 from stream_bandit.errors import InputError, quote
 from stream_bandit.settings.columns import ColumnSettings
@@ -20,17 +19,25 @@ USUAL_NAMES = {
     ),
     "propensity": (
         "propensity", "propensity_score", "pscore", "action_prob", "probability", "prob",
+        "action_probability", "logging_propensity", "logging_probability", "logging_prob",
     ),
     "time": ("timestamp", "time", "event_time", "ts", "datetime", "created_at", "date"),
     "id": ("id", "event_id", "impression_id", "decision_id"),
+    "candidates": ("candidates",),
+    "position": ("position",),
     "reward_id": ("reward_id",),
 }  # fmt: skip
 # An impression's other fields, and row numbers. They say nothing about the visitor.
 _BOOKKEEPING = (
-    "position", "candidates", "policy", "action_features", "shelf", "row", "index", "row_number",
-    "row_id", "row_num", "request_id", "#",
+    "policy", "action_features", "shelf", "row", "index", "row_number",
+    "row_id", "row_num", "row_index", "row_no", "idx", "#",
 )  # fmt: skip
-_UNNAMED = re.compile(r"(unnamed:|indexlevel)\d+|")
+# Unnamed columns, ids of one person or one occasion, and further propensities.
+_NO_FEATURE = re.compile(
+    r"|(unnamed:|indexlevel)\d+|.*(uuid|guid|pscore)|.*propensity.*|uid"
+    r"|(user|session|visitor|visit|customer|client|member|account|device|cookie|anonymous"
+    r"|request|trace|correlation|order|transaction|click|view|record|log|message)id"
+)
 NONE = "none"
 _MOST_LISTED = 12
 
@@ -52,8 +59,8 @@ class Shape:
     optional: tuple[str, ...]
 
 
-JOINED_LOG = Shape(("action", "reward"), ("propensity", "time", "id"))
-IMPRESSIONS = Shape(("id", "action"), ("propensity", "time"))
+JOINED_LOG = Shape(("action", "reward"), ("propensity", "time", "id", "candidates", "position"))
+IMPRESSIONS = Shape(("id", "action"), ("propensity", "time", "candidates", "position"))
 REWARDS = Shape(("id",), ("reward", "time", "reward_id"))
 
 
@@ -63,7 +70,7 @@ def count_expected(names: Sequence[str], settings: ColumnSettings) -> int:
 
 
 def assign_roles(
-    path: Path, names: Sequence[str], shape: Shape, settings: ColumnSettings
+    path: str, names: Sequence[str], shape: Shape, settings: ColumnSettings
 ) -> dict[str, str]:
     """Return the column of each role that has one."""
     roles = (*shape.required, *shape.optional)
@@ -97,7 +104,7 @@ def assign_roles(
 
 def is_reserved(name: str) -> bool:
     """Whether a column is a feature only when it is asked for."""
-    return plain(name) in _RESERVED or bool(_UNNAMED.fullmatch(plain(name)))
+    return plain(name) in _RESERVED or bool(_NO_FEATURE.fullmatch(plain(name)))
 
 
 def matches(name: str, patterns: Sequence[str]) -> bool:

@@ -17,7 +17,13 @@ def test_json_lines_come_untouched_with_their_numbers(tmp_path):
 def test_other_columns_of_an_impression_are_its_context(tmp_path):
     [(line, event)] = events_in(tmp_path, "id,ts,item,position,visits\n007,5,a,1,3\n", "impression")
     assert line == 2
-    assert json.loads(event) == {"id": "007", "time": 5, "action": "a", "context": {"visits": 3}}
+    assert json.loads(event) == {
+        "id": "007",
+        "time": 5,
+        "action": "a",
+        "position": 1,
+        "context": {"visits": 3},
+    }
 
 
 def test_a_bare_click_has_no_reward_field(tmp_path):

@@ -1,5 +1,6 @@
 import json
 import random
+from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 
@@ -9,8 +10,8 @@ import pytest
 
 from stream_bandit.errors import InputError
 from stream_bandit.features.context import flatten
-from stream_bandit.settings.columns import ColumnSettings
-from stream_bandit_connectors.files import Rejects, delimited, log_events, read_log
+from stream_bandit_connectors.files import delimited, log_events, open_log
+from tests.connectors.files.reading import features_of, rows_of
 
 CLEAN = (
     "time,action,click,price,device\n"
@@ -24,35 +25,11 @@ ROWS = [
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
 
 
-@pytest.fixture
-def write(tmp_path):
-    def write(content, name="log.csv"):
-        path = tmp_path / name
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return path
-
-    return write
-
-
-def rows_of(path, **columns):
-    rows = []
-    for chunk in read_log(path, ColumnSettings(**columns)):
-        batch = chunk.joined.contexts
-        for row in range(len(chunk)):
-            entries = range(batch.starts[row], batch.starts[row + 1])
-            features = {batch.names[batch.codes[at]]: batch.values[at] for at in entries}
-            action = chunk.joined.actions.values[chunk.joined.actions.codes[row]]
-            time = None if chunk.joined.times is None else chunk.joined.times[row]
-            rows.append((time, action, chunk.joined.rewards[row], features))
-    return rows
-
-
-def features_of(path, **columns):
-    return [row[3] for row in rows_of(path, **columns)]
-
-
 def rejected_in(path):
-    return [tuple(each) for chunk in read_log(path) for each in chunk.rejected]
+    chunks = []
+    with suppress(InputError):  # raised at the end, if most rows are invalid
+        chunks.extend(open_log(path).chunks())
+    return [tuple(each) for chunk in chunks for each in chunk.rejected]
 
 
 SAVED_AS = {
@@ -70,6 +47,12 @@ SAVED_AS = {
     "whole floats for ids": CLEAN.replace(",7,", ",7.0,").replace(",8,", ",8.0,"),
     "zones": CLEAN.replace("T09:00:00Z", " 10:00:00+01:00"),
     "UTC spelled out": CLEAN.replace("T09:00:00Z", " 09:00:00 UTC").replace("-", "/"),
+    "month names": CLEAN.replace("2026-03-01T", "1 Mar 2026 ").replace("2026-03-13T", "13-Mar-26 "),
+    "dotted dates": CLEAN.replace("2026-03-01T", "1.3.2026 ").replace("2026-03-13T", "13.03.26 "),
+    "day first": CLEAN.replace("2026-03-01T", "01/03/2026 ").replace("2026-03-13T", "13/03/2026 "),
+    "month first": CLEAN.replace("2026-03-01T09:00:00Z", "3/1/26 9:00 AM").replace(
+        "2026-03-13T09:00:00Z", "3/13/26 2:30 PM GMT+0530"
+    ),
     "milliseconds": CLEAN.replace("2026-03-01T09:00:00Z", "1772355600000"),
 }
 
@@ -154,7 +137,7 @@ def test_a_column_that_starts_empty_takes_its_type_from_its_first_values(write, 
         ("a,inf,0.5,1,1", "expected a finite number"),
         (",1,0.5,1,1", "action is empty"),
         ("a,1,0,1,1", "expected a probability"),
-        ("a,1,0.5,01/02/2026,1", "--time-format"),
+        ("a,1,0.5,March 2026,1", "--time-format"),
         ("a,1,0.5,1,soon", 'x is "soon", expected a number'),
         ("a,1,0.5,1,NaN", "expected a finite number"),
         ('a,1,0.5,1,"1,234"', "thousands or decimals"),
@@ -187,8 +170,9 @@ def test_lines_stay_true_across_blocks_blank_lines_and_broken_cells(write, monke
         )
         found.append(len(lines) + 1)
         lines += row
-    path = write(end.join(lines) + end)
-    assert [line for chunk in read_log(path) for line in chunk.lines] == valid
+    valid += range(len(lines) + 1, len(lines) + 101)
+    path = write(end.join(lines + ["a,1,x"] * 100) + end)
+    assert [line for chunk in open_log(path).chunks() for line in chunk.lines] == valid
     assert [line for line, _ in rejected_in(path)] == invalid
 
 
@@ -217,25 +201,25 @@ def test_a_time_format_settles_day_and_month(write):
 )
 def test_an_unusable_file_names_the_cause_before_any_event(write, content, name, cause):
     with pytest.raises(InputError, match=cause):
-        next(log_events(write(content, name)))
+        next(log_events(open_log(write(content, name))))
 
 
 def test_events_have_the_features_and_the_rejects_that_fit_has(write):
     path = write("action,reward,x,y\na,1,2,red\na,1,nan,red\nb,0,,blue\n")
-    rejects = Rejects(path)
-    events = list(log_events(path, rejects=rejects))
+    log = open_log(path)
+    events = list(log_events(log))
     contexts = [json.loads(json.dumps(impression["context"])) for impression, _ in events]
     assert [dict(zip(*flatten(each), strict=True)) for each in contexts] == features_of(path)
     assert [reward for _, reward in events] == [
         {"id": events[0][0]["id"], "reward": 1},
         {"id": events[1][0]["id"], "reward": 0},
     ]
-    assert rejects.count == 1
+    assert log.rejected == 1
 
 
 def test_made_ids_are_stable_and_shared_with_no_other_file(write):
     def ids(text):
-        return {impression["id"] for impression, _ in log_events(write(text))}
+        return {impression["id"] for impression, _ in log_events(open_log(write(text)))}
 
     assert len(ids(CLEAN)) == 2
     assert ids(CLEAN) == ids(CLEAN)

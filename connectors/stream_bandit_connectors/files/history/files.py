@@ -1,7 +1,6 @@
 """Two event files as a `History`."""
 
 from collections.abc import Collection, Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -12,8 +11,9 @@ from stream_bandit.events.records import IMPRESSION, REWARD, EventKind, Refusal,
 from stream_bandit.pipeline.learning import Delivery
 from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit.settings.fields import FieldSettings
-from stream_bandit_connectors.files import Rejects
+from stream_bandit_connectors.files import Inputs, Rejects
 from stream_bandit_connectors.files.history.spool import Spool
+from stream_bandit_connectors.files.inputs import Where
 
 _RECORDS_IN_A_BATCH = 5_000
 
@@ -21,27 +21,34 @@ _RECORDS_IN_A_BATCH = 5_000
 class FileHistory:
     def __init__(
         self,
-        impressions: Path,
-        rewards: Path,
+        impressions: Where,
+        rewards: Where,
         columns: ColumnSettings,
         fields: FieldSettings,
         now: float,
     ) -> None:
-        paths: dict[EventKind, Path] = {IMPRESSION: impressions, REWARD: rewards}
-        if impressions.exists() and rewards.exists() and impressions.samefile(rewards):
-            raise InputError(f"{rewards} is given for both kinds of event: split it, or use fit")
+        if str(impressions) == str(rewards) == "-":
+            raise InputError("standard input can give only one kind of event")
+        inputs: dict[EventKind, Inputs] = {
+            IMPRESSION: Inputs.of(impressions, columns.format),
+            REWARD: Inputs.of(rewards, columns.format),
+        }
+        if inputs[IMPRESSION].shares_a_file([file.path for file in inputs[REWARD].files]):
+            raise InputError(
+                f"{inputs[REWARD]} is given for both kinds of event: split it, or use fit"
+            )
         self.spools = {
-            kind: Spool.of_file(path, kind, columns, fields, now) for kind, path in paths.items()
+            kind: Spool.of_files(each, kind, columns, fields, now) for kind, each in inputs.items()
         }
         self.ends = {Source(kind, 0): len(spool) for kind, spool in self.spools.items()}
         self._decoder, self._now = Decoder(fields), now
-        self.clock = max(map(self._last_valid_stamp, paths)) / MICROSECONDS
-        self._rejects = {kind: Rejects(path) for kind, path in paths.items()}
-        self._invalid = dict.fromkeys(paths, 0)
+        self.clock = max(map(self._last_valid_stamp, inputs)) / MICROSECONDS
+        self._rejects = {kind: Rejects(each) for kind, each in inputs.items()}
+        self._invalid = dict.fromkeys(inputs, 0)
         self._batches = {source: self.decode(source.kind) for source in self.ends}
 
     def name(self, kind: EventKind) -> str:
-        return str(self.spools[kind].path)
+        return str(self.spools[kind].inputs)
 
     def decode(self, kind: EventKind) -> Iterator[Decoded]:
         """The file's events in time order. Invalid ones are reported on the way."""

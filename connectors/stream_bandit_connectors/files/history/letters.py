@@ -16,8 +16,9 @@ from stream_bandit.events.records import IMPRESSION, NO_TIMESTAMP, REWARD, Event
 from stream_bandit.pipeline.broker import Broker, Outgoing
 from stream_bandit.pipeline.dead_letters import DeadLetter
 from stream_bandit.settings.topics import TopicSettings
-from stream_bandit_connectors.files.formats import read_json_lines
 from stream_bandit_connectors.files.history.sending import send_acknowledged
+from stream_bandit_connectors.files.inputs import Inputs
+from stream_bandit_connectors.files.lines import read_json_lines
 
 
 @dataclass
@@ -77,7 +78,7 @@ def writing(letters: Iterable[DeadLetter], path: Path) -> Iterator[DeadLetter]:
 def read_file(path: Path, now: float) -> list[Repaired]:
     """The whole file is checked, so that a mistake in it sends nothing."""
     letters = []
-    for number, line in read_json_lines(path):
+    for number, line in read_json_lines(Inputs.of(path).files[0]):
         try:
             letters.append(letter := msgspec.json.decode(line, type=Repaired))
             if letter.value_bytes is None:

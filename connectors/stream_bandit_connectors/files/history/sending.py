@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from contextlib import closing
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -18,9 +17,10 @@ from stream_bandit.pipeline.layout import prepare_inputs, require_retention
 from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit.settings.fields import renamed
 from stream_bandit.settings.pipeline import PipelineSettings
-from stream_bandit_connectors.files import Rejects, log_events
+from stream_bandit_connectors.files import Log, log_events
 from stream_bandit_connectors.files.history.files import FileHistory
 from stream_bandit_connectors.files.history.spool import Spool
+from stream_bandit_connectors.files.inputs import Where
 
 _RECORDS_BETWEEN_WAITS = 5_000
 _BYTES_BETWEEN_WAITS = 5_000_000
@@ -42,8 +42,8 @@ class _Outbox(NamedTuple):
 def send_events(
     broker: Broker,
     settings: PipelineSettings,
-    impressions: Path,
-    rewards: Path,
+    impressions: Where,
+    rewards: Where,
     columns: ColumnSettings,
     now: float,
     until: float | None = None,
@@ -63,22 +63,20 @@ def send_events(
     )
 
 
-def send_log(
-    broker: Broker, settings: PipelineSettings, log: Path, columns: ColumnSettings, now: float
-) -> Sent:
+def send_log(broker: Broker, settings: PipelineSettings, log: Log, now: float) -> Sent:
     """Send every valid row of a joined log as an impression and its reward."""
     # Its rewards are final, so a row without a time need not wait for its window.
     already_due = microseconds(now - settings.due_age - _BACKDATED_SECONDS)
-    spools, rejects = [Spool(log, kind, settings.fields, now) for kind in KINDS], Rejects(log)
+    spools = [Spool(log.inputs, kind, settings.fields, now) for kind in KINDS]
     names = [settings.fields.names(kind) for kind in KINDS]
     with closing(spools[0]), closing(spools[1]):
-        for row, events in enumerate(log_events(log, columns, rejects)):
+        for row, events in enumerate(log_events(log)):
             for spool, event, name_of in zip(spools, events, names, strict=True):
                 spool.add(row, encode_event(renamed(event, name_of)), already_due)
         for spool in spools:
             spool.sort()
         _write(broker, settings, [_Outbox(s, np.ones(len(s), bool)) for s in spools], now)
-    return Sent(len(spools[0]), len(spools[1]), 0, rejects.count)
+    return Sent(len(spools[0]), len(spools[1]), 0, log.rejected)
 
 
 def _valid_events(

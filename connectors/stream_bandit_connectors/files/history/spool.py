@@ -3,7 +3,6 @@
 import tempfile
 from array import array
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -13,14 +12,14 @@ from stream_bandit.events.parse import EventParser
 from stream_bandit.events.records import NO_TIMESTAMP, EventKind, PlainRecord
 from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit.settings.fields import FieldSettings
-from stream_bandit_connectors.files import InvalidRow, read_events
+from stream_bandit_connectors.files import Inputs, InvalidRow, read_events
 
 
 class Spool:
     """Add events, `sort`, then read them as records whose offset is their place in time order."""
 
-    def __init__(self, path: Path, kind: EventKind, fields: FieldSettings, now: float) -> None:
-        self.path, self.kind = path, kind
+    def __init__(self, inputs: Inputs, kind: EventKind, fields: FieldSettings, now: float) -> None:
+        self.inputs, self.kind = inputs, kind
         self.parser = EventParser(kind, fields)
         self.stamps = np.empty(0, np.int64)  # in microseconds
         self._now = now
@@ -30,11 +29,16 @@ class Spool:
         self._reasons: dict[int, str] = {}
 
     @classmethod
-    def of_file(
-        cls, path: Path, kind: EventKind, columns: ColumnSettings, fields: FieldSettings, now: float
+    def of_files(
+        cls,
+        inputs: Inputs,
+        kind: EventKind,
+        columns: ColumnSettings,
+        fields: FieldSettings,
+        now: float,
     ) -> Self:
-        spool = cls(path, kind, fields, now)
-        for line, value in read_events(path, kind, columns, fields):
+        spool = cls(inputs, kind, fields, now)
+        for line, value in read_events(inputs, kind, columns, fields):
             spool.add(line, value)
         spool.sort()
         return spool
@@ -69,7 +73,7 @@ class Spool:
             )
 
     def explain(self, offset: int, reason: str) -> tuple[int, str]:
-        """The line of a refused record, and the reason in the file's own terms."""
+        """The place of a refused record, and the reason in the file's own terms."""
         line = self._lines[self._order[offset]]
         return line, self._reasons.get(line, reason)
 
