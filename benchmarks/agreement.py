@@ -62,8 +62,9 @@ def gaps(seed: int) -> dict[str, float]:
 
 
 def main() -> int:
-    # obp imports PyTorch for its learners. Its estimators never call it.
-    sys.modules["torch"] = MagicMock(Tensor=type("Tensor", (), {}))
+    # obp imports its learners and their PyTorch along with its estimators, which use neither.
+    sys.modules["obp.policy"] = sys.modules["obp.dataset"] = MagicMock()
+    sys.modules["obp.simulator"] = sys.modules["torch"] = MagicMock()
     found = [gaps(seed) for seed in range(LOGS)]
     worst = {name: np.max([each[name] for each in found]) for name in found[0]}
     for name, gap in worst.items():

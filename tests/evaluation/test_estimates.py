@@ -110,7 +110,7 @@ def test_clear_differences_get_a_verdict():
 
 
 def test_policies_within_noise_cannot_be_told_apart_until_there_are_more_rows():
-    near = 0.9 * LOGGER + 0.1 * np.array([0, 1.0, 0, 0])
+    near = 0.9 * LOGGER + 0.1 * np.array([0, 0.5, 0.5, 0])
     found = evaluated(rows := scored(near, 3000))
     assert found.verdict == "cannot tell"
     assert f"About {found.more_rows:,} more rows" in found.summary
