@@ -63,8 +63,8 @@ def gaps(seed: int) -> dict[str, float]:
 
 def main() -> int:
     # obp imports its learners and their PyTorch along with its estimators, which use neither.
-    sys.modules["obp.policy"] = sys.modules["obp.dataset"] = MagicMock()
-    sys.modules["obp.simulator"] = sys.modules["torch"] = MagicMock()
+    for unused in ("obp.policy", "obp.dataset", "obp.simulator", "torch"):
+        sys.modules[unused] = MagicMock(Tensor=type("Tensor", (), {}))
     found = [gaps(seed) for seed in range(LOGS)]
     worst = {name: np.max([each[name] for each in found]) for name in found[0]}
     for name, gap in worst.items():

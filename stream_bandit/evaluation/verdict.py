@@ -44,11 +44,11 @@ def judge(found: Weighted | None, logged: Estimate, rows: int, doubts: Doubts) -
     figures = f"{gain.value:+.3g} an impression (95% interval {gain.low:+.3g} to {gain.high:+.3g})"
     against = f"the logging policy's {logged.value:.3g}"
     if gain.high < 0:
-        return Finding("worse", f"Worse than {against}, by {figures}.")
+        return Finding("worse", f"Worse than {against}: the difference is {figures}.")
     if doubts.in_sample:
         return _unknown("the policy learned from these very rows. Evaluate it on later ones")
     if gain.low > 0:
-        return Finding("better", f"Better than {against}, by {figures}.")
+        return Finding("better", f"Better than {against}: the difference is {figures}.")
     reason = f"the difference from {against} is {figures}"
     sampled = found.sampled_difference
     size = max(abs(gain.value), _SMALLEST_GAIN * abs(logged.value))

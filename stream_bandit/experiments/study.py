@@ -14,6 +14,7 @@ STUDIES = {
     "defaults": "stream_bandit.experiments.defaults.study",
     "delay": "stream_bandit.experiments.delay.study",
     "dial": "stream_bandit.experiments.delay.sweep",
+    "coverage": "stream_bandit.experiments.coverage.study",
 }
 
 Row = dict[str, Any]
