@@ -1,18 +1,37 @@
 """From a command's settings to a broker and a pipeline."""
 
+import atexit
+import time
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from stream_bandit.errors import InputError
+from stream_bandit.settings.bandit import BanditSettings
 from stream_bandit.settings.columns import FIELD_COLUMNS, ColumnSettings
+from stream_bandit.settings.declare import Group
 from stream_bandit.settings.fields import FieldSettings
-from stream_bandit.settings.pipeline import PipelineSettings
+from stream_bandit.settings.join import JoinSettings
+from stream_bandit.settings.period import PeriodSettings
+from stream_bandit.settings.pipeline import PipelineSettings, RunSettings
 from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
 from stream_bandit.times import parse_time
 
 if TYPE_CHECKING:
+    from stream_bandit.pipeline.logs import JoinedLog
     from stream_bandit_connectors.kafka import KafkaBroker
+
+# The settings that `open_joined` reads.
+LOG_SETTINGS = (
+    ColumnSettings,
+    PeriodSettings,
+    ConnectionSettings,
+    TopicSettings,
+    FieldSettings,
+    JoinSettings,
+)
 
 UntilFlag = Annotated[
     str | None,
@@ -28,10 +47,14 @@ def parse_until(until: str | None) -> float | None:
 
 
 def pipeline_of(settings: dict[str, Any]) -> PipelineSettings:
-    others = {
-        each.name for group in (ConnectionSettings, ColumnSettings) for each in group.declared()
-    }
-    return PipelineSettings.of(**{k: v for k, v in settings.items() if k not in others})
+    return PipelineSettings.of(
+        **_only(settings, BanditSettings, JoinSettings, FieldSettings, TopicSettings, RunSettings)
+    )
+
+
+def _only(settings: dict[str, Any], *groups: type[Group]) -> dict[str, Any]:
+    names = {each.name for group in groups for each in group.declared()}
+    return {name: value for name, value in settings.items() if name in names}
 
 
 def columns_as_fields(settings: dict[str, Any]) -> dict[str, Any]:
@@ -47,3 +70,25 @@ def connect(settings: dict[str, Any]) -> "KafkaBroker":
     for kind in ("impression", "reward"):
         topics.source(kind)  # a missing name is found before the wait for a broker
     return KafkaBroker(ConnectionSettings.pick(settings))
+
+
+def open_joined(
+    log: str | Path | Sequence[str | Path] | None,
+    settings: dict[str, Any],
+    *,
+    all_details: bool = True,
+) -> "JoinedLog":
+    """The rows of files or, without any, of the topics. `all_details` adds events' candidates."""
+    from stream_bandit.pipeline.logs import TopicLog, Trimmed
+
+    period = PeriodSettings.pick(settings)
+    if log:
+        from stream_bandit_connectors import files
+
+        return Trimmed(files.open_log(log, **_only(settings, ColumnSettings)), period)
+    if "brokers" not in settings:
+        raise InputError("give a LOG, or --brokers and --name")
+    # Here a delay sets only the optimism: every closed window is taken.
+    pipeline = pipeline_of(_only(columns_as_fields(settings), *LOG_SETTINGS))
+    atexit.register((broker := connect(settings)).close)
+    return TopicLog(broker, pipeline, period, time.time(), all_details=all_details)

@@ -3,37 +3,44 @@ from typing import Annotated, Any
 
 import typer
 
+from stream_bandit.cli.connect import LOG_SETTINGS, open_joined
 from stream_bandit.cli.options import JsonFlag, check_output, with_settings
 from stream_bandit.cli.output import print_result
 from stream_bandit.settings.bandit import BanditSettings
-from stream_bandit.settings.columns import ColumnSettings
 
 
-@with_settings(ColumnSettings, BanditSettings, shown_defaults={"delay": "inf"})
+@with_settings(*LOG_SETTINGS, BanditSettings, shown_defaults={"delay": "inf"})
 def fit(
-    log: Annotated[
-        Path, typer.Argument(metavar="LOG", help="CSV, TSV, JSON Lines or Parquet, with rewards.")
-    ],
     settings: dict[str, Any],
+    log: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[LOG]...",
+            help="Files, folders or globs with rewards, or - for stdin. Without any, the topics.",
+        ),
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Where to write the policy.")
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Learn a policy from a log whose rewards are already joined.
+    """Learn a policy from a log whose rewards are already joined, or from the topics.
 
     Examples:
       stream-bandit fit clicks.csv --out shop.policy
       stream-bandit fit orders.parquet --action offer --reward price --context 'user_*' --json
+      stream-bandit fit --brokers localhost:9092 --name shop --since 2026-03-01 --out shop.policy
     """
-    from stream_bandit_connectors import files
+    from stream_bandit.pipeline import logs
 
+    chosen = BanditSettings.pick({"delay": "inf", **settings})
+    rows = open_joined(log, settings, all_details=False)
     if out:
-        check_output(out, log)
-    fitted = files.fit(log, **settings)
+        check_output(out, *rows.paths)
+    bandit = logs.fit(rows, chosen)
     if out:
-        fitted.bandit.save(out)
-    summary = fitted.bandit.summary()
+        bandit.save(out)
+    summary = bandit.summary()
     shown = ("examples", "actions", "features", "reward_sum", "optimism", "dropped_fields")
     values = {name: getattr(summary, name) for name in shown}
-    print_result({**values, "rejected": fitted.rejected}, as_json)
+    print_result({**values, "rejected": rows.rejected, "left_out": rows.left_out}, as_json)

@@ -44,7 +44,9 @@ def inspect(
     if out:
         bandit.save(out)
     summary = bandit.summary()
-    values = asdict(summary) | origin
+    own = bandit.provenance
+    times = {"learned_from": own.period and str(own.period), "skipped": list(map(str, own.skipped))}
+    values = asdict(summary) | times | origin
     if not origin:  # a file does not record the work that made it
         del values["rank_one_updates"], values["rebuilds"]
     actions = bandit.describe_actions()

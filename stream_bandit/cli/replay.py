@@ -8,10 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from stream_bandit.cli.connect import (
-    UntilFlag,
     columns_as_fields,
     connect,
-    parse_until,
     pipeline_of,
 )
 from stream_bandit.cli.options import JsonFlag, check_output, with_settings
@@ -21,23 +19,33 @@ from stream_bandit.settings.bandit import BanditSettings
 from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit.settings.fields import FieldSettings
 from stream_bandit.settings.join import JoinSettings
+from stream_bandit.settings.period import PeriodSettings
+from stream_bandit.settings.pipeline import RunSettings
 from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
 
 if TYPE_CHECKING:
+    from stream_bandit.pipeline.history import OpenHistory
     from stream_bandit.pipeline.replay import Replayed
 
 _WHERE = typer.Option(metavar="FILE|TOPIC", help="A file of events or, with --brokers, a topic.")
 
 
 @with_settings(
-    ConnectionSettings, TopicSettings, FieldSettings, ColumnSettings, JoinSettings, BanditSettings
+    ConnectionSettings,
+    TopicSettings,
+    FieldSettings,
+    ColumnSettings,
+    JoinSettings,
+    BanditSettings,
+    PeriodSettings,
+    RunSettings,
+    only={RunSettings: {"warm_start"}},
 )
 def replay(
     settings: dict[str, Any],
     out: Annotated[Path, typer.Option(metavar="POLICY", help="The policy file to write.")],
     impressions: Annotated[str | None, _WHERE] = None,
     rewards: Annotated[str | None, _WHERE] = None,
-    until: UntilFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Join and learn a history of events, as `run` would have. It writes nothing to Kafka.
@@ -45,6 +53,8 @@ def replay(
     Example: stream-bandit replay --impressions shown.jsonl --rewards clicks.jsonl --out shop.policy
 
     Example: stream-bandit replay --brokers localhost:9092 --name shop --out shop.policy
+
+    Example: stream-bandit replay --config shop.toml --skip 2026-03-01/2026-03-02 --out new.policy
     """
     check_output(out, *(Path(name) for name in (impressions, rewards) if name))
     # Brokers may come from a settings file that serves other commands too.
@@ -52,10 +62,10 @@ def replay(
     if "brokers" in settings and not are_files:
         named = {"impressions_topic": impressions, "rewards_topic": rewards}
         settings |= {name: topic for name, topic in named.items() if topic}
-        bandit, counts = _replay_topics(settings, parse_until(until))
+        bandit, counts = _replay_topics(settings)
     elif impressions and rewards:
         paths = Path(impressions), Path(rewards)
-        bandit, counts = _replay_files(settings, *paths, parse_until(until))
+        bandit, counts = _replay_files(settings, *paths)
     else:
         raise InputError("give --impressions and --rewards, or --brokers and --name")
     bandit.save(out)
@@ -64,23 +74,29 @@ def replay(
     print_result({name: getattr(summary, name) for name in learned} | counts.as_dict(), as_json)
 
 
-def _replay_files(
-    settings: dict[str, Any], impressions: Path, rewards: Path, until: float | None
-) -> "Replayed":
-    from stream_bandit.pipeline import replay
+def _replay_files(settings: dict[str, Any], impressions: Path, rewards: Path) -> "Replayed":
     from stream_bandit_connectors.files.history.files import FileHistory
 
     pipeline, columns = pipeline_of(columns_as_fields(settings)), ColumnSettings.pick(settings)
-    with closing(
-        FileHistory(impressions, rewards, columns, pipeline.fields, time.time())
-    ) as history:
-        return replay.replay(history, pipeline, until)
+    return _replay(
+        settings, lambda _: FileHistory(impressions, rewards, columns, pipeline.fields, time.time())
+    )
 
 
-def _replay_topics(settings: dict[str, Any], until: float | None) -> "Replayed":
-    from stream_bandit.pipeline import replay
+def _replay_topics(settings: dict[str, Any]) -> "Replayed":
     from stream_bandit.pipeline.topic_history import TopicHistory
 
     pipeline, now = pipeline_of(columns_as_fields(settings)), time.time()
-    with connect(settings) as broker, closing(TopicHistory(broker, pipeline, now)) as history:
-        return replay.replay(history, pipeline, until)
+    with connect(settings) as broker:
+        return _replay(settings, lambda since: TopicHistory(broker, pipeline, now, since))
+
+
+def _replay(settings: dict[str, Any], open_history: "OpenHistory") -> "Replayed":
+    from stream_bandit.pipeline import replay
+    from stream_bandit.pipeline.warm_start import WarmStart
+
+    pipeline, period = pipeline_of(columns_as_fields(settings)), PeriodSettings.pick(settings)
+    if warm_start := WarmStart.of(pipeline):
+        warm_start.compare(open_history)
+    with closing(open_history(period.since)) as history:
+        return replay.replay(history, pipeline, period, warm_start)

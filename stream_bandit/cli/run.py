@@ -25,6 +25,8 @@ def run(settings: dict[str, Any]) -> None:
     resumes from the topics alone.
 
     Example: stream-bandit run --brokers localhost:9092 --name shop --window 10m
+
+    Example: stream-bandit run --brokers localhost:9092 --name shop --warm-start shop.policy
     """
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):

@@ -123,10 +123,13 @@ class Overlap:
             return 0.0
         if own.untimed_rows or self._untimed:
             return self._plain.share(own.rows, 0.0)
+        counts = own.plain.counts.astype(float)
+        # Rows that are all unlike give themselves away, even if their times were rewritten.
+        if (counts == 1).sum() >= 0.99 * counts.sum() and (share := self._plain.share(own.rows, 0)):
+            return share
         if not self._timed.rows:
             return 0.0
         # Two logs on one grid of times match wherever the rest of a row does by chance.
-        counts = own.plain.counts.astype(float)
         pairs = (counts @ (counts - 1)) * 2.0**64 / float(own.plain.ceiling)
         share = self._timed.share(own.rows, min(pairs / own.rows**2, 1.0))
         return None if share is None else share * self._timed.rows / self.rows
@@ -157,7 +160,8 @@ class _Tally:
         margin = _DEVIATIONS * math.sqrt(variance)
         if expected - new > margin:
             return min(1 - new / expected, learned / self.rows)
-        return 0.0 if new > margin else None
+        could_tell = expected > margin or new == sampled > 0
+        return 0.0 if could_tell else None
 
 
 def _field_of(name: Name) -> str:

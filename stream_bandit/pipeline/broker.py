@@ -100,6 +100,9 @@ class Broker(Protocol):
     def ends(self, topic: str, *, stable: bool = False) -> list[int]:
         """Each partition's next offset or, if `stable`, that of its first open transaction."""
 
+    def offsets_at(self, topic: str, timestamp: int) -> list[int]:
+        """Each partition's first offset with this timestamp or a later one, or else its end."""
+
     def trim(self, offsets: Mapping[Partition, int]) -> None:
         """Delete the records before these offsets."""
 

@@ -8,6 +8,7 @@ from stream_bandit.errors import InputError, quote
 from stream_bandit.events.records import EventKind
 from stream_bandit.join.journal import LedgerHead
 from stream_bandit.join.lanes import Cursor
+from stream_bandit.pipeline.seed import Seed
 from stream_bandit.settings.pipeline import PipelineSettings
 from stream_bandit.snapshot.reader import Snapshot
 
@@ -24,6 +25,7 @@ class Checkpoint(msgspec.Struct):
     # Of every learner so far.
     rank_one_updates: int
     rebuilds: int
+    seed: Seed | None = None
 
     def to_bytes(self) -> bytes:
         return msgspec.msgpack.encode(self)
@@ -49,7 +51,9 @@ def counts_of(snapshot: Snapshot) -> dict[str, float]:
     return counts.as_dict() | work
 
 
-def resumable(snapshot: Snapshot | None, settings: PipelineSettings) -> Checkpoint | None:
+def resumable(
+    snapshot: Snapshot | None, settings: PipelineSettings, seed: Seed | None = None
+) -> Checkpoint | None:
     """The checkpoint to go on from, if any. Settings that would change its meaning are refused."""
     if snapshot is None:
         return None
@@ -58,14 +62,27 @@ def resumable(snapshot: Snapshot | None, settings: PipelineSettings) -> Checkpoi
     changed = [name for name, value in meaning.items() if checkpoint.meaning.get(name) != value]
     # Without a single matched reward, the inputs were wrong and what was learned is worthless.
     wrong_inputs = not counts.matched_rewards and not settings.inputs().keys().isdisjoint(changed)
-    if changed and (wrong_inputs or not counts.examples):
+    worthless = wrong_inputs or not counts.examples
+    # A fresh start must not lose a warm start's policy.
+    own_policy, policy = (each and each.policy for each in (checkpoint.seed, seed))
+    if worthless and (own_policy in (None, policy)) and (changed or own_policy != policy):
         return None
+    topics = settings.topics
+    elsewhere = (
+        f"under another --name, with --impressions-topic {topics.source('impression')} "
+        f"--rewards-topic {topics.source('reward')}"
+    )
     for name in changed:
         stored, value = checkpoint.meaning.get(name), meaning[name]
-        topics = settings.topics
         raise InputError(
             f"{topics.name} has learned with {name} {quote(stored)}, not {quote(value)}: keep "
-            "that, or learn the history anew under another --name, with --impressions-topic "
-            f"{topics.source('impression')} --rewards-topic {topics.source('reward')}"
+            f"that, or learn the history anew {elsewhere}"
+        )
+    if policy not in (None, own_policy):
+        raise InputError(
+            f"{topics.name} already has a policy, which did not start from "
+            f"{settings.run.warm_start}: leave out --warm-start to go on with it, or start the "
+            f"new one {elsewhere}. To rebuild without a bad stretch, make the new one with "
+            "replay --skip FROM/TO"
         )
     return checkpoint

@@ -4,8 +4,11 @@ import logging
 import math
 from contextlib import ExitStack
 
+import numpy as np
+from numpy.typing import NDArray
+
 from stream_bandit.errors import InputError, OperationError
-from stream_bandit.events.batches import MICROSECONDS, microseconds
+from stream_bandit.events.batches import MICROSECONDS, Rows, microseconds
 from stream_bandit.events.records import IMPRESSION, KINDS, REWARD, Source
 from stream_bandit.join.joiner import Capacity
 from stream_bandit.join.lanes import Probe
@@ -15,7 +18,9 @@ from stream_bandit.pipeline.layout import input_partition
 from stream_bandit.pipeline.learning import learn_step
 from stream_bandit.pipeline.reports import ProgressLog, RefusalLog, describe_mismatch
 from stream_bandit.pipeline.store import LearnerStore
+from stream_bandit.pipeline.warm_start import WarmStart, decide, may_have_learned, topics_at
 from stream_bandit.settings.pipeline import PipelineSettings
+from stream_bandit.stretches import within
 
 # All in seconds.
 _PROBE_WHEN_DUE, _PROBE_WHEN_IDLE = 0.1, 1.0
@@ -41,11 +46,14 @@ class LearnerSession:
         clock: Clock,
         resources: ExitStack,
         capacity: Capacity,
+        warm_start: WarmStart | None = None,
     ) -> None:
         self._broker, self._settings, self._clock = broker, settings, clock
         started = clock()
-        self._store = LearnerStore(broker, settings, capacity, resources)
+        self._store = LearnerStore(broker, settings, capacity, resources, warm_start)
         self._joiner, now = self._store.joiner, clock()
+        if self._store.seed:
+            self._joiner.leave_out = self._leaves_out
         self._progress = ProgressLog(settings.topics, settings.run.log_every, self._joiner, now)
         self._refusal_log = RefusalLog(settings.topics)
         self._unsaved = True  # the settings may be new
@@ -100,6 +108,17 @@ class LearnerSession:
         self._progress.tick(self._store.bandit, self._clock(), force=True)
         self._refuse_to_freeze()
         self._store.trim()
+
+    def _leaves_out(
+        self, rows: Rows, partitions: NDArray[np.int64], times: NDArray[np.int64]
+    ) -> NDArray[np.bool_]:
+        """Topics that could not be compared with a warm start's policy at first can be now."""
+        seed, own = self._store.seed, self._store.bandit.provenance
+        assert seed
+        if seed.undecided and within(may_have_learned(own, seed), times).any():
+            topics = topics_at(self._broker, self._settings, self._clock())
+            seed = self._store.seed = decide(seed, own, topics, self._settings, final=True)
+        return seed.leaves_out(rows, partitions, times)
 
     def _holds_back(self, *, surely: bool) -> bool:
         """While nothing is committed, a restart can still join the impressions rightly."""

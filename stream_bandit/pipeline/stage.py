@@ -9,6 +9,7 @@ from stream_bandit.pipeline.broker import Assignment, Broker, BrokerError, Clock
 from stream_bandit.pipeline.decoder import DecoderSession
 from stream_bandit.pipeline.layout import Layout
 from stream_bandit.pipeline.learner import LearnerSession
+from stream_bandit.pipeline.warm_start import WarmStart
 from stream_bandit.settings.pipeline import PipelineSettings
 
 
@@ -75,10 +76,16 @@ def decoder_stage(
 
 
 def learner_stage(
-    broker: Broker, settings: PipelineSettings, clock: Clock, capacity: Capacity | None = None
+    broker: Broker,
+    settings: PipelineSettings,
+    clock: Clock,
+    capacity: Capacity | None = None,
+    warm_start: WarmStart | None = None,
 ) -> Stage[LearnerSession]:
     def open_session(_: Assignment, resources: ExitStack) -> LearnerSession:
-        return LearnerSession(broker, settings, clock, resources, capacity or Capacity())
+        return LearnerSession(
+            broker, settings, clock, resources, capacity or Capacity(), warm_start
+        )
 
     # The journal has one partition, so the member that gets it is the learner.
     layout = Layout(settings)

@@ -16,6 +16,7 @@ from stream_bandit.pipeline.decoded import DecodedFeed, first_needed
 from stream_bandit.pipeline.layout import Layout
 from stream_bandit.pipeline.reading import read_until
 from stream_bandit.pipeline.snapshots import newest_snapshot
+from stream_bandit.pipeline.warm_start import WarmStart
 from stream_bandit.settings.pipeline import PipelineSettings
 from stream_bandit.snapshot.reader import Snapshot
 from stream_bandit.snapshot.writer import SnapshotWriter
@@ -26,8 +27,14 @@ _TRANSACTION_SECONDS = 300
 
 class LearnerStore:
     def __init__(
-        self, broker: Broker, settings: PipelineSettings, capacity: Capacity, resources: ExitStack
+        self,
+        broker: Broker,
+        settings: PipelineSettings,
+        capacity: Capacity,
+        resources: ExitStack,
+        warm_start: WarmStart | None,
     ) -> None:
+        self._warm_start = warm_start
         self._broker, self._settings, self._layout = broker, settings, Layout(settings)
         layout = self._layout
         # Fence first: only then is the newest snapshot sure to be the last one.
@@ -49,7 +56,9 @@ class LearnerStore:
 
     def _restore(self, snapshot: Snapshot | None, capacity: Capacity, resources: ExitStack) -> None:
         broker, settings, layout = self._broker, self._settings, self._layout
-        checkpoint = resumable(snapshot, settings)
+        warm_start = self._warm_start
+        self.seed = warm_start.seed if warm_start else None
+        checkpoint = resumable(snapshot, settings, self.seed)
         self._journal_start = checkpoint.journal_start if checkpoint else None
         self._restored = checkpoint
         stored = checkpoint.cursors if checkpoint else {kind: [] for kind in KINDS}
@@ -63,13 +72,15 @@ class LearnerStore:
         feed = DecodedFeed(broker, layout, cursors, settings.run.accept_loss)
         self.feed = resources.enter_context(closing(feed))
         if snapshot and checkpoint:
-            self.bandit = snapshot.bandit()
+            self.seed, self.bandit = checkpoint.seed, snapshot.bandit()
             self.bandit.reconfigure(settings.bandit)
             with closing(self._read_journal(checkpoint.journal_start)) as entries:
                 self._journal.restore(checkpoint.ledger, entries)
             self.feed.reopen_unfinished(self.joiner)
         else:
-            self.bandit = Bandit(**vars(settings.bandit))
+            self.bandit = warm_start.bandit() if warm_start else Bandit(**vars(settings.bandit))
+            self.joiner.ledger.counts.warm_start_examples = self.bandit.summary().examples
+            self.bandit.note_provenance(join=settings.join.meaning())
 
     def save(self, now: float) -> int:
         """Publish the model, the join's state and the dead letters. Return the model's bytes."""
@@ -79,6 +90,8 @@ class LearnerStore:
             self._journal_start = self._broker.ends(journal.topic)[0]
         journal_start = self._journal_start
         self._sequence += 1
+        if self.seed:
+            self.bandit.note_provenance(skipped=self.seed.skipped)
 
         def records() -> Generator[Outgoing]:
             nonlocal size
@@ -127,6 +140,7 @@ class LearnerStore:
             self.joiner.waiting,
             summary.rank_one_updates + (restored.rank_one_updates if restored else 0),
             summary.rebuilds + (restored.rebuilds if restored else 0),
+            self.seed,
         )
 
     def _read_journal(self, start: int) -> Generator[bytes]:

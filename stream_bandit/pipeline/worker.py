@@ -4,6 +4,7 @@ import logging
 import sys
 import threading
 import traceback
+from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
@@ -15,6 +16,7 @@ from stream_bandit.pipeline.learner import LearnerSession
 from stream_bandit.pipeline.reading import POLL_SECONDS
 from stream_bandit.pipeline.snapshots import newest_snapshot
 from stream_bandit.pipeline.stage import Stage, decoder_stage, learner_stage
+from stream_bandit.pipeline.warm_start import WarmStart, topics_at
 from stream_bandit.settings.pipeline import PipelineSettings
 
 # All in seconds.
@@ -30,12 +32,20 @@ def run_worker(
     broker: Broker, settings: PipelineSettings, clock: Clock, stop: threading.Event
 ) -> None:
     """Work until `stop` is set or, with an infinite delay, until the history is learned."""
-    layout = Layout(settings)
+    layout, warm_start = Layout(settings), WarmStart.of(settings)
     layout.prepare(broker)
-    resumable(newest_snapshot(broker, layout.snapshots.topic), settings)
+    snapshot = newest_snapshot(broker, layout.snapshots.topic)
+    checkpoint = resumable(snapshot, settings, warm_start.seed if warm_start else None)
+    if warm_start and not checkpoint and settings.run.stage != "decoder":
+        # Before it joins the group, which would not wait for a long history to be read.
+        warm_start.compare(topics_at(broker, settings, clock()))
+    stages: dict[str, Callable[[], Stage[Any]]] = {
+        "decoder": lambda: decoder_stage(broker, settings, clock),
+        "learner": lambda: learner_stage(broker, settings, clock, warm_start=warm_start),
+    }
     drivers = [
-        _Driver(name, make(broker, settings, clock), broker, layout, clock, stop)
-        for name, make in (("decoder", decoder_stage), ("learner", learner_stage))
+        _Driver(name, make(), broker, layout, clock, stop)
+        for name, make in stages.items()
         if settings.run.stage in (name, "both")
     ]
     log.info("joined %s as %s", settings.topics.name, " and ".join(each.name for each in drivers))

@@ -1,6 +1,7 @@
 """The settings of the join."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from stream_bandit.settings.declare import Group, choice, duration, number, setting
 
@@ -30,3 +31,7 @@ class JoinSettings(Group):
     def wait(self) -> float:
         """The least age at which an impression's reward is final."""
         return self.window + self.grace
+
+    def meaning(self) -> dict[str, Any]:
+        """The settings that say what a reward is."""
+        return {name: getattr(self, name) for name in ("window", "combine", "default_reward")}

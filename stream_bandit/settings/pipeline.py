@@ -1,13 +1,16 @@
 """The settings of `run`, and all that a pipeline needs gathered in one value."""
 
 import math
+import os
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from stream_bandit.errors import InputError, quote
 from stream_bandit.settings.bandit import BanditSettings
 from stream_bandit.settings.declare import (
     SWITCH,
     Group,
+    Kind,
     choice,
     duration,
     number,
@@ -20,6 +23,12 @@ from stream_bandit.settings.topics import TopicSettings
 from stream_bandit.times import parse_duration
 
 _HORIZON_IN_WINDOWS = 100
+
+
+def _parse_path(value: Any) -> str:
+    if not isinstance(value, str | os.PathLike) or not value:
+        raise InputError(f"is {quote(value)}, expected the path of a policy file")
+    return str(os.fspath(value))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +45,11 @@ class RunSettings(Group):
     log_every: float = setting(duration(zero=False), "10s", "The time between progress lines.")
     accept_loss: bool = setting(
         SWITCH, False, "Go on although Kafka deleted input records before they were read."
+    )
+    warm_start: str | None = setting(
+        Kind("POLICY", _parse_path),
+        None,
+        "A policy file to start from. Events that it has learned, or skipped, are left out.",
     )
 
 
@@ -84,8 +98,6 @@ class PipelineSettings:
         """The settings that give the learned sums their meaning."""
         return {
             **self.bandit.meaning(),
-            "window": self.join.window,
-            "combine": self.join.combine,
-            "default_reward": self.join.default_reward,
+            **self.join.meaning(),
             **self.inputs(),
         }

@@ -8,7 +8,7 @@ from typing import BinaryIO
 from stream_bandit.atomic import replacing
 from stream_bandit.bandit import Bandit
 from stream_bandit.errors import InputError
-from stream_bandit.snapshot.reader import SnapshotReader
+from stream_bandit.snapshot.reader import Snapshot, SnapshotReader
 from stream_bandit.snapshot.records import MANIFEST_KEY
 from stream_bandit.snapshot.writer import SnapshotWriter
 
@@ -39,6 +39,10 @@ def load(path: str | os.PathLike[str]) -> Bandit:
     ...     load(f"{folder}/shop.policy")
     <Bandit: 0 examples, 2 actions, 0 features>
     """
+    return read_policy(path)[1]
+
+
+def read_policy(path: str | os.PathLike[str]) -> tuple[Snapshot, Bandit]:
     reader = SnapshotReader()
     try:
         with open(path, "rb") as file:
@@ -53,7 +57,7 @@ def load(path: str | os.PathLike[str]) -> Bandit:
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     bandit.position = int.from_bytes(snapshot.extra, "little")
-    return bandit
+    return snapshot, bandit
 
 
 def _records(file: BinaryIO) -> Iterator[tuple[bytes, bytes]]:

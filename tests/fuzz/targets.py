@@ -9,6 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from stream_bandit import Bandit, InputError, load
 from stream_bandit.events.batches import ImpressionBatch, Span, batch_from_bytes
 from stream_bandit.events.decode import Decoder

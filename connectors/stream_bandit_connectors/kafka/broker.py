@@ -114,6 +114,11 @@ class KafkaBroker:
         isolation = "read_committed" if stable else "read_uncommitted"
         return self._offsets(topic, OffsetSpec.LATEST, isolation)
 
+    def offsets_at(self, topic: str, timestamp: int) -> list[int]:
+        ends = self.ends(topic)  # first, so that no record written meanwhile is passed over
+        found = self._offsets(topic, timestamp, "read_uncommitted")
+        return [end if offset < 0 else offset for offset, end in zip(found, ends, strict=False)]
+
     def trim(self, offsets: Mapping[Partition, int]) -> None:
         before = {TopicPartition(*each): offset for each, offset in offsets.items() if offset}
         if before:

@@ -56,6 +56,12 @@ class MemoryBroker:
     def ends(self, topic: str, *, stable: bool = False) -> list[int]:
         return [log.end for log in self.logs[topic]]
 
+    def offsets_at(self, topic: str, timestamp: int) -> list[int]:
+        return [
+            next((each.offset for each in log.records if each.timestamp >= timestamp), log.end)
+            for log in self.logs[topic]
+        ]
+
     def trim(self, offsets: Mapping[Partition, int]) -> None:
         for partition, offset in offsets.items():
             self.log(partition).trim(offset)

@@ -16,6 +16,7 @@ from stream_bandit.pipeline.dead_letters import DeadLetter, read_dead_letters
 from stream_bandit.pipeline.layout import Layout
 from stream_bandit.pipeline.snapshots import SnapshotFollower
 from stream_bandit.pipeline.stage import decoder_stage, learner_stage
+from stream_bandit.pipeline.warm_start import WarmStart
 from stream_bandit.settings.pipeline import PipelineSettings
 from stream_bandit.snapshot.reader import Snapshot
 from stream_bandit.times import Duration, parse_duration, parse_time
@@ -48,7 +49,12 @@ class MemoryStreams:
         self._layout = Layout(self._settings)
         self._layout.prepare(self._broker)
         self._decoder = decoder_stage(self._broker, self._settings, self._broker.clock)
-        self._learner = learner_stage(self._broker, self._settings, self._broker.clock)
+        self._learner = learner_stage(
+            self._broker,
+            self._settings,
+            self._broker.clock,
+            warm_start=WarmStart.of(self._settings),
+        )
         self._follower = SnapshotFollower(self._broker, self._layout.snapshots.topic)
         self._parser = ImpressionParser(self._settings.fields)
         self._parsers = {kind: EventParser(kind, self._settings.fields) for kind in KINDS}
