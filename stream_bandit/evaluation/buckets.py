@@ -5,6 +5,7 @@ from math import frexp
 
 import numpy as np
 
+from stream_bandit.compiled import kernel
 from stream_bandit.model.layout import Floats
 
 
@@ -33,8 +34,14 @@ class Buckets:
         first = np.floor(low / width)
         sums = np.zeros((len(columns), self._limit + 1))
         for places, values in ((self.starts, self.sums), (keys, columns)):
-            bands = (np.floor(places / width) - first).astype(np.intp)
-            for total, column in zip(sums, values, strict=True):
-                total += np.bincount(bands, column, len(total))
+            bands = np.floor(places / width) - first
+            _add_by_band(sums, bands, tuple(np.require(each, float, ["C", "W"]) for each in values))
         used = np.flatnonzero(sums[0])
         self.starts, self.sums = (first + used) * width, sums[:, used]
+
+
+@kernel
+def _add_by_band(sums: Floats, bands: Floats, columns: tuple[Floats, ...]) -> None:
+    for row, band in enumerate(bands):
+        for place in range(len(columns)):
+            sums[place, np.uint64(band)] += columns[place][row]

@@ -4,12 +4,13 @@ from enum import IntEnum
 
 import numpy as np
 
+from stream_bandit.compiled import kernel
 from stream_bandit.evaluation.intervals import Span, Spread
 from stream_bandit.evaluation.scored import Scored
 from stream_bandit.model.layout import Floats
 
 #: The λ to choose from. Shrinkage sets in at a weight of about √λ.
-SHRINKAGES = 10.0 ** np.arange(7)
+SHRINKAGES: Floats = np.logspace(0, 6, 7)
 _BLOCK = 4096  # rows whose terms fit in the processor's cache
 
 
@@ -58,7 +59,7 @@ class Sums:
     def _add_terms(self, k: Floats, w: Floats, r: Floats, q: Floats, dm: Floats) -> None:
         kw, kdm, residual = k * w, k * dm, r - q
         correction = kw * residual
-        terms = np.stack([k, k * r, kw, kw * r, kdm, kdm + correction])
+        terms = np.array([k, k * r, kw, kw * r, kdm, kdm + correction])
         self.totals += terms.sum(axis=1)
         self.products += terms @ terms.T
         kc = k * np.minimum(w, self.cap)
@@ -68,9 +69,7 @@ class Sums:
         self.residual_squares += float(correction @ residual)
         self.count_cubes += float((k * k) @ k)
         self.weight_cubes += float((kw * kw) @ kw)
-        shrunk = correction / (1 + np.outer(1 / SHRINKAGES, w * w))  # w becomes λ·w / (w² + λ)
-        shrunk += kdm
-        self.shrunk += shrunk.sum(axis=1), np.einsum("ij,ij->i", shrunk, shrunk), shrunk @ k
+        _add_shrunk(self.shrunk, SHRINKAGES, terms[Term.ONE], np.square(w), kdm, correction)
 
     @property
     def count(self) -> float:
@@ -103,3 +102,20 @@ class Sums:
     def weighted_spread(self, variance: float, noise: float) -> Spread:
         total, squares = float(self.totals[Term.W]), float(self.products[Term.W, Term.W])
         return Spread.of(variance, noise, total, squares, self.weight_cubes)
+
+
+@kernel
+def _add_shrunk(
+    sums: Floats, shrinkages: Floats, k: Floats, squares: Floats, direct: Floats, correction: Floats
+) -> None:
+    for place, shrinkage in enumerate(shrinkages):
+        total = square = cross = 0.0
+        for row in range(len(k)):
+            # w becomes λ·w / (w² + λ)
+            term = direct[row] + correction[row] * shrinkage / (squares[row] + shrinkage)
+            total += term
+            square += term * term
+            cross += term * k[row]
+        sums[0, place] += total
+        sums[1, place] += square
+        sums[2, place] += cross

@@ -79,7 +79,7 @@ class World:
     def _rewards(self, means: Floats) -> Floats:
         if self._scenario.rewards == "signed":
             return self._random.normal(means, 1)
-        clicks = 1.0 * (self._random.random(len(means)) < means)
+        clicks = (self._random.random(len(means)) < means).astype(np.float64)
         if self._scenario.rewards == "revenue":
             clicks *= self._random.lognormal(-0.5, 1, len(means))  # whose mean is 1
         return clicks
