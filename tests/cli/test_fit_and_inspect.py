@@ -62,7 +62,7 @@ def test_inspect_shows_each_action(log, tmp_path):
 def test_inspect_names_a_dropped_field_and_prints_names_literally(tmp_path):
     rows = [{"action": "[red]a\x1b[2J", "reward": 1, "visitor": f"v{n}"} for n in range(500)]
     (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    run_cli("fit", tmp_path / "log.jsonl", "--out", tmp_path / "p")
+    run_cli("fit", tmp_path / "log.jsonl", "--context", "visitor", "--out", tmp_path / "p")
     shown = run_cli("inspect", tmp_path / "p").out
     assert "visitor" in shown
     assert "--hash-features" in shown

@@ -1,6 +1,7 @@
 """A stretch of a file's rows, before any column has a meaning."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -11,6 +12,8 @@ from numpy.typing import NDArray
 Column = Any
 # Why rows of a block are invalid, by row. The first reason found for a row stays.
 Reasons = dict[int, str]
+
+SAMPLE_CELLS = 1_000
 
 
 class Rejected(NamedTuple):
@@ -45,6 +48,21 @@ class Block:
         if self.is_json:
             return list(dict.fromkeys(chain.from_iterable(self.rows)))
         return list(self.rows.schema.names)
+
+    def sample(self, name: str) -> list[Any]:
+        """The column's first cells that have a value."""
+        if self.is_json:
+            return self._samples.get(name, [])
+        return list(self.column(name).drop_null()[:SAMPLE_CELLS].to_pylist())
+
+    @cached_property
+    def _samples(self) -> dict[str, list[Any]]:
+        samples: dict[str, list[Any]] = {}
+        for row in self.rows:
+            for name, cell in row.items() if isinstance(row, dict) else ():
+                if cell is not None and len(found := samples.setdefault(name, [])) < SAMPLE_CELLS:
+                    found.append(cell)
+        return samples
 
     def column(self, name: str) -> Column:
         return [row.get(name) for row in self.rows] if self.is_json else self.rows.column(name)

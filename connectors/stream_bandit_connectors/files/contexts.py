@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -10,21 +11,15 @@ from typing import Any
 
 import msgspec
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from stream_bandit.errors import InputError, quote
 from stream_bandit.settings.columns import ColumnSettings
-from stream_bandit_connectors.files import cells
-from stream_bandit_connectors.files.block import Block, Reasons
-from stream_bandit_connectors.files.columns import cast_numbers, read_numbers
-from stream_bandit_connectors.files.looks import unfit_look
+from stream_bandit_connectors.files.block import SAMPLE_CELLS, Block, Reasons
+from stream_bandit_connectors.files.columns import read_numbers
+from stream_bandit_connectors.files.looks import are_quoted_decimals, looks_numeric, unfit_look
 from stream_bandit_connectors.files.roles import NONE, is_reserved, listed, matches, plain
 
 _ID_NAME = re.compile(r"[\s_-](id|Id|ID)$|[a-z](Id|ID)$")
-# Digits that name something: a leading zero, or more of them than a double holds.
-_CODE = r"^(0\d+|\d{16,})$"
-_AMOUNT = re.compile(r"-?[$€£¥]\s?-?\d[\d.,\s]*|-?\d[\d.,\s]*([%$€£¥]|\s[^\W\d]{1,3})")
-_SAMPLE_CELLS = 1_000
 
 
 @dataclasses.dataclass
@@ -48,7 +43,7 @@ class ContextReader:
         taken: Collection[str],
         settings: ColumnSettings,
         kinds: FeatureKinds,
-        say: Callable[[str], None],
+        say: Callable[..., None],
     ) -> None:
         self._path, self._settings, self._kinds, self._say = path, settings, kinds, say
         self._wanted = functools.lru_cache(1 << 16)(self._is_wanted)
@@ -72,10 +67,13 @@ class ContextReader:
         self.left_out = [
             name for name in others if name != self._nest and (self._nest or name not in chosen)
         ]
-        self._unfit = {name for name in chosen if self._looks_unfit(inner, name)}
-        chosen = [name for name in chosen if name not in self._unfit]
+        chosen = [name for name in chosen if not self._looks_unfit(inner, name)]
+        typed = [] if inner.untyped else [name for name in chosen if not self._categorical(name)]
+        if quoted := [name for name in typed if are_quoted_decimals(inner.sample(name))]:
+            advice = "are read as categories; save them as numbers to learn from their size"
+            say(f"the numbers in {listed(quoted)} are saved as text and {advice}", logging.WARNING)
         if inner.is_json:
-            for name in chosen[:_SAMPLE_CELLS]:
+            for name in chosen:
                 self._require_same_kind(inner, name)
         if self._nest or first.is_json:
             say(f"context is {quote(self._nest) if self._nest else listed(chosen) or 'empty'}")
@@ -89,7 +87,13 @@ class ContextReader:
                 self._settings.context or self._settings.categories or self._renamed
             ):
                 return block.rows
-            return [self._from_object(row) for row in block.rows]
+            names = {name for row in block.rows if isinstance(row, dict) for name in row}
+            features = {
+                name: (self._renamed.get(name, name), self._categorical(name))
+                for name in sorted(names)
+                if self._wanted(name) and not self._looks_unfit(block, name)
+            }
+            return [_from_object(row, features) for row in block.rows]
         read = {
             self._renamed.get(name, name): self._from_column(block, name, reasons)
             for name in self._columns(block)
@@ -133,7 +137,7 @@ class ContextReader:
     def _looks_unfit(self, block: Block, name: str) -> bool:
         feature = self._renamed.get(name, name)
         if feature not in self._kinds.looks:
-            if self._is_asked_for(name) or not (sample := _sample(block, name)):
+            if self._is_asked_for(name) or not (sample := block.sample(name)):
                 return False
             if look := self._kinds.looks.setdefault(feature, unfit_look(sample)):
                 self._say(f"left out {quote(name)}, which looks like {look}; --context can name it")
@@ -141,7 +145,11 @@ class ContextReader:
 
     def _require_same_kind(self, block: Block, name: str) -> None:
         """JSON keeps its own types, so it cannot follow an earlier file's."""
-        types = {isinstance(cell, str) for cell in _sample(block, name)}
+        types = {
+            isinstance(cell, str)
+            for cell in block.sample(name)
+            if isinstance(cell, str | int | float)
+        }
         if len(types) == 1 and not self._categorical(name):
             numeric = not types.pop()
             if self._kinds.is_numeric.setdefault(self._renamed.get(name, name), numeric) != numeric:
@@ -162,17 +170,6 @@ class ContextReader:
             if self._wanted(field.name) and not any(check(field.type) for check in unusable)
         ]
 
-    def _from_object(self, row: Any) -> Any:
-        if not isinstance(row, dict):
-            return row
-        return {
-            self._renamed.get(name, name): str(value)
-            if type(value) in (int, float) and self._categorical(name)
-            else value
-            for name, value in row.items()
-            if self._wanted(name) and name not in self._unfit
-        }
-
     def _from_column(self, block: Block, name: str, reasons: Reasons) -> Any:
         column = block.column(name)
         if self._categorical(name) and not pa.types.is_nested(column.type):
@@ -181,33 +178,13 @@ class ContextReader:
             return column
         feature, is_text = self._renamed.get(name, name), column.type == pa.string()
         if feature not in self._kinds.is_numeric:
-            numeric = self._looks_numeric(block, name) if block.untyped else not is_text
+            numeric = looks_numeric(self._path, block, name) if block.untyped else not is_text
             if numeric is None or column.null_count == len(column):
                 return None
             self._kinds.is_numeric[feature] = numeric
         if self._kinds.is_numeric[feature]:
             return read_numbers(block, name, reasons)
         return column.cast(pa.string())
-
-    def _looks_numeric(self, block: Block, name: str) -> bool | None:
-        """Whether at least half of the cells are numbers; None while there is no value."""
-        texts = block.column(name).drop_null()
-        texts = texts.filter(pc.invert(pc.is_in(pc.utf8_lower(texts), pa.array(cells.MISSING))))
-        if not len(texts):
-            return None
-        if pc.any(pc.match_substring_regex(texts, _CODE)).as_py():
-            return False
-        sample = texts[:_SAMPLE_CELLS]
-        if cast_numbers(sample, block.decimal_comma) is not None:
-            return True
-        sample = sample.to_pylist()
-        amounts = [text for text in sample if _AMOUNT.fullmatch(text)]
-        if 2 * len(amounts) > len(sample):
-            raise InputError(
-                f"{self._path}: {name} has numbers with a unit, such as {quote(amounts[0])}; "
-                f"remove the unit, or give --categories {quote(name)}"
-            )
-        return 2 * sum(_is_number(text, block.decimal_comma) for text in sample) >= len(sample)
 
     def _announce(self, columns: dict[str, Any]) -> None:
         new = [name for name in columns if name not in self._kinds.announced]
@@ -229,12 +206,22 @@ def as_objects(contexts: Any) -> list[Any]:
     return [{name: value for name, value in row.items() if value is not None} for row in rows]
 
 
-def _sample(block: Block, name: str) -> list[Any]:
-    """The first cells that hold one value."""
-    if block.is_json:
-        found = (row.get(name) for row in block.rows[:_SAMPLE_CELLS] if isinstance(row, dict))
-        return [cell for cell in found if isinstance(cell, str | int | float)]
-    return list(block.column(name).drop_null()[:_SAMPLE_CELLS].to_pylist())
+def _from_object(row: Any, features: dict[str, tuple[str, bool]]) -> Any:
+    """`features` gives, for each field to keep, its name and whether it is a category."""
+    if not isinstance(row, dict):
+        return row
+    return {
+        feature[0]: _as_category(value) if feature[1] else value
+        for name, value in row.items()
+        if (feature := features.get(name))
+    }
+
+
+def _as_category(value: Any) -> Any:
+    """Spell a number as a column of them is spelled."""
+    if type(value) in (float, bool):
+        return pa.scalar(value).cast(pa.string()).as_py()
+    return str(value) if type(value) is int else value
 
 
 def _respell(names: list[str], spellings: dict[str, str]) -> dict[str, str]:
@@ -244,20 +231,12 @@ def _respell(names: list[str], spellings: dict[str, str]) -> dict[str, str]:
     return {name: spelling for name, spelling in earlier.items() if name != spelling}
 
 
-def _is_number(text: str, decimal_comma: bool) -> bool:
-    try:
-        cells.parse_number(text, decimal_comma, cells.TRUTHS)
-    except InputError as error:
-        return isinstance(error, cells.AmbiguousNumber)
-    return True
-
-
 def _is_nest(block: Block, name: str) -> bool:
     """Whether the column holds whole contexts, as nested values or as JSON text."""
     if plain(name) != "context":
         return False
     column = block.column(name)
-    sample = column if block.is_json else column[:_SAMPLE_CELLS].to_pylist()
+    sample = column if block.is_json else column[:SAMPLE_CELLS].to_pylist()
     return any(
         isinstance(cell, dict | list) or (isinstance(cell, str) and cell.startswith(("{", "[")))
         for cell in sample

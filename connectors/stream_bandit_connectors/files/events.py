@@ -19,7 +19,7 @@ from stream_bandit.settings.columns import FIELD_COLUMNS, ColumnSettings
 from stream_bandit.settings.fields import FieldSettings, renamed
 from stream_bandit_connectors.files.contexts import as_objects
 from stream_bandit_connectors.files.inputs import Inputs, Where
-from stream_bandit_connectors.files.lines import in_batches, read_json_lines
+from stream_bandit_connectors.files.lines import filled, read_json_batches
 from stream_bandit_connectors.files.log import Log
 from stream_bandit_connectors.files.records import RecordReader, Records
 from stream_bandit_connectors.files.roles import IMPRESSIONS, REWARDS
@@ -73,7 +73,7 @@ def read_events(
         if file.format in ("dsjson", "vw"):
             raise InputError(f"{file} is a joined log, with its rewards: give it as LOG, as to fit")
         if file.format == "jsonl":
-            yield from in_batches(read_json_lines(file))
+            yield from (filled(*batch) for batch in read_json_batches(file))
             return
         for records in reader.read(file):
             unreadable = [

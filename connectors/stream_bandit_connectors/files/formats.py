@@ -1,6 +1,7 @@
 """A file of any format as blocks of rows."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -11,12 +12,7 @@ from stream_bandit.errors import InputError
 from stream_bandit_connectors.files import cells, vowpal
 from stream_bandit_connectors.files.block import Block
 from stream_bandit_connectors.files.delimited import HeaderScore, read_delimited
-from stream_bandit_connectors.files.lines import (
-    in_batches,
-    parse_block,
-    parse_object,
-    read_json_lines,
-)
+from stream_bandit_connectors.files.json_table import read_json
 from stream_bandit_connectors.files.source import File
 
 PARQUET_BLOCK_CELLS = 1 << 20
@@ -26,15 +22,15 @@ def read_blocks(file: File, score: HeaderScore) -> Iterator[Block]:
     with file.reading():
         match file.format:
             case "jsonl":
-                blocks = _read_json(file)
+                blocks = read_json(file)
             case "dsjson":
                 blocks = vowpal.read_dsjson(file)
             case "vw":
                 blocks = vowpal.read_text(file)
             case "parquet":
-                blocks = _read_parquet(file)
+                blocks = _ahead(_read_parquet(file))
             case _:
-                blocks = read_delimited(file, score)
+                blocks = _ahead(read_delimited(file, score))
         for block in blocks:
             yield _with_partition(block, file.partition) if file.partition else block
 
@@ -56,8 +52,13 @@ def _with_partition(block: Block, partition: dict[str, str | None]) -> Block:
     return replace(block, rows=rows)
 
 
-def _read_json(file: File) -> Iterator[Block]:
-    return (parse_block(some, parse_object) for some in in_batches(read_json_lines(file)))
+def _ahead(blocks: Iterator[Block]) -> Iterator[Block]:
+    """Arrow parses without the interpreter's lock, so the next block is read meanwhile."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, blocks, None)
+        while (block := coming.result()) is not None:
+            coming = thread.submit(next, blocks, None)
+            yield block
 
 
 def _read_parquet(file: File) -> Iterator[Block]:

@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import chain, starmap
 from typing import Any, TypeVar
 
 import msgspec
@@ -12,39 +12,43 @@ from stream_bandit.errors import InputError, quote
 from stream_bandit_connectors.files.block import Block, Rejected
 from stream_bandit_connectors.files.source import File
 
-BLOCK_ROWS = 8_192
+BLOCK_BYTES = 1 << 20
 
 Row = dict[str, Any]
 _T = TypeVar("_T")
 _decode = msgspec.json.Decoder().decode
 
 
-def read_lines(file: File) -> Iterator[tuple[int, bytes]]:
-    """Yield each line with its number, from 1."""
+def read_batches(file: File) -> Iterator[tuple[int, list[bytes]]]:
+    """Yield some lines at a time, after the number of the first."""
     with file.reading(), file.open_buffered() as stream:
-        start = stream.peek(8)
+        start, first = stream.peek(8), 1
         codecs.getincrementaldecoder("utf-8")().decode(start[:8])  # refuses UTF-16 as a whole
         if start.startswith(codecs.BOM_UTF8):
             stream.read(len(codecs.BOM_UTF8))
-        yield from enumerate(stream, 1)
+        while lines := stream.readlines(BLOCK_BYTES):
+            yield first, lines
+            first += len(lines)
 
 
-def read_json_lines(file: File) -> Iterator[tuple[int, bytes]]:
-    """Yield each line that is not blank, with its number."""
+def read_json_batches(file: File) -> Iterator[tuple[int, list[bytes]]]:
     if file.start().lstrip().startswith((b"[\n", b"[\r", b"[{", b"{\n", b"{\r")):
         raise InputError(
             f"{file} is an array or indented JSON, expected one object on each line; "
             "jq -c writes that"
         )
-    for number, line in read_lines(file):
+    return read_batches(file)
+
+
+def read_json_lines(file: File) -> Iterator[tuple[int, bytes]]:
+    return chain.from_iterable(starmap(filled, read_json_batches(file)))
+
+
+def filled(first: int, lines: list[bytes]) -> Iterator[tuple[int, bytes]]:
+    """Yield each line that is not blank, with its number."""
+    for number, line in enumerate(lines, first):
         if not line.isspace():
             yield number, line.rstrip(b"\r\n")
-
-
-def in_batches(items: Iterable[_T]) -> Iterator[list[_T]]:
-    rest = iter(items)
-    while some := list(islice(rest, BLOCK_ROWS)):
-        yield some
 
 
 def parse_block(numbered: Iterable[tuple[int, _T]], parse: Callable[[_T], Row | None]) -> Block:

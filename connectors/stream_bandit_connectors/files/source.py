@@ -105,7 +105,10 @@ class File:
 
     def bytes_read(self) -> int:
         """How far the latest reader has come, in bytes as they are stored."""
-        return self.path.stat().st_size if self._raw.closed else int(self._raw.tell())
+        try:
+            return int(self._raw.tell())
+        except (AttributeError, ValueError, OSError):  # it has finished, and closed the file
+            return self.path.stat().st_size
 
     def open_buffered(self) -> io.BufferedReader:
         return io.BufferedReader(self.open(), _BUFFER_BYTES)

@@ -5,6 +5,7 @@ Where the log describes the offered actions, a row's `candidates` maps each id t
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 from stream_bandit.errors import InputError, quote
@@ -13,28 +14,33 @@ from stream_bandit.ids import Id
 from stream_bandit_connectors.files.block import Block
 from stream_bandit_connectors.files.lines import (
     Row,
-    in_batches,
+    filled,
     parse_block,
     parse_object,
-    read_json_lines,
-    read_lines,
+    read_batches,
+    read_json_batches,
 )
 from stream_bandit_connectors.files.source import File
 
 _SHARED = re.compile(rb"\s*shared\b")
 _LABELLED = re.compile(rb"^[^|\n]*\d:", re.M)
+_EXAMPLES_IN_A_BLOCK = 1_000
 _NO_LABEL = "has no label, expected action:cost:probability"
 
 
 def read_dsjson(file: File) -> Iterator[Block]:
-    return (parse_block(some, _parse_decision) for some in in_batches(read_json_lines(file)))
+    return (parse_block(filled(*batch), _parse_decision) for batch in read_json_batches(file))
 
 
 def read_text(file: File) -> Iterator[Block]:
-    if _is_multiline(file.start()):
-        return (parse_block(some, _parse_lines) for some in in_batches(_examples(read_lines(file))))
-    filled = (each for each in read_lines(file) if not each[1].isspace())
-    return (parse_block(some, _parse_line) for some in in_batches(filled))
+    if not _is_multiline(file.start()):
+        yield from (parse_block(filled(*batch), _parse_line) for batch in read_batches(file))
+        return
+    examples = _examples(
+        each for first, lines in read_batches(file) for each in enumerate(lines, first)
+    )
+    while some := list(islice(examples, _EXAMPLES_IN_A_BLOCK)):
+        yield parse_block(some, _parse_lines)
 
 
 def _parse_decision(line: bytes) -> Row | None:

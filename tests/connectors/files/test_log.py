@@ -230,3 +230,9 @@ def test_made_ids_are_stable_and_shared_with_no_other_file(write):
 def test_a_date_written_as_a_number_is_not_read_as_1970(write, time, advice):
     with pytest.raises(InputError, match=advice):
         rows_of(write(f"time,action,click\n{time},7,1\n,7,0\n"))
+
+
+def test_numbers_saved_as_json_text_are_categories_and_it_says_so(write, caplog):
+    path = write('{"action": 1, "reward": 1, "price": "2.5"}', "log.jsonl")
+    assert features_of(path) == [{("price", "2.5"): 1}]
+    assert 'the numbers in "price" are saved as text' in caplog.text

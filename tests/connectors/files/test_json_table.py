@@ -1,0 +1,44 @@
+import json
+import random
+
+import pytest
+
+from stream_bandit_connectors.files import json_table, lines, open_log
+from tests.connectors.files.reading import cells_of, rows_of, whole
+
+ODD = [None, "text", "", 2.5, 1.0, 10**30, True, [1], ["a"], {"deep": 1}]
+
+
+def random_log(rng, nested):
+    for number in range(400):
+        context = {"x": rng.choice([1, 0.5]), "ok": number % 3 == 0, "city": rng.choice("ab")}
+        context |= {
+            "store_id": rng.choice([1, 2.0]),
+            "tags": ["a"],
+            "user": {"age": 3},
+            "gap": None,
+        }
+        row = {"action": rng.choice([7, 2**62]), "reward": 1, "time": "2026-03-01T09:00:00Z"}
+        row["candidates"] = [7, 2**62]
+        if number > 20 and rng.random() < 0.06:
+            spoiled = rng.choice([row, context])
+            spoiled[rng.choice([*spoiled, "new"])] = rng.choice(ODD)
+        text = json.dumps(row | ({"context": context} if nested else context))
+        yield rng.choice(["", "{", text + text]) if rng.random() < 0.01 else text
+
+
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_lines_read_into_columns_mean_what_they_do_as_objects(write, monkeypatch, seed, nested):
+    def read():
+        chunks = list(open_log(path).chunks())
+        places = [(chunk.lines.tolist(), chunk.rejected) for chunk in chunks]
+        in_columns = any(not isinstance(chunk.contexts, list) for chunk in chunks)
+        return in_columns, (rows_of(path), cells_of(whole(path).details.candidates), places)
+
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 1500)
+    path = write("\n".join(random_log(random.Random(seed), nested)), "log.jsonl")
+    in_columns, fast = read()
+    monkeypatch.setattr(json_table, "_shape_of", lambda rows, depth: None)
+    assert in_columns
+    assert read() == (False, fast)
