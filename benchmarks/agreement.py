@@ -1,10 +1,10 @@
 """Do the estimates equal those of Open Bandit Pipeline? `scripts/agreement` runs this."""
 
 import sys
-from unittest.mock import MagicMock
 
 import numpy as np
 
+from benchmarks.peer_obp import import_obp
 from stream_bandit.evaluation.scored import Scored
 from stream_bandit.evaluation.tally import DEFAULT_CAP, Tally
 from stream_bandit.ids import IdColumn
@@ -14,8 +14,7 @@ ROWS, ACTIONS, LOGS, TOLERANCE = 20_000, 12, 10, 1e-9
 
 def gaps(seed: int) -> dict[str, float]:
     """The relative gap of each estimate, on one log with heavy weights."""
-    from obp import ope
-
+    ope = import_obp()
     random, rows = np.random.default_rng(seed), np.arange(ROWS)
     logger, policy = random.dirichlet(np.ones(ACTIONS), (2, ROWS))
     actions = (logger.cumsum(axis=1)[:, :-1] < random.random((ROWS, 1))).sum(axis=1)
@@ -62,9 +61,6 @@ def gaps(seed: int) -> dict[str, float]:
 
 
 def main() -> int:
-    # obp imports its learners and their PyTorch along with its estimators, which use neither.
-    for unused in ("obp.policy", "obp.dataset", "obp.simulator", "torch"):
-        sys.modules[unused] = MagicMock(Tensor=type("Tensor", (), {}))
     found = [gaps(seed) for seed in range(LOGS)]
     worst = {name: np.max([each[name] for each in found]) for name in found[0]}
     for name, gap in worst.items():

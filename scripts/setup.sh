@@ -31,3 +31,10 @@ setup_venv() {
     fi
     export PATH="$venv/bin:$PATH"
 }
+
+# obp pins an old Python and old libraries, so it goes in a folder of its own, without them.
+setup_obp() {
+    export PYTHONPATH="$ROOT/.venv/obp"
+    [ -d "$PYTHONPATH/obp" ] || "$ROOT/.venv/bin/pip" install --quiet --disable-pip-version-check \
+        --no-deps --ignore-requires-python --target "$PYTHONPATH" obp==0.5.7 >&2
+}

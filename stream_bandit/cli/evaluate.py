@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import stream_bandit
+from stream_bandit.cli.connect import LOG_SETTINGS, open_joined
 from stream_bandit.cli.options import JsonFlag, check_output, with_settings
 from stream_bandit.cli.output import print_result, print_table, printable
 from stream_bandit.settings.bandit import BanditSettings
-from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit.settings.evaluation import EvaluationSettings
 from stream_bandit.settings.join import JoinSettings
 
@@ -17,18 +17,20 @@ if TYPE_CHECKING:
 
 
 @with_settings(
-    ColumnSettings,
+    *LOG_SETTINGS,
     EvaluationSettings,
     BanditSettings,
-    JoinSettings,
     shown_defaults={"delay": "window + grace"},
 )
 def evaluate(
-    log: Annotated[
-        list[str],
-        typer.Argument(metavar="LOG", help="Files, folders or globs of a joined log, or -."),
-    ],
     settings: dict[str, Any],
+    log: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[LOG]...",
+            help="Files, folders or globs with rewards, or - for stdin. Without any, the topics.",
+        ),
+    ] = None,
     policy: Annotated[
         str | None,
         typer.Option(
@@ -50,29 +52,28 @@ def evaluate(
       stream-bandit evaluate clicks.csv
       stream-bandit evaluate next-week.csv --policy shop.policy --report shop.html
       stream-bandit evaluate clicks.csv --compare strategy=thompson --compare delay=1d,floor=0.05
+      stream-bandit evaluate --brokers localhost:9092 --name shop --since 2026-03-01 --json
     """
-    from stream_bandit_connectors import files
+    from stream_bandit.evaluation.backtests import LEARNER_SETTINGS
 
     chosen: Any = policy if policy in (None, "uniform") else stream_bandit.load(str(policy))
-    rows = files.open_log(log, **_among(settings, ColumnSettings))
+    rows = open_joined(log, settings)
     if report:
         check_output(report, *rows.paths, *map(Path, [policy] if policy else []), flag="--report")
-    own = _among(settings, EvaluationSettings, BanditSettings, JoinSettings)
+    own = {name: value for name, value in settings.items() if name in {"cap", *LEARNER_SETTINGS}}
+    if not log:  # these rewards are final only after the join's wait, whatever the delay
+        own["window"] = JoinSettings.pick(settings).window
     outcome = stream_bandit.evaluate(rows, chosen, compare=compare or (), **own)
     if report:
         report.write_text(outcome.report(f"Evaluation on {rows.name}"), encoding="utf-8")
+    unused = {"rejected": rows.rejected, "left_out": rows.left_out}
     if as_json:
-        print_result(outcome.as_dict() | {"rejected": rows.rejected}, as_json)
+        print_result(outcome.as_dict() | unused, as_json)
     else:
-        _print(outcome, rows.rejected)
+        _print(outcome, unused)
 
 
-def _among(settings: dict[str, Any], *groups: Any) -> dict[str, Any]:
-    names = {setting.name for group in groups for setting in group.declared()}
-    return {name: value for name, value in settings.items() if name in names}
-
-
-def _print(outcome: "Outcome", rejected: int) -> None:
+def _print(outcome: "Outcome", unused: dict[str, int]) -> None:
     from stream_bandit.evaluation.result import ESTIMATORS
 
     print(printable(outcome.summary))
@@ -94,10 +95,12 @@ def _print(outcome: "Outcome", rejected: int) -> None:
             [(name, *_ends(each.headline), each.verdict) for name, each in policies.items()],
             ("policy", "dr", "low", "high", "against the logging policy"),
         )
+    if outcome.compared:
+        print("The best of several is flattered by luck: confirm it on later rows.")
     print()
     facts = {
         "rows": outcome.rows,
-        "rejected": rejected,
+        **unused,
         "effective_sample_size": outcome.effective_sample_size,
         "unsupported": f"{outcome.unsupported:.1%}",
     }

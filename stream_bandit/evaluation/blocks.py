@@ -7,7 +7,7 @@ from stream_bandit.features.batch import ContextBatch
 from stream_bandit.features.joined import Details, Joined
 from stream_bandit.ids import Coded
 
-BLOCK_ROWS = 2**14
+BLOCK_ROWS = 2**15
 
 
 def cut(chunk: Joined, start: int, stop: int) -> Joined:

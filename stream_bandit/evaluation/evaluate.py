@@ -58,7 +58,7 @@ def evaluate(
     cap, own = EvaluationSettings.pick(settings).cap, Backtest.of(settings)
     variants = {name: Backtest.of(settings | each) for name, each in variants_of(compare).items()}
     name = "back-test" if policy is None else "policy" if isinstance(policy, Bandit) else policy
-    backtests = {name: own} if policy is None else {}
+    backtests: dict[str, Backtest] = {name: own} if policy is None else {}
     _warn_of_idle(settings, policy is None or bool(variants))
     # A log that the caller holds in memory costs nothing more to keep.
     with closing(Spool(math.inf if isinstance(log, Sequence) else None)) as spool:
@@ -85,8 +85,8 @@ def evaluate(
         policies |= learners
         tallies = {each: Tally(cap) for each in policies}
         for scored in score(spool, survey, list(policies.values()), hash_features):
-            for tally, each in zip(tallies.values(), scored, strict=True):
-                tally.add(each)
+            for tally, part in zip(tallies.values(), scored, strict=True):
+                tally.add(part)
     results: dict[str, Evaluation] = {}
     for each, tally in tallies.items():
         result = tally.result(

@@ -90,7 +90,9 @@ class PropensityModel:
         values, shape = contexts.values * (columns >= 0), (len(block), len(known.names))
         entries = values, np.maximum(columns - FIRST_FEATURE, 0), contexts.starts
         features = sparse.csr_array(entries, shape) if known.names else sparse.csr_array(shape)
-        features = sparse.hstack([features, np.ones((len(block), 1))], format="csr")
+        features = sparse.hstack(
+            [features, sparse.csr_array(np.ones((len(block), 1)))], format="csr"
+        )
         offsets = np.where(self._offered(block), self._rates[folds], -np.inf)
         return _Rows(sparse.csr_array(features), offsets, self._logged(block))
 

@@ -9,8 +9,8 @@ from stream_bandit.evaluation.result import ESTIMATORS, Estimate, Evaluation
 from stream_bandit.evaluation.scored import Scored
 from stream_bandit.evaluation.sums import Sums, Term
 from stream_bandit.evaluation.verdict import Doubts, caveats, judge
+from stream_bandit.settings.evaluation import DEFAULT_CAP
 
-DEFAULT_CAP = 30.0
 #: Of weights, rewards and predictions, so that no sum of their products overflows.
 _LIMIT = 1e40
 

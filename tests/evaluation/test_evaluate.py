@@ -23,7 +23,9 @@ def test_chances_of_many_rows_are_those_of_probabilities(settings):
     bandit, contexts = taught(Visits.drawn(60), **settings), Visits.drawn(30, seed=1).contexts
     offers, codes = [[0, 1, 2, 3], [3, "new", "1"], [2]], np.arange(30) % 3
     chances, _ = bandit.chances_of(ContextBatch.build(contexts)[0], Menus.of(offers, codes))
-    singly = [bandit.probabilities(x, offers[code]) for x, code in zip(contexts, codes, strict=True)]
+    singly = [
+        bandit.probabilities(x, offers[code]) for x, code in zip(contexts, codes, strict=True)
+    ]
     assert chances.tolist() == [chance for each in singly for chance in each.values()]
 
 
@@ -41,7 +43,9 @@ def test_the_reward_model_is_the_one_fitted_without_the_rows_fold(zeros):
         model.refit()
         ids, means, widths = model.estimate_many(visits.contexts[own])
         means, widths = means[:, np.argsort(ids)], widths[:, np.argsort(ids)]
-        assert found["predicted"][own] == pytest.approx(means[range(own.sum()), visits.actions[own]])
+        assert found["predicted"][own] == pytest.approx(
+            means[range(own.sum()), visits.actions[own]]
+        )
         assert found["expected"][own] == pytest.approx(means[:, [0, 2]].mean(axis=1))
         low, mean, _ = model.bounds(visits.contexts[own][0])[0]
         errors = widths[:, [0, 2]] * (mean - low) / 0.5 / widths[0, 0]
