@@ -26,7 +26,8 @@ class Stretch(NamedTuple):
 
 def milliseconds(seconds: "NDArray[np.float64]") -> "NDArray[np.int64]":
     """Rounded down as a record's timestamp is, once the float's own error is gone."""
-    return (seconds * 1e6).round().astype("int64") // 1000
+    whole: NDArray[np.int64] = (seconds * 1e6).round().astype("int64")
+    return whole // 1000
 
 
 def within(stretches: Sequence[Stretch], times: "NDArray[np.int64]") -> "NDArray[np.bool_]":
@@ -34,4 +35,5 @@ def within(stretches: Sequence[Stretch], times: "NDArray[np.int64]") -> "NDArray
     import numpy as np
 
     starts, ends = np.sort(np.array(stretches, np.int64).reshape(-1, 2), axis=0).T
-    return np.greater(starts.searchsorted(times, "right"), ends.searchsorted(times, "right"))
+    begun, ended = (np.searchsorted(edges, times, "right") for edges in (starts, ends))
+    return begun > ended

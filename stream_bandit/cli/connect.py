@@ -4,9 +4,7 @@ import atexit
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from typing import TYPE_CHECKING, Any
 
 from stream_bandit.errors import InputError
 from stream_bandit.settings.bandit import BanditSettings
@@ -17,7 +15,6 @@ from stream_bandit.settings.join import JoinSettings
 from stream_bandit.settings.period import PeriodSettings
 from stream_bandit.settings.pipeline import PipelineSettings, RunSettings
 from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
-from stream_bandit.times import parse_time
 
 if TYPE_CHECKING:
     from stream_bandit.pipeline.logs import JoinedLog
@@ -32,18 +29,6 @@ LOG_SETTINGS = (
     FieldSettings,
     JoinSettings,
 )
-
-UntilFlag = Annotated[
-    str | None,
-    typer.Option(metavar="TIME", help="Stop the clock here: ISO 8601, or Unix time."),
-]
-
-
-def parse_until(until: str | None) -> float | None:
-    try:
-        return None if until is None else parse_time(until)
-    except InputError as error:
-        raise InputError(f"--until {error}") from None
 
 
 def pipeline_of(settings: dict[str, Any]) -> PipelineSettings:

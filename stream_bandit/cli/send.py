@@ -6,10 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from stream_bandit.cli.connect import (
-    UntilFlag,
     columns_as_fields,
     connect,
-    parse_until,
     pipeline_of,
 )
 from stream_bandit.cli.options import JsonFlag, with_settings
@@ -19,6 +17,7 @@ from stream_bandit.settings.bandit import BanditSettings
 from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit.settings.fields import FieldSettings
 from stream_bandit.settings.join import JoinSettings
+from stream_bandit.settings.period import PeriodSettings
 from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
 
 _EVENTS = typer.Option(metavar="FILE", help="A file, folder or glob of events, or -.")
@@ -30,6 +29,7 @@ _EVENTS = typer.Option(metavar="FILE", help="A file, folder or glob of events, o
     FieldSettings,
     ColumnSettings,
     JoinSettings,
+    PeriodSettings,
     BanditSettings,
     only={BanditSettings: {"delay"}},
 )
@@ -41,7 +41,6 @@ def send(
     ] = None,
     impressions: Annotated[str | None, _EVENTS] = None,
     rewards: Annotated[str | None, _EVENTS] = None,
-    until: UntilFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Write a joined log, or two event files, to the topics, stamped with the events' times.
@@ -55,17 +54,15 @@ def send(
 
     if (not log) != bool(impressions and rewards) or bool(impressions) != bool(rewards):
         raise InputError("give a joined LOG, or else both --impressions and --rewards")
-    if log and until:
-        raise InputError("--until is for event files: a joined log's rewards are final")
     pipeline = pipeline_of(settings if log else columns_as_fields(settings))
-    columns, stop = ColumnSettings.pick(settings), parse_until(until)
+    columns, period = ColumnSettings.pick(settings), PeriodSettings.pick(settings)
     if impressions == rewards == "-":
         raise InputError("standard input can give only one kind of event")
     # A missing file is found before the wait for a broker.
     inputs = [Inputs.of(where, columns.format) for where in (log, impressions, rewards) if where]
     with connect(settings) as broker:
         if log:
-            sent = send_log(broker, pipeline, Log(inputs[0], columns), time.time())
+            sent = send_log(broker, pipeline, Log(inputs[0], columns), time.time(), period)
         else:
-            sent = send_events(broker, pipeline, inputs[0], inputs[1], columns, time.time(), stop)
+            sent = send_events(broker, pipeline, inputs[0], inputs[1], columns, time.time(), period)
     print_result(sent._asdict(), as_json)

@@ -102,6 +102,7 @@ class Overlap:
     def __init__(self, provenance: Provenance) -> None:
         self.rows = 0
         self._own, self._untimed = provenance, 0
+        self._step = 0  # of the grid that the log's times lie on, in milliseconds
         self._plain, self._timed = _Tally(provenance.plain), _Tally(provenance.timed)
 
     def add(self, joined: Joined) -> None:
@@ -112,6 +113,8 @@ class Overlap:
             dated, times = _dated(joined)
             inside = within(self._own.stretches, times)
             self._untimed += len(joined) - len(times)
+            if self._step != 1 and (period := self._own.period):
+                self._step = int(np.gcd.reduce(times - period.start, initial=self._step))
             self._plain.add(prints)
             self._timed.add(with_times(prints[dated][inside], times[inside]))
 
@@ -131,7 +134,10 @@ class Overlap:
             return 0.0
         # Two logs on one grid of times match wherever the rest of a row does by chance.
         pairs = (counts @ (counts - 1)) * 2.0**64 / float(own.plain.ceiling)
-        share = self._timed.share(own.rows, min(pairs / own.rows**2, 1.0))
+        step = self._step or 1
+        moments = sum((end - start) // step + 1 for start, end in own.stretches)
+        collision = min(pairs / own.rows**2, 1.0) * min(own.rows / moments, 1.0)
+        share = self._timed.share(own.rows, collision)
         return None if share is None else share * self._timed.rows / self.rows
 
 
@@ -159,7 +165,7 @@ class _Tally:
         variance = 2 * expected * (1 - novelty + 1 / total) * (1 + sampled / total)
         margin = _DEVIATIONS * math.sqrt(variance)
         if expected - new > margin:
-            return min(1 - new / expected, learned / self.rows)
+            return float(min(1 - new / expected, learned / self.rows))
         could_tell = expected > margin or new == sampled > 0
         return 0.0 if could_tell else None
 
@@ -195,8 +201,8 @@ def _covering(stretches: tuple[Stretch, ...], times: NDArray[np.int64]) -> tuple
     if not len(times):
         return stretches
     edges = np.array(stretches, np.int64).reshape(-1, 2) - [0, 1]
-    points = np.sort(np.concatenate([edges.ravel(), times]))
-    apart = points[1:] ^ points[:-1]
+    points: NDArray[np.int64] = np.sort(np.concatenate([edges.ravel(), times]))
+    apart = np.bitwise_xor(points[1:], points[:-1])
     if len(apart) >= MOST_STRETCHES:
         apart >>= int(np.partition(apart, -MOST_STRETCHES)[-MOST_STRETCHES]).bit_length()
     cuts = np.flatnonzero(apart)

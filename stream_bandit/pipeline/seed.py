@@ -26,7 +26,7 @@ class Seed(msgspec.Struct, frozen=True):
     def leaves_out(
         self, rows: Rows, partitions: NDArray[np.int64], times: NDArray[np.int64]
     ) -> NDArray[np.bool_]:
-        if self.read is None:
+        if self.read is None or self.undecided:
             return within(self.learned + self.skipped, times)
         ends = np.array([*self.read.ends, 0]).take(partitions, mode="clip")
         taken = (rows["offset"] < ends) & (rows["stamp"] <= self.read.through)

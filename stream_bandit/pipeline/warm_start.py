@@ -42,7 +42,8 @@ class WarmStart:
                     f"{quote(given[name])}: keep that, or learn the policy again with the new value"
                 )
         digest = "".join(self._snapshot.manifest.index)
-        self.seed = Seed(digest, own.stretches, own.skipped, own.read, undecided=own.rows > 0)
+        read = own.read if own.rows else None
+        self.seed = Seed(digest, own.stretches, own.skipped, read, undecided=own.rows > 0)
 
     @classmethod
     def of(cls, settings: PipelineSettings) -> "WarmStart | None":
@@ -107,7 +108,7 @@ class _Survey:
             if (exact := _continues(seed.read, self._read)) and overlap.share:
                 break
         if not overlap.rows:
-            return seed
+            return replace(seed, read=None)
         self.saw_events, share = True, overlap.share
         if share == 0:
             return Seed(seed.policy)

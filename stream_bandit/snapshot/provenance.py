@@ -17,8 +17,8 @@ _SKETCH_ROW = np.dtype([("print", "<u8"), ("count", "<i8")])
 class StoredProvenance(msgspec.Struct, frozen=True):
     rows: _Count
     untimed_rows: _Count
-    stretches: list[tuple[_Time, _Time]]
-    skipped: list[tuple[_Time, _Time]]
+    stretches: tuple[tuple[_Time, _Time], ...]
+    skipped: tuple[tuple[_Time, _Time], ...]
     join: dict[str, Any]
     read: tuple[str, list[_Count], _Count] | None
     fields: Annotated[bytes, msgspec.Meta(max_length=FIELD_BITS // 8)]
@@ -28,7 +28,7 @@ class StoredProvenance(msgspec.Struct, frozen=True):
 
 def store(own: Provenance) -> StoredProvenance:
     fields = own.fields.to_bytes((own.fields.bit_length() + 7) // 8, "little")
-    stretches = list(own.stretches), list(own.skipped)
+    stretches = own.stretches, own.skipped
     sketches = _pack(own.plain), _pack(own.timed)
     return StoredProvenance(
         own.rows, own.untimed_rows, *stretches, own.join, own.read, fields, *sketches

@@ -55,6 +55,15 @@ def test_topics_are_made_once_and_can_grow(broker, partition):
     assert (config["retention.ms"], config["cleanup.policy"]) == ("-1", "delete")
 
 
+def test_a_time_leads_to_the_first_record_at_or_after_it(broker, partition, keep):
+    producer = keep(broker.producer([partition.topic]))
+    for stamp in (1000, 3000, 2000):
+        producer.send(Outgoing(partition.topic, b"", None, 0, stamp))
+    producer.flush()
+    found = [broker.offsets_at(partition.topic, stamp) for stamp in (1000, 2000, 3001)]
+    assert found == [[0, 0], [1, 0], [3, 0]]
+
+
 def test_a_record_comes_back_whole(broker, partition, keep):
     producer = keep(broker.producer([partition.topic]))
     producer.send(Outgoing(partition.topic, b"value", b"key", 0, 1234, [("why", b"so")]))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_bandit.errors import InputError
 from stream_bandit.events.batches import MICROSECONDS, REWARD_ROW, microseconds
 from stream_bandit.events.encode import encode_event
 from stream_bandit.events.records import IMPRESSION, KINDS, REWARD, EventKind, Refusal, Source
@@ -16,7 +17,9 @@ from stream_bandit.pipeline.broker import Broker, Outgoing, Producer
 from stream_bandit.pipeline.layout import prepare_inputs, require_retention
 from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit.settings.fields import renamed
+from stream_bandit.settings.period import PeriodSettings
 from stream_bandit.settings.pipeline import PipelineSettings
+from stream_bandit.stretches import within
 from stream_bandit_connectors.files import Log, log_events
 from stream_bandit_connectors.files.history.files import FileHistory
 from stream_bandit_connectors.files.history.spool import Spool
@@ -32,6 +35,7 @@ class Sent(NamedTuple):
     rewards: int
     pending: int
     rejected: int
+    left_out: int
 
 
 class _Outbox(NamedTuple):
@@ -46,46 +50,65 @@ def send_events(
     rewards: Where,
     columns: ColumnSettings,
     now: float,
-    until: float | None = None,
+    period: PeriodSettings | None = None,
 ) -> Sent:
     """Send the valid events of two files, but for the impressions that are not yet due."""
+    period = period or PeriodSettings()
     with closing(FileHistory(impressions, rewards, columns, settings.fields, now)) as history:
-        valid = _valid_events(history, settings)
-        last_due = microseconds(history.clock if until is None else until)
-        due = history.spools[IMPRESSION].stamps <= last_due - microseconds(settings.due_age)
-        wanted = {**valid, IMPRESSION: valid[IMPRESSION] & due}
+        valid, keys = _valid_events(history, settings)
+        stamps = history.spools[IMPRESSION].stamps
+        last_due = microseconds(history.clock if period.until is None else period.until)
+        due = stamps <= last_due - microseconds(settings.due_age)
+        left_out = valid[IMPRESSION] & within(period.skipped, stamps // 1000)
+        taken = valid[IMPRESSION] & ~left_out
+        unsent = np.setdiff1d(keys[IMPRESSION][left_out], keys[IMPRESSION][taken])
+        wanted = {IMPRESSION: taken & due, REWARD: valid[REWARD] & ~np.isin(keys[REWARD], unsent)}
         _write(broker, settings, [_Outbox(history.spools[k], wanted[k]) for k in KINDS], now)
     return Sent(
         int(wanted[IMPRESSION].sum()),
         int(wanted[REWARD].sum()),
-        pending=int((valid[IMPRESSION] & ~due).sum()),
+        pending=int((taken & ~due).sum()),
         rejected=sum(int((~mask).sum()) for mask in valid.values()),
+        left_out=int(left_out.sum()),
     )
 
 
-def send_log(broker: Broker, settings: PipelineSettings, log: Log, now: float) -> Sent:
+def send_log(
+    broker: Broker,
+    settings: PipelineSettings,
+    log: Log,
+    now: float,
+    period: PeriodSettings | None = None,
+) -> Sent:
     """Send every valid row of a joined log as an impression and its reward."""
     # Its rewards are final, so a row without a time need not wait for its window.
     already_due = microseconds(now - settings.due_age - _BACKDATED_SECONDS)
     spools = [Spool(log.inputs, kind, settings.fields, now) for kind in KINDS]
     names = [settings.fields.names(kind) for kind in KINDS]
+    outside = (period or PeriodSettings()).outside
     with closing(spools[0]), closing(spools[1]):
         for row, events in enumerate(log_events(log)):
+            if outside and "time" not in events[0]:
+                raise InputError(f"{log.name} has a row with no time for since, until or skip")
             for spool, event, name_of in zip(spools, events, names, strict=True):
                 spool.add(row, encode_event(renamed(event, name_of)), already_due)
         for spool in spools:
             spool.sort()
-        _write(broker, settings, [_Outbox(s, np.ones(len(s), bool)) for s in spools], now)
-    return Sent(len(spools[0]), len(spools[1]), 0, log.rejected)
+        wanted = ~within(outside, spools[0].stamps // 1000)
+        _write(broker, settings, [_Outbox(spool, wanted) for spool in spools], now)
+    sent = int(wanted.sum())
+    return Sent(sent, sent, 0, log.rejected, len(wanted) - sent)
 
 
 def _valid_events(
     history: FileHistory, settings: PipelineSettings
-) -> dict[EventKind, NDArray[np.bool_]]:
-    """Sent without its rejected reward, an impression would be a zero: so it is left out too."""
+) -> tuple[dict[EventKind, NDArray[np.bool_]], dict[EventKind, NDArray[np.uint64]]]:
+    """Masks and keys. Sent without its rejected reward, an impression would be a false zero."""
     valid = {kind: np.zeros(len(history.spools[kind]), bool) for kind in KINDS}
     batches = [decoded.batch.rows for decoded in history.decode(REWARD)]
     rewards = np.concatenate([np.empty(0, REWARD_ROW), *batches])
+    keys = {kind: np.zeros(len(mask), np.uint64) for kind, mask in valid.items()}
+    keys[REWARD][rewards["offset"]] = rewards["key"]
     rejected = np.isnan(rewards["value"])
     valid[REWARD][rewards["offset"][~rejected]] = True
     doubtful, ledger = rewards["key"][rejected], Ledger(settings.join, 0)
@@ -93,12 +116,13 @@ def _valid_events(
     for decoded in history.decode(IMPRESSION):
         rows = decoded.batch.rows
         valid[IMPRESSION][rows["offset"]] = True
+        keys[IMPRESSION][rows["offset"]] = rows["key"]
         if len(rows := rows[np.isin(rows["key"], doubtful)]):
             spoiled = rows["offset"][ledger.close(rows).outcomes == Outcome.SPOILED]
             valid[IMPRESSION][spoiled] = False
             source, reason = Source(IMPRESSION, 0), REASONS[Outcome.SPOILED]
             history.report([Refusal(source, at, "rejected", reason) for at in spoiled.tolist()])
-    return valid
+    return valid, keys
 
 
 def _write(broker: Broker, settings: PipelineSettings, outboxes: list[_Outbox], now: float) -> None:
