@@ -18,6 +18,7 @@ class Weighted(NamedTuple):
     difference: Estimate
     #: The part of the difference's interval that more rows would shrink.
     sampled_difference: Estimate
+    error: float  # the difference's standard error
     shrinkage: float | None
 
 
@@ -64,9 +65,10 @@ def weighted(sums: Sums, logged: Estimate) -> Weighted:
     dr = allowing_for(unknown, sampled, max(sampled.value, sums.mean(Term.DM)), span)
     shrinkage, shrunk = _shrunk(sums)
 
-    scale = sqrt(max(dr_spread.variance, dr_spread.pooled) * sums.variance(Term.R))
-    correlation = min(sums.covariance(Term.DR, Term.R) / scale, 1.0) if scale else 0.0
-    gain = difference(sampled, logged, correlation)
+    own, other = max(dr_spread.variance, dr_spread.pooled), sums.variance(Term.R)
+    scale, shared = sqrt(own) * sqrt(other), sums.covariance(Term.DR, Term.R)
+    gain = difference(sampled, logged, min(shared / scale, 1.0) if scale else 0.0)
+    error = sqrt(max(own + other - 2 * shared, 0.0))
     wide = Estimate(gain.value, gain.low + dr.low - sampled.low, gain.high + dr.high - sampled.high)
     estimates = {
         "dr": dr.at(shrunk),
@@ -77,7 +79,7 @@ def weighted(sums: Sums, logged: Estimate) -> Weighted:
         "capped_ips": ips.at(sums.capped_reward / sums.count),
         "dm": dr.at(sums.mean(Term.DM)),
     }
-    return Weighted(estimates, wide, gain, shrinkage)
+    return Weighted(estimates, wide, gain, error, shrinkage)
 
 
 def _shrunk(sums: Sums) -> tuple[float | None, float]:

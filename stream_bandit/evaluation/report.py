@@ -12,7 +12,7 @@ from stream_bandit.errors import InputError
 from stream_bandit.evaluation.result import ESTIMATORS, Details, Estimate, Evaluation
 
 _TONES = {"better": "good", "worse": "bad", "cannot tell": "unsure"}
-_SHOWN_ACTIONS = 20
+_SHOWN_ACTIONS = 15
 
 
 class _Chart(NamedTuple):
@@ -57,10 +57,11 @@ def _logged(found: Evaluation) -> Range:
 def _over_time(details: Details) -> _Chart:
     policy = [Point(period.start, *astuple(period.policy)) for period in details.periods]
     logged = [Point(period.start, period.logged) for period in details.periods]
-    # A period of few rows has a band that would flatten all the others.
     heights = [point.y for point in policy + logged]
-    heights.append(median(period.policy.low for period in details.periods))
-    heights.append(median(period.policy.high for period in details.periods))
+    # The bands of periods with few effective rows would flatten the lines.
+    room = (max(heights) - min(heights)) / 2
+    lows, highs = zip(*(astuple(period.policy)[1:] for period in details.periods), strict=True)
+    heights += max(median(lows), min(heights) - room), min(median(highs), max(heights) + room)
     x = (timeline if details.timed else linear)(point.x for point in policy)
     series = [Series("logged", logged, "base"), Series("policy", policy)]
     return _Chart(series, x, linear(heights))

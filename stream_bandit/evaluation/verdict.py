@@ -1,6 +1,6 @@
 """The comparison with the logging policy, in plain words."""
 
-from math import ceil
+from math import ceil, sqrt
 from typing import NamedTuple
 
 from stream_bandit.evaluation.estimators import Weighted
@@ -9,7 +9,7 @@ from stream_bandit.evaluation.result import Estimate, Verdict
 
 #: From this share of unsupported choices, or this excess of weight, no verdict is given.
 MAX_UNSUPPORTED = MAX_EXCESS = 0.1
-_POWER = (Z + 0.8416) / Z  # a margin this much under the difference shows it 4 times in 5
+_POWER = Z + 0.8416  # a difference of this many standard errors shows four times in five
 _SMALLEST_GAIN = 0.01  # of the logged value: no one waits for the rows to show less
 _FEW_ROWS = 100
 
@@ -62,7 +62,7 @@ def judge(found: Weighted | None, logged: Estimate, rows: int, doubts: Doubts) -
         return _unknown(
             f"{reason}. More rows will not tell unless they try the unsupported choices"
         )
-    more = _roughly(rows * max((_POWER * margin / (size - unknown)) ** 2 - 1, 0.1))
+    more = _roughly(rows * max(_growth(size - unknown, margin, found.error) - 1, 0.1))
     what = "a difference of that size" if size == abs(gain.value) else "a difference of 1%"
     return _unknown(f"{reason}. About {more:,} more rows would show {what}", more)
 
@@ -94,6 +94,16 @@ def caveats(doubts: Doubts, missing: list[str]) -> list[str]:
     if doubts.effective_rows is not None and doubts.effective_rows < _FEW_ROWS:
         found.append(f"The effective sample size is only {doubts.effective_rows:.0f}.")
     return found
+
+
+def _growth(size: float, margin: float, error: float) -> float:
+    """How many times the rows would show a difference of `size`.
+
+    The standard error falls with the root of the rows. The rest of the margin allows for one more
+    reward, and falls with the rows themselves.
+    """
+    slow, fast = _POWER * error, max(margin - Z * error, 0.0)
+    return ((slow + sqrt(slow * slow + 4 * fast * size)) / (2 * size)) ** 2
 
 
 def _unknown(reason: str, more_rows: int | None = None) -> Finding:

@@ -176,3 +176,11 @@ def test_an_action_is_one_whether_a_number_or_text():
     shares = {share.action: share for share in found.details.shares}
     assert [shares[name].logged for name in (7, 8, 9, 10)] == pytest.approx(LOGGER, abs=0.01)
     assert [shares[name].policy for name in (7, 8, 9, 10)] == pytest.approx(BEST)
+
+
+def test_the_rows_asked_for_under_heavy_weights_are_not_far_too_many():
+    rows = scored(np.array([0.9, 0, 0, 0.1]), 2000, rates=np.full(4, 0.01), seed=2)
+    times = 1 + evaluated(rows).more_rows // 2000
+    assert 8 < times < 2000
+    assert evaluated(*[rows] * times).verdict != "cannot tell"
+    assert evaluated(*[rows] * (times // 8)).verdict == "cannot tell"

@@ -55,4 +55,4 @@ def test_thin_logs_still_make_a_page(changes):
 def test_many_actions_are_summed_in_one_line():
     even = np.full(500, 1 / 500)
     found = evaluated(scored(even, logger=even, rates=even, names=range(500)))
-    assert "(480 more)" in render({"even": found}, "wide")
+    assert "(485 more)" in render({"even": found}, "wide")
