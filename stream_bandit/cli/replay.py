@@ -27,7 +27,10 @@ if TYPE_CHECKING:
     from stream_bandit.pipeline.history import OpenHistory
     from stream_bandit.pipeline.replay import Replayed
 
-_WHERE = typer.Option(metavar="FILE|TOPIC", help="A file of events or, with --brokers, a topic.")
+_WHERE = typer.Option(
+    metavar="FILE|TOPIC",
+    help="A file, folder or glob of events, - for stdin or, with --brokers, a topic.",
+)
 
 
 @with_settings(
@@ -56,16 +59,15 @@ def replay(
 
     Example: stream-bandit replay --config shop.toml --skip 2026-03-01/2026-03-02 --out new.policy
     """
-    check_output(out, *(Path(name) for name in (impressions, rewards) if name))
+    check_output(out)
     # Brokers may come from a settings file that serves other commands too.
-    are_files = all(name and Path(name).is_file() for name in (impressions, rewards))
+    are_files = all(name and _names_files(name) for name in (impressions, rewards))
     if "brokers" in settings and not are_files:
         named = {"impressions_topic": impressions, "rewards_topic": rewards}
         settings |= {name: topic for name, topic in named.items() if topic}
         bandit, counts = _replay_topics(settings)
     elif impressions and rewards:
-        paths = Path(impressions), Path(rewards)
-        bandit, counts = _replay_files(settings, *paths)
+        bandit, counts = _replay_files(settings, impressions, rewards, out)
     else:
         raise InputError("give --impressions and --rewards, or --brokers and --name")
     bandit.save(out)
@@ -74,12 +76,21 @@ def replay(
     print_result({name: getattr(summary, name) for name in learned} | counts.as_dict(), as_json)
 
 
-def _replay_files(settings: dict[str, Any], impressions: Path, rewards: Path) -> "Replayed":
-    from stream_bandit_connectors.files.history.files import FileHistory
+def _names_files(name: str) -> bool:
+    return name == "-" or Path(name).exists() or any(mark in name for mark in "*?[/")
+
+
+def _replay_files(
+    settings: dict[str, Any], impressions: str, rewards: str, out: Path
+) -> "Replayed":
+    from stream_bandit_connectors.files.history.files import FileHistory, event_inputs
 
     pipeline, columns = pipeline_of(columns_as_fields(settings)), ColumnSettings.pick(settings)
+    # A warm start reads the history twice, and a pipe gives it only once.
+    shown, rewarded = event_inputs(impressions, rewards, columns).values()
+    check_output(out, *shown.paths, *rewarded.paths)
     return _replay(
-        settings, lambda _: FileHistory(impressions, rewards, columns, pipeline.fields, time.time())
+        settings, lambda _: FileHistory(shown, rewarded, columns, pipeline.fields, time.time())
     )
 
 

@@ -14,11 +14,14 @@ import pyarrow as pa
 
 from stream_bandit.errors import InputError, quote
 from stream_bandit.settings.columns import ColumnSettings
+from stream_bandit_connectors.files import vowpal
 from stream_bandit_connectors.files.block import SAMPLE_CELLS, Block, Reasons
 from stream_bandit_connectors.files.columns import read_numbers
 from stream_bandit_connectors.files.looks import are_quoted_decimals, looks_numeric, unfit_look
 from stream_bandit_connectors.files.roles import NONE, is_reserved, listed, matches, plain
+from stream_bandit_connectors.files.source import File
 
+_CALENDAR = ("year", "month", "week", "day", "hour", "minute", "dt", "ds")
 _ID_NAME = re.compile(r"[\s_-](id|Id|ID)$|[a-z](Id|ID)$")
 
 
@@ -38,14 +41,14 @@ class ContextReader:
 
     def __init__(
         self,
-        path: str,
+        file: File,
         first: Block,
         taken: Collection[str],
         settings: ColumnSettings,
         kinds: FeatureKinds,
         say: Callable[..., None],
     ) -> None:
-        self._path, self._settings, self._kinds, self._say = path, settings, kinds, say
+        self._file, self._settings, self._kinds, self._say = file, settings, kinds, say
         self._wanted = functools.lru_cache(1 << 16)(self._is_wanted)
         self._categorical = functools.lru_cache(1 << 16)(self._is_categorical)
         others = [name for name in first.names() if name not in taken]
@@ -58,7 +61,7 @@ class ContextReader:
                 free = [name for name in fields if name not in self._taken]
                 if pattern != NONE and not any(matches(name, [pattern]) for name in free):
                     raise InputError(
-                        f"{path} has no column {quote(pattern)} for --{flag}; "
+                        f"{file} has no column {quote(pattern)} for --{flag}; "
                         f"the choice is among {listed(free)}"
                     )
         self._renamed = _respell([name for name in fields if self._wanted(name)], kinds.spellings)
@@ -76,7 +79,8 @@ class ContextReader:
             for name in chosen:
                 self._require_same_kind(inner, name)
         if self._nest or first.is_json:
-            say(f"context is {quote(self._nest) if self._nest else listed(chosen) or 'empty'}")
+            if file.format not in vowpal.MEANINGS:
+                say(f"context is {quote(self._nest) if self._nest else listed(chosen) or 'empty'}")
             kinds.announced.update(chosen)
 
     def read(self, block: Block, reasons: Reasons) -> Any:
@@ -139,7 +143,9 @@ class ContextReader:
         if feature not in self._kinds.looks:
             if self._is_asked_for(name) or not (sample := block.sample(name)):
                 return False
-            if look := self._kinds.looks.setdefault(feature, unfit_look(sample)):
+            dated = name in self._file.partition and plain(name) in _CALENDAR
+            look = self._kinds.looks[feature] = "times" if dated else unfit_look(sample)
+            if look:
                 self._say(f"left out {quote(name)}, which looks like {look}; --context can name it")
         return bool(self._kinds.looks[feature])
 
@@ -154,7 +160,7 @@ class ContextReader:
             numeric = not types.pop()
             if self._kinds.is_numeric.setdefault(self._renamed.get(name, name), numeric) != numeric:
                 raise InputError(
-                    f"{self._path}: {name} has {'numbers' if numeric else 'text'}, unlike in the "
+                    f"{self._file}: {name} has {'numbers' if numeric else 'text'}, unlike in the "
                     f"files before it; give it one type, or give --categories {quote(name)}"
                 )
 
@@ -178,7 +184,7 @@ class ContextReader:
             return column
         feature, is_text = self._renamed.get(name, name), column.type == pa.string()
         if feature not in self._kinds.is_numeric:
-            numeric = looks_numeric(self._path, block, name) if block.untyped else not is_text
+            numeric = looks_numeric(str(self._file), block, name) if block.untyped else not is_text
             if numeric is None or column.null_count == len(column):
                 return None
             self._kinds.is_numeric[feature] = numeric

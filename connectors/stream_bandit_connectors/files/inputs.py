@@ -42,6 +42,7 @@ class Inputs:
         _add_partitions([file for file in files if not file.spool], names)
         # Jobs that write many parts leave some of them empty.
         self.files = [file for file in files if file.path.stat().st_size] or files[:1]
+        self.paths = [file.path for file in self.files]
         first = "standard input" if names[0] == "-" else names[0]
         self.name = first + (f" and {len(names) - 1} more" if len(names) > 1 else "")
         if len(self.files) > 1:
@@ -62,10 +63,6 @@ class Inputs:
         number, line = divmod(place, PLACES_IN_A_FILE)
         file = self.files[number]
         return f"{file} {'row' if file.format == 'parquet' else 'line'} {line}"
-
-    def shares_a_file(self, paths: Sequence[Path]) -> bool:
-        mine = {file.path.resolve() for file in self.files}
-        return any(path.resolve() in mine for path in paths)
 
     def showing_progress(self, pieces: Callable[[File], Iterable[_T]]) -> Iterator[tuple[int, _T]]:
         """Yield the pieces of each file in turn, with the place of that file's line 0."""

@@ -26,6 +26,8 @@ def read_batches(file: File) -> Iterator[tuple[int, list[bytes]]]:
         codecs.getincrementaldecoder("utf-8")().decode(start[:8])  # refuses UTF-16 as a whole
         if start.startswith(codecs.BOM_UTF8):
             stream.read(len(codecs.BOM_UTF8))
+        if b"\r" in start.rstrip() and b"\n" not in start.rstrip():
+            raise InputError(f"{file} ends its lines with CR alone; save it with LF or CRLF")
         while lines := stream.readlines(BLOCK_BYTES):
             yield first, lines
             first += len(lines)

@@ -44,7 +44,7 @@ class Log:
 
     def __init__(self, where: Where, columns: ColumnSettings) -> None:
         self.inputs = Inputs.of(where, columns.format)
-        self.name, self.paths = self.inputs.name, [file.path for file in self.inputs.files]
+        self.name, self.paths = self.inputs.name, self.inputs.paths
         self._reader = RecordReader(self.inputs, JOINED_LOG, columns)
         self._rejects = Rejects(self.inputs)
         self._chunks_seen = self._valid = self._skipped = 0

@@ -10,7 +10,7 @@ import numpy as np
 
 from stream_bandit.errors import InputError, quote
 from stream_bandit.settings.columns import ColumnSettings
-from stream_bandit_connectors.files import columns, dates
+from stream_bandit_connectors.files import columns, dates, vowpal
 from stream_bandit_connectors.files.block import Block, Reasons
 from stream_bandit_connectors.files.candidates import read_candidates
 from stream_bandit_connectors.files.contexts import ContextReader, FeatureKinds
@@ -80,7 +80,8 @@ class RecordReader:
             if 2 * len(invalid) > len(first):  # such as "top": a word of the user's own
                 del roles["position"]
         self._require_same_roles(file, roles)
-        say(", ".join(f"{role} is {quote(name)}" for role, name in roles.items()))
+        found = ", ".join(f"{role} is {quote(name)}" for role, name in roles.items())
+        say(vowpal.MEANINGS.get(file.format, found))
         if file.format == "dsjson":
             roles["weight"] = "weight"
         if "time" in roles and not self._settings.time_format:
@@ -90,7 +91,7 @@ class RecordReader:
         contexts = None
         if "action" in roles:
             unread = taken - {roles.get("position")}  # `--context` may ask for it
-            contexts = ContextReader(str(file), first, unread, self._settings, self._kinds, say)
+            contexts = ContextReader(file, first, unread, self._settings, self._kinds, say)
             left_out = [name for name in contexts.left_out if name not in taken]
         elif "reward" not in roles and left_out:
             say("there is no reward column, so each row counts as 1", logging.WARNING)

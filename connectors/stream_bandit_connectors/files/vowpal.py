@@ -22,6 +22,11 @@ from stream_bandit_connectors.files.lines import (
 )
 from stream_bandit_connectors.files.source import File
 
+MEANINGS = {
+    "dsjson": "in dsjson, action is _labelIndex in c._multi, reward is minus _label_cost, "
+    "propensity is _label_probability, time is Timestamp, context is the rest of c",
+    "vw": "in Vowpal Wabbit's text, a label is action:cost:propensity, and reward is minus cost",
+}
 _SHARED = re.compile(rb"\s*shared\b")
 _LABELLED = re.compile(rb"^[^|\n]*\d:", re.M)
 _EXAMPLES_IN_A_BLOCK = 1_000
@@ -58,7 +63,7 @@ def _parse_decision(line: bytes) -> Row | None:
         raise InputError("has no list of actions in c._multi")
     index = event.get("_labelIndex")
     if type(index) is not int or not 0 <= index < len(offered):
-        raise InputError(f"_labelIndex is {quote(index)}, but c._multi has {len(offered)} actions")
+        raise InputError(f"_labelIndex is {quote(index)}, expected an integer below {len(offered)}")
     features = [_json_features(each) for each in offered]
     ids = _action_ids([each.get("_tag") for each in offered], features)
     row = {

@@ -33,7 +33,8 @@ def test_a_folder_is_its_data_files_in_natural_order(write, tmp_path):
 
 def test_partition_folders_give_columns(tmp_path):
     table = pa.table({"action": [1, 2], "reward": [1, 0], "city": ["São Paulo", None]})
-    pq.write_to_dataset(table, tmp_path / "run=1", partition_cols=["action", "city"])
+    table = table.append_column("day", [[30, 31]])
+    pq.write_to_dataset(table, tmp_path / "run=1", partition_cols=["action", "city", "day"])
     assert rows_of(tmp_path / "run=1") == [
         (None, 1, 1, {("city", "São Paulo"): 1}),
         (None, 2, 0, {}),

@@ -194,6 +194,7 @@ def test_a_time_format_settles_day_and_month(write):
         ("action,reward\na,1\na,?\na,?\n", "log.csv", "mostly invalid, 2 of 3 rows"),
         (CLEAN.encode("utf-16"), "log.csv", "not UTF-8"),
         ('[{"action": 1}]', "log.json", "one object on each line"),
+        ("1:0:0.5 | a\r2:0:0.5 | b\r", "log.vw", "CR alone"),
         ("oops\n", "log.jsonl", "mostly invalid"),
         (CLEAN, "log.parquet", "cannot be read"),
         (CLEAN, "log.csv.gz", "cannot be read"),

@@ -18,6 +18,17 @@ from stream_bandit_connectors.files.inputs import Where
 _RECORDS_IN_A_BATCH = 5_000
 
 
+def event_inputs(
+    impressions: Where, rewards: Where, columns: ColumnSettings
+) -> dict[EventKind, Inputs]:
+    if str(impressions) == str(rewards) == "-":
+        raise InputError("standard input can give only one kind of event")
+    shown, rewarded = (Inputs.of(where, columns.format) for where in (impressions, rewards))
+    if {path.resolve() for path in shown.paths} & {path.resolve() for path in rewarded.paths}:
+        raise InputError(f"{rewarded} is given for both kinds of event: split it, or use fit")
+    return {IMPRESSION: shown, REWARD: rewarded}
+
+
 class FileHistory:
     def __init__(
         self,
@@ -27,16 +38,7 @@ class FileHistory:
         fields: FieldSettings,
         now: float,
     ) -> None:
-        if str(impressions) == str(rewards) == "-":
-            raise InputError("standard input can give only one kind of event")
-        inputs: dict[EventKind, Inputs] = {
-            IMPRESSION: Inputs.of(impressions, columns.format),
-            REWARD: Inputs.of(rewards, columns.format),
-        }
-        if inputs[IMPRESSION].shares_a_file([file.path for file in inputs[REWARD].files]):
-            raise InputError(
-                f"{inputs[REWARD]} is given for both kinds of event: split it, or use fit"
-            )
+        inputs = event_inputs(impressions, rewards, columns)
         self.spools = {
             kind: Spool.of_files(each, kind, columns, fields, now) for kind, each in inputs.items()
         }
