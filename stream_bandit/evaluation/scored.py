@@ -21,4 +21,4 @@ class Scored:
     uncertainty: Floats  # Σ π(b | x)·(the standard error of q(x, b))
     forecasts: Floats | None  # Σ π(b | x)·(the policy's own score of b), if it has scores
     unsupported: Floats  # π's chance of an action that the log cannot speak for
-    shares: dict[Id, float]  # Σ π(b | x) over the rows, for each action b
+    shares: dict[Id, float]  # Σ π(b | x) over the rows, times their weights, for each action b

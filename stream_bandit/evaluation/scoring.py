@@ -49,7 +49,7 @@ def score(
             menus, chances, forecasts = policy.choose(block, first_row)
             ruled_out = logger.cells_of(unlikely, menus) if logger else np.empty(0, bool)
             of_logged, unsupported, shares = _spread(
-                block, survey, menus, chances, propensities, ruled_out
+                block, survey, menus, chances, propensities, weights, ruled_out
             )
             expected, uncertainty = rewards.expect(block, first_row, menus, chances)
             scored.append(
@@ -78,6 +78,7 @@ def _spread(
     menus: Menus,
     chances: Floats,
     propensities: Floats,
+    weights: Floats | None,
     ruled_out: NDArray[np.bool_],
 ) -> tuple[Floats, Floats, Floats]:
     places = {str(action): place for place, action in enumerate(menus.actions)}
@@ -89,6 +90,7 @@ def _spread(
         chances,
         logged[block.actions.codes],
         np.array(propensities),
+        np.ones(len(block)) if weights is None else weights,
         np.array(block.times) if survey.timed else np.zeros(len(block)),
         np.array([survey.lifetimes.get(name, _NEVER) for name in places]),
         ruled_out,

@@ -18,6 +18,7 @@ def spread_of(
     chances: Floats,
     logged: Ints,
     propensities: Floats,
+    weights: Floats,
     times: Floats,
     lifetimes: Floats,
     ruled_out: NDArray[np.bool_],
@@ -33,7 +34,7 @@ def spread_of(
         certain, time = propensities[row] >= _CERTAIN, times[row]
         for entry in range(menu_starts[menu], menu_starts[menu + 1]):
             action, chance = np.uint64(entries[np.uint64(entry)]), chances[np.uint64(cell)]
-            shares[action] += chance
+            shares[action] += weights[row] * chance
             if entries[np.uint64(entry)] == logged[row]:
                 of_logged[row] = chance
             elif (

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
+from stream_bandit import as_log, evaluate
 from stream_bandit.errors import InputError
 from stream_bandit.evaluation.tally import Tally
 from tests.support.scored import BEST, LOGGER, RATES, WORST, evaluated, scored
@@ -184,3 +185,10 @@ def test_the_rows_asked_for_under_heavy_weights_are_not_far_too_many():
     assert 8 < times < 2000
     assert evaluated(*[rows] * times).verdict != "cannot tell"
     assert evaluated(*[rows] * (times // 8)).verdict == "cannot tell"
+
+
+def test_a_thinned_row_counts_in_full_towards_the_shares():
+    menus = [["a", "b"], ["a", "c"]]
+    log = as_log([{}, {}], ["b", "c"], [0, 1], [0.5, 0.5], candidates=menus, weights=[3, 1])
+    shares = {each.action: astuple(each)[1:] for each in evaluate(log, "uniform").details.shares}
+    assert shares == {"a": (0, 0.5), "b": (0.75, 0.375), "c": (0.25, 0.125)}
