@@ -17,6 +17,7 @@ SKETCH_SIZE = 512
 FIELD_BITS = 8_192
 MOST_STRETCHES = 64
 _DEVIATIONS = 4  # by which matches must exceed chance to count
+_UNSEEN_REPEATS = 3  # that a sample may lack by chance
 _FEWEST_EQUAL_ROWS = 20  # two smaller logs may be equal by chance
 
 
@@ -162,7 +163,7 @@ class _Tally:
         total = int(counts.sum())
         novelty = float((counts == 1).sum()) / total * (1 - collision)
         expected, new = sampled * novelty, sampled - int(self._matches.sum())
-        variance = 2 * expected * (1 - novelty + 1 / total) * (1 + sampled / total)
+        variance = 2 * expected * (1 - novelty + _UNSEEN_REPEATS / total) * (1 + sampled / total)
         margin = _DEVIATIONS * math.sqrt(variance)
         if expected - new > margin:
             return float(min(1 - new / expected, learned / self.rows))

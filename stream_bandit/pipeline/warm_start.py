@@ -22,6 +22,7 @@ from stream_bandit.snapshot.file import read_policy
 from stream_bandit.stretches import END_OF_TIME, Stretch, milliseconds, within
 
 _MOST_SENDS = 64
+_FIRST_OF_A_SEND = 100  # rows, by which one that is still under way shows
 # Of a log without times, the share that may turn up where it cannot be left out.
 _STRAY_SHARE = 0.25
 log = logging.getLogger(__name__)
@@ -82,7 +83,7 @@ def decide(
     survey = _Survey(provenance, open_history, settings)
     decided = survey.timed(seed) if seed.learned else seed
     if provenance.untimed_rows:
-        decided = replace(decided, learned=decided.learned + survey.untimed(seed.learned))
+        decided = replace(decided, learned=decided.learned + survey.untimed(seed.learned, final))
     decided = replace(decided, undecided=not (survey.saw_events or final))
     if not decided.undecided and decided.learned:
         log.info("warm start: leaving out what the policy has learned, %s", _span(decided.learned))
@@ -102,15 +103,17 @@ class _Survey:
         self._read: TopicRead | None = None
 
     def timed(self, seed: Seed) -> Seed:
-        overlap, exact = self._own.overlap(), False
+        overlap, exact, met_edge = self._own.overlap(), False, False
+        edges = np.array(seed.learned) - [0, 1]  # each is the time of a row that was learned
         for joined in self._rows(seed.learned[0].start / 1000):
             overlap.add(_inside(joined, seed.learned))
+            met_edge = met_edge or bool(np.isin(_times(joined), edges).any())
             if (exact := _continues(seed.read, self._read)) and overlap.share:
                 break
         if not overlap.rows:
             return replace(seed, read=None)
         self.saw_events, share = True, overlap.share
-        if share == 0:
+        if share == 0 or (share is None and not met_edge):
             return Seed(seed.policy)
         if exact:
             return seed
@@ -123,7 +126,7 @@ class _Survey:
             )
         return replace(seed, read=None)
 
-    def untimed(self, timed: tuple[Stretch, ...]) -> tuple[Stretch, ...]:
+    def untimed(self, timed: tuple[Stretch, ...], arriving: bool) -> tuple[Stretch, ...]:
         """`send` stamps all the rows of a log without times alike, so look for crowded moments."""
         crowds: Counter[int] = Counter()
         for joined in self._rows(None):
@@ -143,6 +146,7 @@ class _Survey:
                 "the policy of the warm start has learned some of these events, from a log without "
                 "times, so they cannot be left out: fit it with --time, or make it with replay"
             )
+        many = min(many, _FIRST_OF_A_SEND) if arriving else many
         unsure = [at for at, each in overlaps.items() if each.share is None and each.rows > many]
         for moment in unsure:
             log.warning(

@@ -101,6 +101,24 @@ JSON = st.recursive(
 FIELDS = st.sampled_from(["id", "time", "action", "context", "propensity", "reward", "reward_id"])
 
 
+def test_details_cross_the_internal_topics_and_candidates_wait_to_be_asked_for():
+    shown = {"id": 1, "action": "a", "context": {}}
+    events = [shown | {"propensity": 1, "position": 3, "candidates": ["a", 10**30]}, shown]
+    records = [PlainRecord(n, 0, None, json.dumps(each).encode()) for n, each in enumerate(events)]
+    for asked in (False, True):
+        decoder = Decoder(FieldSettings(), all_details=asked)
+        batch = decoder.decode(Source("impression", 0), records, Span(0, 2), 0).batch
+        details = batch_from_bytes(batch.to_bytes()).details
+        np.testing.assert_array_equal(details.propensities, [1, np.nan])
+        np.testing.assert_array_equal(details.positions, [3, np.nan])
+        assert (details.candidates is not None) == asked
+    assert details.candidates.values == [("a", 10**30), None]
+
+
+def test_another_role_may_take_the_name_position():
+    assert "position" not in FieldSettings(fields="action=position").names("impression")
+
+
 @settings(derandomize=True, deadline=None, max_examples=200)
 @given(st.sampled_from(KINDS), st.lists(st.dictionaries(FIELDS, JSON, max_size=2), max_size=4))
 def test_every_record_is_an_event_or_a_refusal(kind, changes):

@@ -78,6 +78,13 @@ def test_a_log_from_elsewhere_hides_no_event_of_its_times(tmp_path, policy, alik
     assert_learned(live(policy, pairs).policy, old + pairs)
 
 
+@pytest.mark.parametrize("seed", [0, 1])
+def test_one_event_is_enough_to_tell_the_policys_own_log_from_another(tmp_path, policy, seed):
+    old, pairs = history(8_000, seed), PAIRS[:120]
+    make(policy, "fit", joined_log(tmp_path, old))
+    assert_learned(live(policy, pairs, at_once=1).policy, old + (pairs if seed else []))
+
+
 @pytest.mark.parametrize("alike", [False, True])
 def test_a_log_without_times_is_found_where_send_put_it(tmp_path, policy, alike):
     old, broker = history(seed=1, alike=alike), MemoryBroker(lambda: NOW)
