@@ -9,8 +9,8 @@ from stream_bandit.evaluation.intervals import Z, allowing_for, difference, inte
 from stream_bandit.evaluation.result import Estimate
 from stream_bandit.evaluation.sums import SHRINKAGES, Sums, Term
 
-#: How many standard errors the mean weight must be from 1 to show that something is amiss.
-_CLEARLY = 4.0
+#: From this share of unsupported choices, or this excess of weight, no verdict is given.
+MAX_UNSUPPORTED = MAX_EXCESS = 0.1
 
 
 class Weighted(NamedTuple):
@@ -29,7 +29,8 @@ def logged_value(sums: Sums) -> Estimate:
 def weight_excess(sums: Sums) -> float:
     """The mean weight less 1, or 0 if chance explains it. It is 0 under full support."""
     excess = sums.mean(Term.W) - 1
-    return excess if abs(excess) > _CLEARLY * sqrt(sums.variance(Term.W)) + 1e-6 else 0.0
+    errors = 3 if excess <= -MAX_UNSUPPORTED else 4  # a large gap is the worse one to miss
+    return excess if abs(excess) > errors * sqrt(sums.variance(Term.W)) + 1e-6 else 0.0
 
 
 def unsupported_share(sums: Sums) -> float:

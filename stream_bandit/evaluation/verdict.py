@@ -3,12 +3,10 @@
 from math import ceil, sqrt
 from typing import NamedTuple
 
-from stream_bandit.evaluation.estimators import Weighted
+from stream_bandit.evaluation.estimators import MAX_EXCESS, MAX_UNSUPPORTED, Weighted
 from stream_bandit.evaluation.intervals import Z
 from stream_bandit.evaluation.result import Estimate, Verdict
 
-#: From this share of unsupported choices, or this excess of weight, no verdict is given.
-MAX_UNSUPPORTED = MAX_EXCESS = 0.1
 _POWER = Z + 0.8416  # a difference of this many standard errors shows four times in five
 _SMALLEST_GAIN = 0.01  # of the logged value: no one waits for the rows to show less
 _FEW_ROWS = 100
