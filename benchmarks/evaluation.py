@@ -99,7 +99,8 @@ def on_a_large_file(rows: int, seed: int) -> dict[str, Any]:
                 columns = {f"x{i}": x.round(3) for i, x in enumerate(log.pop("context").T)}
                 times = np.random.default_rng(start).integers(1.70e9, 1.71e9, count)
                 table = pa.table(columns | {"propensity": log.pop("pscore"), "time": times} | log)
-                pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(start == 0))
+                options = pyarrow.csv.WriteOptions(include_header=start == 0)
+                pyarrow.csv.write_csv(table, file, options)
         for name, flags in {"uniform": ["--policy", "uniform"], "back-test": []}.items():
             command = [sys.executable, "-c", _COMMAND, "evaluate", path, "--json", *flags]
             began = time.perf_counter()

@@ -166,7 +166,9 @@ class Bandit:
         with self._lock:
             rows = self._rows(contexts, menus)
             scratch = np.empty((SCRATCH_ROWS, len(menus.actions)))
-            return chance_rows(*self._state.model.arrays[1:], self._rule, scratch, *rows, position)
+            _, inverse, table, ledger, stats, meter = self._state.model.arrays
+            model = inverse, table, ledger, stats, meter
+            return chance_rows(*model, self._rule, scratch, *rows, position)
 
     def expect_rows(
         self,

@@ -7,8 +7,9 @@ import numpy as np
 from stream_bandit.errors import InputError, quote
 from stream_bandit.features.batch import ContextBatch
 from stream_bandit.features.joined import Details, Joined
-from stream_bandit.ids import Coded
+from stream_bandit.ids import Coded, Id, IdColumn
 from stream_bandit.model import arguments
+from stream_bandit.model.layout import Floats
 
 
 def as_log(
@@ -31,16 +32,16 @@ def as_log(
     batch, reasons = ContextBatch.build(contexts)
     arguments.refuse_rows(reasons)
     rows = len(batch)
+    shown, earned = arguments.action_column(actions, rows), arguments.reward_column(rewards, rows)
     details = Details(
         propensities=None if propensities is None else _propensities(propensities, rows),
         weights=None if weights is None else arguments.weight_column(weights, rows),
-        candidates=None if candidates is None else _candidates(candidates, rows),
+        candidates=None if candidates is None else _candidates(candidates, shown),
     )
-    shown, earned = arguments.action_column(actions, rows), arguments.reward_column(rewards, rows)
     return [Joined(batch, shown, earned, arguments.time_column(times, rows), details)]
 
 
-def _propensities(given: Any, rows: int) -> Any:
+def _propensities(given: Any, rows: int) -> Floats:
     column = arguments.one_each(given, rows, "propensities")
     if not (isinstance(column, np.ndarray) and column.dtype.kind in "iuf"):
         column = arguments.check_each(column, _propensity)
@@ -58,9 +59,15 @@ def _propensity(value: Any) -> float:
         raise InputError(f"propensity is {quote(value)}, expected a number") from None
 
 
-def _candidates(given: Any, rows: int) -> Any:
-    def check(menu: Any) -> Any:
-        return None if menu is None else tuple(arguments.check_candidates(menu))
+def _candidates(given: Any, shown: IdColumn) -> Coded[tuple[Id, ...] | None]:
+    def check(row: tuple[Any, int]) -> tuple[Id, ...] | None:
+        if row[0] is None:
+            return None
+        menu, action = arguments.check_candidates(row[0]), shown.values[row[1]]
+        if str(action) not in map(str, menu):
+            raise InputError(f"action {quote(action)} is not among the candidates")
+        return tuple(menu)
 
-    column = list(given) if getattr(given, "ndim", 1) == 2 else given
-    return Coded.of(arguments.check_each(arguments.one_each(column, rows, "candidates"), check))
+    menus = list(given) if getattr(given, "ndim", 1) == 2 else given
+    rows = zip(arguments.one_each(menus, len(shown), "candidates"), shown.codes, strict=True)
+    return Coded.of(arguments.check_each(rows, check))

@@ -2,8 +2,9 @@
 
 import logging
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -24,6 +25,7 @@ from stream_bandit.evaluation.scoring import score
 from stream_bandit.evaluation.spool import Spool
 from stream_bandit.evaluation.survey import Survey
 from stream_bandit.evaluation.tally import Tally
+from stream_bandit.features import vocabulary
 from stream_bandit.features.joined import Joined
 from stream_bandit.settings.bandit import BanditSettings
 from stream_bandit.settings.declare import refuse_unknown
@@ -61,7 +63,7 @@ def evaluate(
     backtests: dict[str, Backtest] = {name: own} if policy is None else {}
     _warn_of_idle(settings, policy is None or bool(variants))
     # A log that the caller holds in memory costs nothing more to keep.
-    with closing(Spool(math.inf if isinstance(log, Sequence) else None)) as spool:
+    with closing(Spool(math.inf if isinstance(log, Sequence) else None)) as spool, _warning_once():
         survey = Survey()
         for block in blocks(_checked(log)):
             survey.add(block)
@@ -101,6 +103,22 @@ def evaluate(
     return Outcome(**vars(first), policy=name, backtest=fair, compared=results)
 
 
+@contextmanager
+def _warning_once() -> Iterator[None]:
+    """Each of the models would name the same dropped field."""
+    said: Counter[str] = Counter()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        said[record.getMessage()] += 1
+        return said[record.getMessage()] == 1
+
+    vocabulary.logger.addFilter(is_new)
+    try:
+        yield
+    finally:
+        vocabulary.logger.removeFilter(is_new)
+
+
 def _checked(log: Any) -> Iterator[Joined]:
     for chunk in log if isinstance(log, Iterable) else [log]:
         if not isinstance(chunk, Joined):
@@ -112,8 +130,8 @@ def _checked(log: Any) -> Iterator[Joined]:
 
 
 def _learners(backtests: Mapping[str, Backtest], log: Spool, survey: Survey) -> dict[str, Learner]:
-    for backtest in backtests.values():
-        backtest.check(survey)
+    for name in backtests.keys() - {FAIR}:  # nobody asked for that one, so it makes do
+        backtests[name].check(survey)
     if backtests and survey.timed and not survey.in_time_order:
         log.sort(survey.sample_times)
     return {name: Learner(each.settings, each.lag, log, survey) for name, each in backtests.items()}

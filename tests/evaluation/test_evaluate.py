@@ -75,6 +75,16 @@ def test_a_policy_scored_on_its_own_rows_is_marked_and_never_better(way):
     assert outcome.backtest.estimates == evaluate(log, delay="inf").estimates
 
 
+def test_an_in_sample_policy_that_forgets_is_scored_on_a_log_without_times():
+    visits = Visits.drawn(300)
+    assert evaluate(visits.log(times=None), taught(visits, half_life="1h")).backtest.rows == 300
+
+
+def test_a_dropped_field_is_named_once(caplog):
+    evaluate(as_log([{"user": str(row)} for row in range(900)], [1, 2] * 450, [0, 0, 1] * 300))
+    assert caplog.text.count('dropped "user"') == 1
+
+
 def test_logged_candidates_restrict_the_choices():
     candidates = [["a", "b"], ["a", "b", "c", "c"], None, ["7", 7, "a"]]
     log = as_log([{}] * 4, ["a", "b", "c", 7], [1, 2, 4, 8], [0.5] * 4, candidates=candidates)
@@ -155,6 +165,7 @@ def test_memory_does_not_grow_with_rows_times_actions():
         (lambda log: evaluate(log, compare=["floor=2"]), 'compare "floor=2": floor is'),
         (lambda log: evaluate(log, half_life="1d"), "no time column"),
         (lambda log: as_log([{}, {}], [1, 2], [1, 0], [0.5, 0]), "row 1: propensity is 0"),
+        (lambda log: as_log([{}], [1], [1], candidates=[[2]]), "row 0: action 1 is not among"),
         (lambda log: as_log([{}], [1], [1], ["often"]), "row 0: propensity is"),
         (lambda log: as_log([{}], [1], [1], [0.5, 0.5]), "2 propensities for 1"),
     ],
