@@ -15,6 +15,8 @@ from stream_bandit.times import parse_time
 # 01/03/2026, 1-3-26 or 01.03.2026, anywhere in the text.
 _NUMERIC = r"(?:^|[^\d:./-])(?P<a>\d\d?)(?P<mark>[./-]) ?(?P<b>\d\d?)[./-] ?(?P<year>\d{4}|\d\d)\b"
 _NUMERIC_DATE = re.compile(_NUMERIC)
+_YEAR_FIRST = re.compile(r"\d{4}[-/. ](\d\d?)[-/. ]")
+_MONTH_NAME = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.I)
 _CLOCK = re.compile(r"(?<![\d:+-])(\d\d?):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?")
 _ZONE_BEFORE_OFFSET = re.compile(r"(?:GMT|UTC) ?(?=[-+]\d)")
 _UNLIKE_DAYS = datetime(2000, 1, 1), datetime(2004, 3, 3)
@@ -79,9 +81,10 @@ def parse_date(text: str, day_first: bool) -> float | None:
 def _parse_hour(text: str, day_first: bool) -> float | None:
     from dateutil import parser
 
-    if len(text) > 100:
+    numeric, year_first = _NUMERIC_DATE.search(text), _YEAR_FIRST.match(text)
+    month = numeric["b" if day_first else "a"] if numeric else year_first and year_first[1]
+    if len(text) > 100 or not (month or _MONTH_NAME.search(text)):
         return None
-    numeric = _NUMERIC_DATE.search(text)
     # To dateutil, as to POSIX, GMT+1 is west of Greenwich.
     text = _ZONE_BEFORE_OFFSET.sub("", text)
     try:
@@ -89,7 +92,7 @@ def _parse_hour(text: str, day_first: bool) -> float | None:
             parser.parse(text, default=day, dayfirst=bool(numeric and day_first), tzinfos=_offset)
             for day in _UNLIKE_DAYS
         )
-        if one != other or (numeric and one.day != int(numeric["a" if day_first else "b"])):
+        if one != other or (month and one.month != int(month)):
             return None
         return parse_time(one)
     except (ValueError, ArithmeticError):

@@ -61,6 +61,8 @@ class RecordReader:
             reasons: Reasons = {}
             if len(block) and file not in self._plans:
                 self._plans[file] = self._decide(file, block)
+            elif len(block) and block.is_json:
+                self._add_late_roles(file, block)
             fields = self._fields(self._plans[file], block, reasons) if len(block) else {}
             yield Records(block, fields, reasons)
 
@@ -100,6 +102,25 @@ class RecordReader:
         whole = "action" in roles and columns.holds_whole_numbers(first, roles["action"])
         return _Plan(roles, contexts, whole)
 
+    def _add_late_roles(self, file: File, block: Block) -> None:
+        """JSON has no header, so a field may first appear anywhere."""
+        roles = self._plans[file].roles
+        open_roles = [
+            role
+            for role in self._shape.optional
+            if role not in roles and role != "position" and not getattr(self._settings, role, None)
+        ]
+        free = [name for name in block.names() if name not in roles.values()]
+        late = assign_roles(str(file), free, Shape((), tuple(open_roles)), self._settings)
+        if "time" in late:
+            raise InputError(
+                f"{file} has no {quote(late['time'])} in its first {block.lines[0] - 1:,} lines; "
+                "give every row its time, or give --time none"
+            )
+        for role, name in late.items():
+            logger.info("%s: %s is %s", file, role, quote(name))
+        roles |= late
+
     def _require_same_roles(self, file: File, roles: dict[str, str]) -> None:
         if not self._plans:
             return
@@ -116,6 +137,8 @@ class RecordReader:
     def _fields(self, plan: _Plan, block: Block, reasons: Reasons) -> dict[str, Any]:
         fields: dict[str, Any] = {}
         for role, name in plan.roles.items():
+            if not (block.is_json or name in block.names()):  # a late field, on a second pass
+                continue
             match role:
                 case "action":
                     column: Any = columns.read_actions(block, name, reasons, plan.whole_actions)

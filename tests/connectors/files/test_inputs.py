@@ -183,7 +183,9 @@ def test_dates_in_doubt_stop_and_name_the_flag(write, times):
         whole(write(f"action,reward,time\na,1,{times}\n"))
 
 
-@pytest.mark.parametrize("time", ["09:00", "1 March", "Sunday", "1 Mar 2026 09:00 CST", "-5"])
+@pytest.mark.parametrize(
+    "time", ["09:00", "1 March", "Sunday", "01 03 2026", "2026-13-03", "1 Mar 2026 09:00 CST", "-5"]
+)
 def test_a_time_is_never_completed_by_guessing(write, time):
     with pytest.raises(InputError, match="mostly invalid"):
         whole(write(f"action,reward,time\na,1,{time}\n"))

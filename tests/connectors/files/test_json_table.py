@@ -3,6 +3,7 @@ import random
 
 import pytest
 
+from stream_bandit.errors import InputError
 from stream_bandit_connectors.files import json_table, lines, open_log
 from tests.connectors.files.reading import cells_of, rows_of, whole
 
@@ -42,3 +43,12 @@ def test_lines_read_into_columns_mean_what_they_do_as_objects(write, monkeypatch
     monkeypatch.setattr(json_table, "_shape_of", lambda rows, depth: None)
     assert in_columns
     assert read() == (False, fast)
+
+
+def test_a_field_that_starts_late_keeps_its_role(write, monkeypatch):
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 100)
+    early = '{"action": 1, "reward": 1}\n' * 20
+    log = open_log(write(early + '{"action": 1, "reward": 1, "prob": 0.5}', "log.jsonl"))
+    assert [list(log)[-1].details.propensities[-1] for _ in range(2)] == [0.5, 0.5]
+    with pytest.raises(InputError, match='has no "time" in its first 20 lines'):
+        whole(write(early + '{"action": 1, "reward": 1, "time": 5}', "log.jsonl"))

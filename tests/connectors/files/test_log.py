@@ -49,6 +49,7 @@ SAVED_AS = {
     "UTC spelled out": CLEAN.replace("T09:00:00Z", " 09:00:00 UTC").replace("-", "/"),
     "month names": CLEAN.replace("2026-03-01T", "1 Mar 2026 ").replace("2026-03-13T", "13-Mar-26 "),
     "dotted dates": CLEAN.replace("2026-03-01T", "1.3.2026 ").replace("2026-03-13T", "13.03.26 "),
+    "year first": CLEAN.replace("2026-03-01T", "2026/3/1 ").replace("2026-03-13T", "2026.03.13 "),
     "day first": CLEAN.replace("2026-03-01T", "01/03/2026 ").replace("2026-03-13T", "13/03/2026 "),
     "month first": CLEAN.replace("2026-03-01T09:00:00Z", "3/1/26 9:00 AM").replace(
         "2026-03-13T09:00:00Z", "3/13/26 2:30 PM GMT+0530"
