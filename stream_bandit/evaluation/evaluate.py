@@ -146,7 +146,7 @@ def _warn_of_idle(settings: Mapping[str, Any], backtests: bool) -> None:
 def _on_overlap(seen: float | None) -> list[str]:
     if seen is None:
         return [
-            "Nothing tells whether the policy learned from some of these rows. It must not have."
+            "This is fair only if the policy learned from none of these rows, which is not known."
         ]
     return [f"It learned from about {seen:.0%} of the rows."] if 0 < seen < 0.95 else []
 

@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 
 from tests.support.cli import run_cli
+from tests.support.kafka import fresh_name
 from tests.support.logs import Visits
 
 
@@ -54,3 +55,12 @@ def test_the_report_cannot_overwrite_the_log(clicks):
     outcome = run_cli("evaluate", clicks, "--report", clicks)
     assert outcome.status == 2
     assert "--report is" in outcome.err
+
+
+@pytest.mark.kafka
+def test_topics_give_the_estimates_of_the_log_that_was_sent(clicks, brokers):
+    topics = "--brokers", brokers, "--name", fresh_name()
+    assert run_cli("send", clicks, *topics).status == 0
+    sent, read = (run_cli("evaluate", *log, "--json").json() for log in (topics, [clicks]))
+    assert sent["rows"] == read["rows"]
+    assert sent["estimates"]["ips"] == pytest.approx(read["estimates"]["ips"])
