@@ -14,6 +14,7 @@ from stream_bandit.cli.options import JsonFlag, with_settings
 from stream_bandit.cli.output import print_result
 from stream_bandit.errors import InputError
 from stream_bandit.settings.columns import ColumnSettings
+from stream_bandit.settings.period import PeriodSettings
 from stream_bandit.settings.shop import ShopSettings
 from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
 
@@ -80,7 +81,8 @@ def _send(traffic: "Traffic", settings: dict[str, Any]) -> "Totals":
             _write(traffic, {"impressions": shown, "rewards": clicked}),
             time.monotonic(),
         )
-        send_events(broker, pipeline, shown, clicked, ColumnSettings(), time.time(), time.time())
+        period = PeriodSettings(until=time.time())
+        send_events(broker, pipeline, shown, clicked, ColumnSettings(), time.time(), period)
     return totals._replace(
         written_per_second=round(totals.impressions / (time.monotonic() - began))
     )

@@ -62,7 +62,7 @@ class LearnerSession:
         self._closed_at = self._trimmed_at = now
         self._pause = 0.0  # after a save
         self._first_probe = self._probe()
-        examples = self._joiner.ledger.counts.examples
+        examples = self._store.bandit.summary().examples
         log.info("learning from example %d on, restored in %.1fs", examples, now - started)
 
     @property

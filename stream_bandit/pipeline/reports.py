@@ -53,9 +53,9 @@ class ProgressLog:
         rate = (counts.examples - self._examples) / max(now - self._at, 1e-3)
         log.info(
             "examples=%d (%.0f/s) pending=%d rewards=%d duplicates=%d late_rewards=%d "
-            "orphan_rewards=%d rejected=%d rank_one_updates=%d rebuilds=%d",
-            *(counts.examples, rate, joiner.waiting, counts.rewards, counts.duplicates),
-            *(counts.late_rewards, counts.orphan_rewards, counts.rejected),
+            "orphan_rewards=%d rejected=%d left_out=%d rank_one_updates=%d rebuilds=%d",
+            *(summary.examples, rate, joiner.waiting, counts.rewards, counts.duplicates),
+            *(counts.late_rewards, counts.orphan_rewards, counts.rejected, counts.left_out),
             *(summary.rank_one_updates, summary.rebuilds),
         )
         impressions, rewards = self._topics.source(IMPRESSION), self._topics.source(REWARD)
