@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
-from operator import attrgetter
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -64,10 +63,11 @@ def _as_table(first: int, lines: list[bytes], shape: _Shape) -> Block | None:
 def _column(values: list[Any], shape: _Shape) -> Any:
     if not shape.fields:
         return pa.array(values, shape.arrow)
-    columns = [
-        _column(list(map(attrgetter(f"f{at}"), values)), field)
-        for at, field in enumerate(shape.fields)
-    ]
+    cells, width = (
+        list(chain.from_iterable(map(msgspec.structs.astuple, values))),
+        len(shape.fields),
+    )
+    columns = [_column(cells[at::width], field) for at, field in enumerate(shape.fields)]
     return pa.StructArray.from_arrays(columns, fields=list(shape.arrow))
 
 
