@@ -167,8 +167,9 @@ class Bandit:
             rows = self._rows(contexts, menus)
             scratch = np.empty((SCRATCH_ROWS, len(menus.actions)))
             _, inverse, table, ledger, stats, meter = self._state.model.arrays
-            model = inverse, table, ledger, stats, meter
-            return chance_rows(*model, self._rule, scratch, *rows, position)
+            return chance_rows(
+                inverse, table, ledger, stats, meter, self._rule, scratch, *rows, position
+            )
 
     def expect_rows(
         self,
