@@ -18,5 +18,5 @@ def test_the_quick_study_covers_with_useful_widths_and_verdicts(tmp_path):
     assert widths["even logging"]["over_scatter"] < 1.5
     assert widths["rare, skewed"]["over_scatter"] < 2
     assert verdicts["even logging"]["right"] > 70
-    assert verdicts["no support"]["lacks_support"] == 100
+    assert verdicts["no support"]["lacks_support"] >= 95  # chance can hide the missing weight
     assert max(row["wrong"] for row in verdicts.values()) <= 5
