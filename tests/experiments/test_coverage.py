@@ -18,5 +18,6 @@ def test_the_quick_study_covers_with_useful_widths_and_verdicts(tmp_path):
     assert widths["even logging"]["over_scatter"] < 1.5
     assert widths["rare, skewed"]["over_scatter"] < 2
     assert verdicts["even logging"]["right"] > 70
-    assert verdicts["no support"]["lacks_support"] >= 95  # chance can hide the missing weight
-    assert max(row["wrong"] for row in verdicts.values()) <= 5
+    assert verdicts["no support"]["lacks_support"] == 100
+    # Each side of an interval may miss 2.5% of the time. One scenario has too few logs to tell.
+    assert sum(row["wrong"] for row in verdicts.values()) / len(verdicts) <= 2.5
