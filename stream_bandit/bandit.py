@@ -1,33 +1,25 @@
-"""The public object: features, a model and a policy behind one lock."""
+"""The public object: all that a bandit does, whichever reward model it has."""
 
-import copy
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from stream_bandit.errors import InputError, quote
 from stream_bandit.features.batch import ContextBatch
-from stream_bandit.features.context import MAX_MAGNITUDE, flatten
-from stream_bandit.features.joined import Joined
+from stream_bandit.features.joined import Details, Joined
 from stream_bandit.features.menus import Menus
-from stream_bandit.ids import Id, IdColumn, check_id
+from stream_bandit.ids import Id
 from stream_bandit.model import arguments, report
-from stream_bandit.model.bundle import bind
-from stream_bandit.model.expect import expect_rows
-from stream_bandit.model.layout import COUNT, REWARD_SUM, Floats, Ints, Offsets
-from stream_bandit.model.predict import estimate_one, estimate_rows
+from stream_bandit.model.layout import Floats, Offsets
 from stream_bandit.model.provenance import Provenance
-from stream_bandit.model.state import Examples, State
-from stream_bandit.model.updates import LEARNED, REFIT_DUE, learn_one
 from stream_bandit.policy import dial
-from stream_bandit.policy.choose import CHANCE, INVALID, SCRATCH_ROWS, WORN, choose_one, choose_rows
 from stream_bandit.policy.decision import Decision, Decisions
-from stream_bandit.policy.many import chance_rows
+from stream_bandit.policy.forecast import Forecast, Shelves
 from stream_bandit.settings.bandit import BanditSettings
 from stream_bandit.settings.declare import refuse_unknown
 from stream_bandit.times import Moment
@@ -35,11 +27,12 @@ from stream_bandit.times import Moment
 Candidates = Iterable[Id] | None
 Values = Mapping[Any, float] | None
 
-_NO_VALUES = np.empty(0)
+
+_KINDS = {"ridge": ("stream_bandit.bandits.ridge", "RidgeBandit")}
 
 
 class Bandit:
-    """A contextual bandit with one ridge model for each action. Safe to share between threads.
+    """A contextual bandit. Safe to share between threads.
 
     The keywords are those of `BanditSettings`. Bad input raises `InputError` and changes nothing.
 
@@ -53,23 +46,25 @@ class Bandit:
     {'boots': 0.995, 'coat': 0.005}
     """
 
+    def __new__(cls, **keywords: Any) -> "Bandit":
+        """The subclass for `model`. They are built on this class, so it imports them on use."""
+        if cls is Bandit:
+            module, name = _KINDS[BanditSettings.pick(keywords).model]
+            cls = getattr(import_module(module), name)
+        return object.__new__(cls)
+
     def __init__(self, **keywords: Any) -> None:
         refuse_unknown(keywords, BanditSettings)
-        settings = BanditSettings(**keywords)
-        self._lock = threading.RLock()
-        self._state = State(settings)
-        self._scratch = np.empty((SCRATCH_ROWS, 0))
+        self.settings = BanditSettings(**keywords)
+        #: What `fit`, `replay` and `run` have taught it: the times, and a sketch of the rows.
+        self.provenance = Provenance()
         #: The place in the random sequence of the next draw.
-        self.position = random_position(settings.seed)
-        self._adopt(settings)
+        self.position = random_position(self.settings.seed)
+        self._lock = threading.RLock()
 
     def __repr__(self) -> str:
         now = self.summary()
         return f"<Bandit: {now.examples} examples, {now.actions} actions, {now.features} features>"
-
-    @property
-    def settings(self) -> BanditSettings:
-        return self._state.model.settings
 
     @property
     def optimism(self) -> float:
@@ -80,14 +75,7 @@ class Bandit:
         self, context: Any, candidates: Candidates = None, *, values: Values = None
     ) -> Decision:
         """Draw an action from `probabilities`. With `values`, act on value × score."""
-        self._lock.acquire()
-        try:
-            slots, (place, propensity, score) = self._decide(context, candidates, values)
-            self.position += 1
-            slot = place if candidates is None else slots[place]
-            return Decision(self._state.actions[slot], propensity, score)
-        finally:
-            self._lock.release()
+        raise NotImplementedError
 
     def choose_many(
         self, contexts: Any, candidates: Candidates = None, *, values: Values = None
@@ -97,37 +85,13 @@ class Bandit:
         >>> Bandit(actions=[1, 2]).choose_many(np.ones((3, 4))).propensities
         array([0.5, 0.5, 0.5])
         """
-        batch, reasons = ContextBatch.build(contexts)
-        arguments.refuse_rows(reasons)
-        with self._lock:
-            state = self._state
-            slots, worth = self._offer({}, candidates, values)
-            state.model.maintain(slots)
-            columns = state.columns(batch.names).take(batch.codes)
-            places, propensities, scores = choose_rows(
-                *state.model.arrays[1:],
-                self._rule,
-                slots,
-                worth,
-                np.empty((SCRATCH_ROWS, len(slots))),
-                columns,
-                batch.values,
-                batch.starts,
-                self.position,
-            )
-            self.position += len(batch)
-            ids = self._ids(slots)
-        small = all(type(action) is int and abs(action) < 2**63 for action in ids)
-        return Decisions(np.array(ids, np.int64 if small else object)[places], propensities, scores)
+        raise NotImplementedError
 
     def probabilities(
         self, context: Any, candidates: Candidates = None, *, values: Values = None
     ) -> dict[Id, float]:
         """The very distribution that `choose` draws from."""
-        with self._lock:
-            slots, _ = self._decide(context, candidates, values)
-            chances = self._scratch[CHANCE, : len(slots)].tolist()
-            return dict(zip(self._ids(slots), chances, strict=True))
+        raise NotImplementedError
 
     def estimate(self, context: Any) -> dict[Id, tuple[float, float]]:
         """Each action's mean xᵀθ and width √(xᵀA⁻¹x).
@@ -135,8 +99,7 @@ class Bandit:
         >>> Bandit(actions=["boots"], ridge=4).estimate({})
         {'boots': (0.0, 0.5)}
         """
-        with self._lock:
-            return self._estimate(context, self._state.model.everyone)
+        raise NotImplementedError
 
     def estimate_many(self, contexts: Any) -> tuple[list[Id], Floats, Floats]:
         """The actions, and their means and widths with a row for each context.
@@ -144,17 +107,7 @@ class Bandit:
         >>> Bandit(actions=["boots", "coat"], ridge=4).estimate_many([{}])
         (['boots', 'coat'], array([[0., 0.]]), array([[0.5, 0.5]]))
         """
-        batch, reasons = ContextBatch.build(contexts)
-        arguments.refuse_rows(reasons)
-        with self._lock:
-            model = self._state.model
-            model.maintain(model.everyone)
-            _, inverse, table, _, stats, meter = model.arrays
-            columns = self._state.columns(batch.names).take(batch.codes)
-            means, widths = estimate_rows(
-                inverse, table, stats, meter, model.everyone, columns, batch.values, batch.starts
-            )
-            return self._ids(model.everyone), means, widths
+        raise NotImplementedError
 
     def chances_of(
         self, contexts: ContextBatch, menus: Menus, position: int = 0
@@ -163,13 +116,7 @@ class Bandit:
 
         The draws begin at `position`, and leave the bandit's own random sequence alone.
         """
-        with self._lock:
-            rows = self._rows(contexts, menus)
-            scratch = np.empty((SCRATCH_ROWS, len(menus.actions)))
-            _, inverse, table, ledger, stats, meter = self._state.model.arrays
-            return chance_rows(
-                inverse, table, ledger, stats, meter, self._rule, scratch, *rows, position
-            )
+        raise NotImplementedError
 
     def expect_rows(
         self,
@@ -182,31 +129,15 @@ class Bandit:
         """For each of `rows`, the mean reward of acting by `chances`, and the standard error of
         the mean of the action at the quantile `draws` of those chances (0 without `draws`).
         """
-        with self._lock:
-            cells = self._rows(contexts, menus)
-            _, inverse, table, _, stats, meter = self._state.model.arrays
-            quantiles = _NO_VALUES if draws is None else draws
-            return expect_rows(inverse, table, stats, meter, *cells, chances, rows, quantiles)
+        raise NotImplementedError
 
     def totals(self) -> dict[Id, tuple[int, float]]:
         """Each action's number of examples and sum of rewards, neither weighted nor faded."""
-        with self._lock:
-            ledger = self._state.model.arrays.ledger
-            return {
-                action: (int(ledger[slot, COUNT]), float(ledger[slot, REWARD_SUM]))
-                for slot, action in enumerate(self._state.actions)
-            }
+        raise NotImplementedError
 
     def copy(self) -> "Bandit":
         """A bandit that chooses as this one does, and goes its own way."""
-        with self._lock:
-            twin, own = copy.copy(self), self._state
-            twin._lock, twin._state = threading.RLock(), State(self.settings)
-            twin._state.model = copy.deepcopy(own.model)
-            twin._state.actions, twin._state.slots = list(own.actions), dict(own.slots)
-            twin._state.provenance = own.provenance
-            twin._state.use(own.vocabulary)
-            return twin
+        raise NotImplementedError
 
     def bounds(
         self, context: Any, candidates: Candidates = None
@@ -216,15 +147,7 @@ class Bandit:
         >>> Bandit(actions=["boots"], ridge=4, noise=1, alpha=2).bounds({})
         {'boots': (-1.0, 0.0, 1.0)}
         """
-        with self._lock:
-            model = self._state.model
-            slots = model.everyone if candidates is None else self._offer(context, candidates)[0]
-            below, above = (alpha * model.noise for alpha in dial.alphas(self.settings))
-            estimates = self._estimate(context, slots)
-        return {
-            action: (mean - below * width, mean, mean + above * width)
-            for action, (mean, width) in estimates.items()
-        }
+        raise NotImplementedError
 
     def learn(
         self,
@@ -237,35 +160,7 @@ class Bandit:
         **impression: Any,
     ) -> None:
         """Learn one example now. An impression's optional fields are accepted as keywords."""
-        if type(action) is not str and type(action) is not int:
-            action = check_id(action, "action")
-        if type(reward) is int and 0 <= reward <= 1:
-            reward = float(reward)
-        elif type(reward) is not float:
-            reward = arguments.check_reward(reward)
-        if type(weight) is not float or not 0 <= weight <= MAX_MAGNITUDE:
-            weight = arguments.check_weight(weight)
-        if impression:
-            arguments.check_impression_fields(impression)
-        moment = None if time is None else arguments.check_time(time)
-        self._lock.acquire()  # `with` would add a tenth to this call
-        try:
-            state = self._state
-            slot = state.slots.get(action)
-            if slot is None:
-                slot = state.slots.get(str(check_id(action, "action")))
-            kept = 1.0 if moment is None else state.model.kept_of(moment)
-            if slot is not None and kept is not None:
-                learner = state.learner or self._bind_learner()
-                outcome = learner(state.encoder.encode(context), slot, reward, weight * kept)
-                if outcome == LEARNED:
-                    return
-                if outcome == REFIT_DUE:
-                    state.refit()
-                    return
-            self._learn_unusual(context, action, reward, weight, moment)
-        finally:
-            self._lock.release()
+        raise NotImplementedError
 
     def learn_many(
         self, contexts: Any, actions: Any, rewards: Any, *, weights: Any = None, times: Any = None
@@ -279,15 +174,16 @@ class Bandit:
         """
         batch, reasons = ContextBatch.build(contexts)
         arguments.refuse_rows(reasons)
-        examples = Examples(
+        rows = len(batch)
+        joined = Joined(
             batch,
-            arguments.action_column(actions, len(batch)),
-            arguments.reward_column(rewards, len(batch)),
-            arguments.weight_column(weights, len(batch)),
-            arguments.time_column(times, len(batch)),
+            arguments.action_column(actions, rows),
+            arguments.reward_column(rewards, rows),
+            arguments.time_column(times, rows),
+            Details(weights=None if weights is None else arguments.weight_column(weights, rows)),
         )
         with self._lock:
-            arguments.refuse_rows(self._state.learn(examples, whole=True))
+            arguments.refuse_rows(self._learn(joined, whole=True, refused={}))
 
     def learn_valid(self, joined: Joined, *, noted: bool = True) -> dict[int, str]:
         """Learn every row that can be learned, and return the others with their reasons.
@@ -296,32 +192,26 @@ class Bandit:
         """
         rewards, given = np.array(joined.rewards, np.float64), joined.details.weights
         weights = np.ones(len(rewards)) if given is None else np.where(np.isnan(given), 1.0, given)
-        examples = Examples(joined.contexts, joined.actions, rewards, weights, joined.times)
-        if len({len(column) for column in examples if column is not None}) > 1:
+        columns = joined.contexts, joined.actions, rewards, weights, joined.times
+        if len({len(column) for column in columns if column is not None}) > 1:
             raise InputError("the columns of the examples differ in length")
         invalid = arguments.out_of_range_rows(rewards, weights)
+        filled = replace(joined, rewards=rewards, details=replace(joined.details, weights=weights))
         with self._lock:
-            if refused := self._state.learn(examples, whole=False, refused=invalid):
+            if refused := self._learn(filled, whole=False, refused=invalid):
                 joined = joined.take(np.delete(np.arange(len(joined)), list(refused)))
             if noted:
-                self._state.provenance = self._state.provenance.extended(joined)
+                self.provenance = self.provenance.extended(joined)
         return refused
-
-    @property
-    def provenance(self) -> Provenance:
-        """What `fit`, `replay` and `run` have taught it: the times, and a sketch of the rows."""
-        return self._state.provenance
 
     def note_provenance(self, **facts: Any) -> None:
         """Record what the rows alone do not tell, such as the stretches that were `skipped`."""
         with self._lock:
-            self._state.provenance = replace(self._state.provenance, **facts)
+            self.provenance = replace(self.provenance, **facts)
 
     def refit(self) -> None:
         """Fit the prior to all examples so far. After this their order no longer matters."""
-        with self._lock:
-            if self._state.model.fitted_at != self._state.model.examples:
-                self._state.refit()
+        raise NotImplementedError
 
     def reconfigure(self, settings: BanditSettings) -> None:
         """Adopt other settings, keeping what was learned."""
@@ -334,19 +224,16 @@ class Bandit:
                         f"{quote(learned)}; keep that value, or learn a new policy"
                     )
             self._adopt(settings)
-            if (settings.ridge, settings.noise) != (old.ridge, old.noise):
-                self._state.refit()
+            self.settings = settings
             if settings.seed != old.seed:
                 self.position = random_position(settings.seed)
 
     def summary(self) -> report.Summary:
-        with self._lock:
-            return report.summarise(self._state, self.optimism)
+        raise NotImplementedError
 
     def describe_actions(self, top: int = 3) -> list[report.ActionReport]:
         """Each action's count, mean reward and `top` strongest features."""
-        with self._lock:
-            return report.describe_actions(self._state, top)
+        raise NotImplementedError
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole state to a policy file, atomically. `load` reads it."""
@@ -354,106 +241,17 @@ class Bandit:
 
         save(self, path)
 
-    @contextmanager
-    def locked_state(self) -> Iterator[State]:
-        """For snapshots: the learned state, with every other thread kept out."""
-        with self._lock:
-            yield self._state
+    def _forecast(self, context: Any, shelves: Shelves) -> Forecast:
+        """What the model expects of each shelf's distinct candidates, as if in the top slot."""
+        raise NotImplementedError
+
+    def _learn(self, joined: Joined, *, whole: bool, refused: dict[int, str]) -> dict[int, str]:
+        """Return the refused rows with reasons. Learn the others, unless `whole` asks for all."""
+        raise NotImplementedError
 
     def _adopt(self, settings: BanditSettings) -> None:
-        self._state.add_actions(settings.actions)
-        self._state.model.settings = settings
-        self._rule = np.array(dial.rule(settings), np.float64)
-        self._state.chooser = None
-
-    def _bind_learner(self) -> Callable[..., int]:
-        state = self._state
-        arrays = *state.model.arrays, state.encoder.columns, state.encoder.values
-        entries = np.empty(state.model.size, np.int32), np.empty(state.model.size)
-        state.learner = bind(learn_one, (*arrays, *entries), 0, 0, 0.0, 0.0)
-        return state.learner
-
-    def _bind_chooser(self) -> Callable[..., tuple[int, float, float]]:
-        state = self._state
-        self._scratch = np.empty((SCRATCH_ROWS, len(state.actions)))
-        arrays = *state.model.arrays, state.encoder.columns, state.encoder.values
-        others = state.model.everyone, _NO_VALUES, 0, 0
-        state.chooser = bind(choose_one, (*arrays, self._rule, self._scratch), *others)
-        return state.chooser
-
-    def _ids(self, slots: Ints) -> list[Id]:
-        return [self._state.actions[slot] for slot in slots.tolist()]
-
-    def _rows(
-        self, contexts: ContextBatch, menus: Menus
-    ) -> tuple[Ints, Floats, Offsets, Ints, Offsets, Ints, Offsets]:
-        """Contexts and candidates as the kernels read them. New candidates join."""
-        if len(contexts) != len(menus.codes):
-            raise InputError("the contexts and their candidates differ in length")
-        slots, _ = self._offer({}, menus.actions)
-        self._state.model.maintain(slots)
-        columns = self._state.columns(contexts.names).take(contexts.codes)
-        offered = slots.take(menus.entries), menus.starts, menus.codes, menus.cells
-        return columns, contexts.values, contexts.starts, *offered
-
-    def _offer(
-        self, context: Any, candidates: Candidates, values: Values = None
-    ) -> tuple[Ints, Floats]:
-        """The candidates' slots and values. New ones join only if all of the input is valid."""
-        state = self._state
-        slots = state.model.everyone if candidates is None else state.known_slots(candidates)
-        if slots is None:
-            ids = arguments.check_candidates(candidates)
-            worth = _NO_VALUES if values is None else arguments.check_values(values, ids)
-            flatten(context)
-            state.add_actions(ids)
-            slots = np.array([state.slots[str(action)] for action in ids], np.int32)
-        elif len(slots):
-            worth = (
-                _NO_VALUES if values is None else arguments.check_values(values, self._ids(slots))
-            )
-        else:
-            raise InputError("there are no actions to choose from; give actions or candidates")
-        return slots, worth
-
-    def _decide(
-        self, context: Any, candidates: Candidates, values: Values
-    ) -> tuple[Ints, tuple[int, float, float]]:
-        state = self._state
-        slots, worth = state.model.everyone, _NO_VALUES
-        if candidates is not None or values is not None or not state.actions:
-            slots, worth = self._offer(context, candidates, values)
-        chooser, length = state.chooser or self._bind_chooser(), state.encoder.encode(context)
-        outcome = chooser(slots, worth, length, self.position)
-        if outcome[0] == WORN:
-            state.model.maintain(slots)
-            outcome = chooser(slots, worth, length, self.position)
-        if outcome[0] != INVALID:
-            return slots, outcome
-        flatten(context)
-        raise AssertionError("a context that the kernel refuses must be invalid")
-
-    def _estimate(self, context: Any, slots: Ints) -> dict[Id, tuple[float, float]]:
-        encoder, model = self._state.encoder, self._state.model
-        length = encoder.encode_checked(context)
-        model.maintain(slots)
-        _, inverse, table, _, stats, meter = model.arrays
-        means, widths = estimate_one(
-            inverse, table, stats, meter, slots, encoder.columns, encoder.values, length
-        )
-        pairs = zip(means.tolist(), widths.tolist(), strict=True)
-        return dict(zip(self._ids(slots), pairs, strict=True))
-
-    def _learn_unusual(
-        self, context: Any, action: Id, reward: float, weight: float, moment: float | None
-    ) -> None:
-        """The batch path admits new actions, features and epochs, and words the refusals."""
-        batch, reasons = ContextBatch.build([context])
-        rewards, weights = np.array([arguments.check_reward(reward)]), np.array([weight])
-        times = None if moment is None else np.array([moment])
-        examples = Examples(batch, IdColumn.of([action]), rewards, weights, times)
-        if reasons := reasons or self._state.learn(examples, whole=True):
-            raise InputError(reasons[0])
+        """Take on settings that differ from `self.settings` in nothing that changes meaning."""
+        raise NotImplementedError
 
 
 def random_position(seed: int | None) -> int:

@@ -24,6 +24,10 @@ class Details:
     weights: _Floats | None = None  # how many impressions a row of a thinned log stands for
     candidates: Coded[tuple[Id, ...] | None] | None = None
     positions: _Floats | None = None
+    rows: _Floats | None = None  # of a grid
+    shelves: Coded[Id | None] | None = None
+    pages: Coded[Id | None] | None = None
+    action_features: ContextBatch | None = None  # of the action that was shown
 
     def take(self, rows: NDArray[np.int64]) -> Self:
         columns = vars(self).items()

@@ -31,7 +31,6 @@ from stream_bandit.model.layout import (
     mean_squares,
     packed_size,
 )
-from stream_bandit.model.provenance import Provenance
 from stream_bandit.model.ridge import RidgeModel
 from stream_bandit.model.wild import TAME, WILD_REWARD, screen
 from stream_bandit.settings.bandit import BanditSettings
@@ -64,7 +63,6 @@ class State:
     def __init__(self, settings: BanditSettings) -> None:
         self.model = RidgeModel(settings)
         self.use(Vocabulary(settings.hash_features))
-        self.provenance = Provenance()
         self.actions: list[Id] = []
         # Each action under its text, and also under its integer if it was given as one.
         self.slots: dict[Id, int] = {}

@@ -42,6 +42,11 @@ class BanditSettings(Group):
         (),
         "Actions known from the start. Others join when first learned or offered.",
     )
+    model: str = setting(
+        choice("ridge", "fm"),
+        "ridge",
+        "ridge has one model for each action; fm is a factorization machine shared by all.",
+    )
     delay: float = setting(
         duration(infinite=True),
         0,
@@ -89,6 +94,7 @@ class BanditSettings(Group):
     def meaning(self) -> dict[str, Any]:
         """The settings that give the sums their meaning. They cannot change once data is in."""
         return {
+            "model": self.model,
             "intercept": self.intercept,
             "half_life": None if self.half_life == float("inf") else self.half_life,
             "hash_features": self.hash_features,

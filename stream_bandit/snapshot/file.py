@@ -7,6 +7,7 @@ from typing import BinaryIO
 
 from stream_bandit.atomic import replacing
 from stream_bandit.bandit import Bandit
+from stream_bandit.bandits.ridge import RidgeBandit
 from stream_bandit.errors import InputError
 from stream_bandit.snapshot.reader import Snapshot, SnapshotReader
 from stream_bandit.snapshot.records import MANIFEST_KEY
@@ -18,6 +19,7 @@ _LONGEST_RECORD = 2**20
 
 
 def save(bandit: Bandit, path: str | os.PathLike[str]) -> None:
+    assert isinstance(bandit, RidgeBandit)
     with bandit.locked_state() as state:
         position = bandit.position.to_bytes(8, "little")
         records = SnapshotWriter().records(bandit, sequence=0, published_at=0, extra=position)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from stream_bandit.bandit import Bandit
+from stream_bandit.bandits.ridge import RidgeBandit
 from stream_bandit.errors import InputError, quote
 from stream_bandit.features.vocabulary import (
     CONSTANT,
@@ -39,7 +40,8 @@ def restore(index: Index, values: dict[bytes, bytes], previous: Bandit | None) -
     try:
         refuse_unknown(index.settings, BanditSettings)
         # The actions must take the slots that the index gives them, not those of the settings.
-        bandit = Bandit(**index.settings | {"actions": ()})
+        bandit = RidgeBandit(**index.settings | {"actions": ()})
+        bandit.provenance = provenance.recall(index.provenance)
         with bandit.locked_state() as state:
             _restore_shared(state, index)
             _restore_actions(state, index, values)
@@ -47,7 +49,7 @@ def restore(index: Index, values: dict[bytes, bytes], previous: Bandit | None) -
         bandit.reconfigure(BanditSettings(**index.settings))
     except InputError as error:
         raise InputError(f"the snapshot cannot be used: {error}") from None
-    if previous is not None:
+    if isinstance(previous, RidgeBandit):
         _reuse_solutions(state, previous)
         state.model.maintain(state.model.everyone)
     return bandit
@@ -78,7 +80,6 @@ def _restore_shared(state: State, index: Index) -> None:
     model.arrays.meter[[PENALTY, ANCHOR, NOISE]] = index.penalty, index.anchor, index.noise
     model.fitted_at = index.fitted_at
     model.schedule_refit()
-    state.provenance = provenance.recall(index.provenance)
 
 
 def _restore_actions(state: State, index: Index, values: dict[bytes, bytes]) -> None:
@@ -117,7 +118,7 @@ def _are_sums(sums: Floats, diagonal: Offsets) -> bool:
     return bool((squares >= 0).all() and (np.abs(sums) <= bound).all())
 
 
-def _reuse_solutions(state: State, previous: Bandit) -> None:
+def _reuse_solutions(state: State, previous: RidgeBandit) -> None:
     """Copy the inverse of each action whose sums, prior and epoch are the same in `previous`."""
     new, size = state.model.arrays, state.model.size
     used = packed_size(size)

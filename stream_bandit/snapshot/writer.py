@@ -6,7 +6,9 @@ import math
 import numpy as np
 
 from stream_bandit.bandit import Bandit
+from stream_bandit.bandits.ridge import RidgeBandit
 from stream_bandit.model.layout import ANCHOR, EPOCH, PENALTY, PULL, packed_size
+from stream_bandit.model.provenance import Provenance
 from stream_bandit.model.state import State
 from stream_bandit.snapshot import provenance, records
 from stream_bandit.snapshot.reader import Snapshot
@@ -33,8 +35,9 @@ class SnapshotWriter:
         self, bandit: Bandit, *, sequence: int, published_at: float, extra: bytes
     ) -> list[Record]:
         pieces: dict[bytes, bytes] = {}
+        assert isinstance(bandit, RidgeBandit)
         with bandit.locked_state() as state:
-            index = _index(state, self._actions(state, pieces), pieces)
+            index = _index(state, self._actions(state, pieces), pieces, bandit.provenance)
         index_pieces = records.seal_pieces(records.INDEX, records.encode(index))
         index_digests = [records.digest_of(value) for value in index_pieces.values()]
         wanted = records.listed(records.INDEX, index_digests)
@@ -72,7 +75,9 @@ class SnapshotWriter:
         return entries
 
 
-def _index(state: State, actions: list[ActionEntry], pieces: dict[bytes, bytes]) -> Index:
+def _index(
+    state: State, actions: list[ActionEntry], pieces: dict[bytes, bytes], learned: Provenance
+) -> Index:
     """The index. The pulls, which it names, are added to `pieces`."""
     model = state.model
     pulls = model.arrays.table[PULL].T
@@ -104,5 +109,5 @@ def _index(state: State, actions: list[ActionEntry], pieces: dict[bytes, bytes])
         noise=model.noise,
         epoch=float(model.arrays.meter[EPOCH]),
         fitted_at=model.fitted_at,
-        provenance=provenance.store(state.provenance),
+        provenance=provenance.store(learned),
     )

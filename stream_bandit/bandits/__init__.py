@@ -1,0 +1,1 @@
+"""A subclass of `Bandit` for each reward model."""
