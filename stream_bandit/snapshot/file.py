@@ -19,12 +19,13 @@ _LONGEST_RECORD = 2**20
 
 
 def save(bandit: Bandit, path: str | os.PathLike[str]) -> None:
-    assert isinstance(bandit, RidgeBandit)
-    with bandit.locked_state() as state:
+    with bandit._lock:
         position = bandit.position.to_bytes(8, "little")
         records = SnapshotWriter().records(bandit, sequence=0, published_at=0, extra=position)
-        # The file has no inverses. Solving afresh here too keeps both equal to the last bit.
-        state.model.invalidate()
+        if isinstance(bandit, RidgeBandit):
+            # The file has no inverses. Solving afresh here too keeps both equal to the last bit.
+            with bandit.locked_state() as state:
+                state.model.invalidate()
     with replacing(path) as file:
         file.write(_MAGIC)
         for key, value in records:

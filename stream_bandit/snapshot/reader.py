@@ -97,8 +97,8 @@ class SnapshotReader:
         if not self._collect(records.INDEX, manifest.index, values):
             return None
         index = records.decode(b"".join(map(records.payload_of, values.values())), Index)
-        for part, digests in index.parts().items():
-            if not self._collect(part, digests, values):
+        for part, digests in index.parts.items():
+            if not self._collect(records.part_key(part), digests, values):
                 return None
         return Snapshot(manifest, index, values)
 

@@ -8,8 +8,6 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 
 from stream_bandit.errors import InputError, quote
-from stream_bandit.features.context import Name
-from stream_bandit.ids import Id
 from stream_bandit.snapshot.provenance import StoredProvenance
 
 Record = tuple[bytes, bytes | None]
@@ -18,62 +16,35 @@ _T = TypeVar("_T")
 FORMAT = 1
 MANIFEST_KEY = b"manifest"
 INDEX = b"index"
-PULLS = b"pulls"
 MAX_PAYLOAD = 890_000
 _MAGIC = b"SBSN"
 _ENVELOPE = struct.Struct("<4sI16s")  # magic, format, digest
 
-_Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
-_Size = Annotated[float, msgspec.Meta(ge=0, le=1e300)]
-_Positive = Annotated[float, msgspec.Meta(gt=0, le=1e300)]
-_Finite = Annotated[float, msgspec.Meta(ge=-1e300, le=1e300)]
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
+Size = Annotated[float, msgspec.Meta(ge=0, le=1e300)]
+Positive = Annotated[float, msgspec.Meta(gt=0, le=1e300)]
+Finite = Annotated[float, msgspec.Meta(ge=-1e300, le=1e300)]
 
 
 class Manifest(msgspec.Struct, frozen=True):
     sequence: int
-    version: _Count
+    version: Count
     published_at: float
     index: list[str]  # the digests of the index's pieces
     extra: bytes
 
 
-class ActionEntry(msgspec.Struct, frozen=True, array_like=True):
-    id: Id
-    count: _Count
-    reward_sum: _Finite
-    epoch: _Finite
-    digests: list[str]
-
-
 class Index(msgspec.Struct, frozen=True):
-    """All of a policy but the sums. The lists of numbers have one entry for each column."""
+    """All of a policy but its parts, which it names."""
 
     settings: dict[str, Any]
-    features: list[Name]
-    dropped_fields: list[str]
-    actions: list[ActionEntry]
-    support: list[_Size]
-    energy: list[_Size]
-    peak: list[_Size]
-    prior_mean: list[_Finite]
-    prior_variance: list[_Size]
-    centre: list[_Finite]
-    anchor: _Size
-    pulls_shape: tuple[_Count, _Count]  # actions and columns; beyond it the pulls are 0
-    pulls: list[str]  # the digests of their pieces
-    penalty: _Positive
-    noise: _Positive
-    epoch: _Finite
-    fitted_at: _Count
     provenance: StoredProvenance
-
-    def parts(self) -> dict[bytes, list[str]]:
-        """The digests of the pieces of every part that it names."""
-        return {PULLS: self.pulls} | {action_part(each.id): each.digests for each in self.actions}
+    sections: dict[str, Any]  # the document of each section
+    parts: dict[str, list[str]]  # the digests of each part's pieces
 
 
-def action_part(action: Id) -> bytes:
-    return b"action/" + str(action).encode(errors="surrogatepass")
+def part_key(name: str) -> bytes:
+    return name.encode(errors="surrogatepass")
 
 
 def piece_key(part: bytes, piece: int) -> bytes:
@@ -128,6 +99,11 @@ def decode(content: bytes | memoryview, kind: type[_T]) -> _T:
         return msgspec.convert(json.loads(bytes(content)), kind)
     except (ValueError, RecursionError, OverflowError, msgspec.MsgspecError) as error:
         raise InputError(f"the snapshot's {kind.__name__.lower()} is corrupt: {error}") from None
+
+
+def require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise InputError(otherwise)
 
 
 def _digest(key: bytes, payload: bytes | memoryview) -> bytes:

@@ -114,9 +114,9 @@ def resealed(data):
     pieces = {}
     with contextlib.suppress(ValueError, TypeError, LookupError, RecursionError):
         document = json.loads(index)
-        for entry, sums in zip(document["actions"], all_sums, strict=False):
-            pieces |= (own := records.seal_pieces(records.action_part(entry[0]), sums))
-            entry[4] = list(map(records.digest_of, own.values()))
+        for entry, sums in zip(document["sections"]["ridge"]["actions"], all_sums, strict=False):
+            pieces |= (own := records.seal_pieces(records.part_key(f"action/{entry[0]}"), sums))
+            document["parts"][f"action/{entry[0]}"] = list(map(records.digest_of, own.values()))
         index = json.dumps(document).encode()
     pieces |= (own := records.seal_pieces(records.INDEX, index))
     manifest = records.Manifest(0, 1, 0.0, list(map(records.digest_of, own.values())), b"")
