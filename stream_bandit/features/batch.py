@@ -49,7 +49,7 @@ class ContextBatch:
         if isinstance(contexts, cls):
             return contexts, {}
         names, lengths, codes, values, reasons = _read(contexts)
-        starts = _starts(lengths)
+        starts = starts_of(lengths)
         for row in np.flatnonzero(lengths > MAX_CONTEXT_FEATURES).tolist():
             reasons[row] = too_many(int(lengths[row]))
         if not _in_range(values):
@@ -62,7 +62,7 @@ class ContextBatch:
             valid = np.ones(len(lengths), bool)
             valid[list(reasons)] = False
             kept = np.repeat(valid, lengths)
-            starts, codes, values = _starts(lengths * valid), codes[kept], values[kept]
+            starts, codes, values = starts_of(lengths * valid), codes[kept], values[kept]
         return cls(names, starts, codes, values), dict(sorted(reasons.items()))
 
     @classmethod
@@ -76,7 +76,7 @@ class ContextBatch:
             shared = [code_of.setdefault(name, len(code_of)) for name in part.names]
             same = shared == list(range(len(shared)))
             codes.append(part.codes if same else np.array(shared, np.int32).take(part.codes))
-        starts = _starts(np.concatenate([np.diff(part.starts) for part in parts]))
+        starts = starts_of(np.concatenate([np.diff(part.starts) for part in parts]))
         values = np.concatenate([part.values for part in parts])
         return cls(list(code_of), starts, np.concatenate(codes), values)
 
@@ -90,7 +90,7 @@ class ContextBatch:
     def take(self, rows: NDArray[np.int64]) -> Self:
         firsts = self.starts[rows]
         lengths = self.starts[1:][rows] - firsts
-        starts = _starts(lengths)
+        starts = starts_of(lengths)
         if len(rows) and (width := int(lengths[0])) and (np.diff(self.starts) == width).all():
             codes = self.codes.reshape(-1, width).take(rows, axis=0)
             values = self.values.reshape(-1, width).take(rows, axis=0)
@@ -140,7 +140,7 @@ class ContextBatch:
                 raise ValueError("a feature is out of range")
         except (struct.error, ValueError, KeyError, RecursionError, msgspec.MsgspecError) as error:
             raise InputError(f"a batch of contexts is corrupt: {error}") from None
-        return cls(names, _starts(lengths), codes.astype(np.int32), values)
+        return cls(names, starts_of(lengths), codes.astype(np.int32), values)
 
 
 def _read(contexts: Any) -> Rows:
@@ -157,7 +157,7 @@ def _read(contexts: Any) -> Rows:
     return read_list(contexts if isinstance(contexts, Sequence) else list(contexts))
 
 
-def _starts(lengths: NDArray[Any]) -> NDArray[np.int64]:
+def starts_of(lengths: NDArray[Any]) -> NDArray[np.int64]:
     starts = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, dtype=np.int64, out=starts[1:])
     return starts

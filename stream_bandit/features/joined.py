@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.described import Described
 from stream_bandit.ids import Coded, Id, IdColumn
 
 _Floats = NDArray[np.float64]
@@ -28,6 +29,7 @@ class Details:
     shelves: Coded[Id | None] | None = None
     pages: Coded[Id | None] | None = None
     action_features: ContextBatch | None = None  # of the action that was shown
+    candidate_features: Described | None = None  # for evaluation: learning does without
 
     def take(self, rows: NDArray[np.int64]) -> Self:
         columns = vars(self).items()
@@ -82,4 +84,6 @@ def _absent(like: Any, length: int) -> Any:
         return np.full(length, np.nan)
     if isinstance(like, ContextBatch):
         return ContextBatch.build(np.empty((length, 0)))[0]
+    if isinstance(like, Described):
+        return Described.build([None] * length)[0]
     return Coded([None], np.zeros(length, np.int32))
