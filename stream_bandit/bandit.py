@@ -11,6 +11,7 @@ import numpy as np
 
 from stream_bandit.errors import InputError, quote
 from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.catalogue import Catalogue
 from stream_bandit.features.joined import Details, Joined
 from stream_bandit.features.menus import Menus
 from stream_bandit.ids import Id
@@ -60,6 +61,8 @@ class Bandit:
         self.provenance = Provenance()
         #: The place in the random sequence of the next draw.
         self.position = random_position(self.settings.seed)
+        #: The features of items, as `stock` gave them.
+        self.catalogue = Catalogue()
         self._lock = threading.RLock()
 
     def __repr__(self) -> str:
@@ -183,7 +186,7 @@ class Bandit:
             Details(weights=None if weights is None else arguments.weight_column(weights, rows)),
         )
         with self._lock:
-            arguments.refuse_rows(self._learn(joined, whole=True, refused={}))
+            arguments.refuse_rows(self._learn(self._with_features(joined), whole=True, refused={}))
 
     def learn_valid(self, joined: Joined, *, noted: bool = True) -> dict[int, str]:
         """Learn every row that can be learned, and return the others with their reasons.
@@ -198,11 +201,22 @@ class Bandit:
         invalid = arguments.out_of_range_rows(rewards, weights)
         filled = replace(joined, rewards=rewards, details=replace(joined.details, weights=weights))
         with self._lock:
-            if refused := self._learn(filled, whole=False, refused=invalid):
+            if refused := self._learn(self._with_features(filled), whole=False, refused=invalid):
                 joined = joined.take(np.delete(np.arange(len(joined)), list(refused)))
             if noted:
                 self.provenance = self.provenance.extended(joined)
         return refused
+
+    def stock(self, items: Mapping[Any, Any]) -> None:
+        """Give items their features, in place of any they had. `None` removes an item.
+
+        >>> bandit = Bandit()
+        >>> bandit.stock({"boots": {"price": 80}, "coat": {"price": 120}})
+        >>> bandit.catalogue["coat"]
+        {'price': 120.0}
+        """
+        with self._lock:
+            self.catalogue = self.catalogue.stocked(items)
 
     def note_provenance(self, **facts: Any) -> None:
         """Record what the rows alone do not tell, such as the stretches that were `skipped`."""
@@ -240,6 +254,13 @@ class Bandit:
         from stream_bandit.snapshot.file import save  # snapshots are built on this class
 
         save(self, path)
+
+    def _with_features(self, joined: Joined) -> Joined:
+        """The rows with their items' features, where the catalogue adds to what they give."""
+        if not self.catalogue:
+            return joined
+        features = self.catalogue.fill(joined.actions, joined.details.action_features)
+        return replace(joined, details=replace(joined.details, action_features=features))
 
     def _forecast(self, context: Any, shelves: Shelves) -> Forecast:
         """What the model expects of each shelf's distinct candidates, as if in the top slot."""

@@ -149,7 +149,9 @@ def of_item(owner: str, reason: str) -> str:
     """Reword the refusal of a context as that of an item's features."""
     if reason.startswith("context field"):
         return f"{owner}: {reason.removeprefix('context ')}"
-    return owner + (reason.removeprefix("context") if reason.startswith("context") else f": {reason}")
+    return owner + (
+        reason.removeprefix("context") if reason.startswith("context") else f": {reason}"
+    )
 
 
 def flat_features(names: Iterable[Name], values: Iterable[float]) -> Features:
