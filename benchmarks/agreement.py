@@ -32,7 +32,6 @@ def gaps(seed: int) -> dict[str, float]:
             chances=policy[rows, actions],
             predicted=model[rows, actions],
             expected=(policy * model).sum(axis=1),
-            uncertainty=np.zeros(ROWS),
             forecasts=None,
             unsupported=np.zeros(ROWS),
             shares={},

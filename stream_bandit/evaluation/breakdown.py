@@ -48,11 +48,10 @@ class Breakdown:
         for action, share in scored.shares.items():
             self._chosen[self._key(action)] += share
 
-    def details(self, span: Span, weighted: bool) -> Details:
+    def details(self, span: Span) -> Details:
         timed = len(self._by_time.starts) > 0
-        periods = _periods(self._by_time if timed else self._by_row, span) if weighted else []
-        weights = self._weights() if weighted else []
-        return Details(timed, periods, weights, self._shares(), self._calibration(span))
+        periods = _periods(self._by_time if timed else self._by_row, span)
+        return Details(timed, periods, self._weights(), self._shares(), self._calibration(span))
 
     def _key(self, action: Id) -> str:
         self._ids.setdefault(key := str(action), action)

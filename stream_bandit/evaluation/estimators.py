@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_bandit.evaluation.intervals import Z, allowing_for, difference, interval
+from stream_bandit.evaluation.intervals import allowing_for, difference, interval
 from stream_bandit.evaluation.result import Estimate
 from stream_bandit.evaluation.sums import SHRINKAGES, Sums, Term
 
@@ -36,14 +36,6 @@ def weight_excess(sums: Sums) -> float:
 def unsupported_share(sums: Sums) -> float:
     """Choices that the logger never makes leave their weight missing, whether known or not."""
     return min(max(sums.unsupported / sums.count, -weight_excess(sums)), 1.0)
-
-
-def direct_only(sums: Sums) -> Estimate:
-    """Without propensities nothing measures the model's bias: this allows only for its noise."""
-    value = sums.mean(Term.DM)
-    margin = Z * (sums.uncertainty / sums.count + sqrt(sums.variance(Term.DM)))
-    noisy = Estimate(value, value - margin, value + margin)
-    return allowing_for(unsupported_share(sums), noisy, value, sums.span)
 
 
 def weighted(sums: Sums, logged: Estimate) -> Weighted:

@@ -39,7 +39,7 @@ def _policy(name: str, found: Evaluation) -> dict[str, Any]:
         "evaluation": found,
         "tone": _TONES[found.verdict],
         "estimates": [*estimates, _logged(found)],
-        "over_time": _over_time(found.details) if found.details.periods else None,
+        "over_time": _over_time(found.details),
         "weights": _weights(found.details),
         "shares": _shares(found.details),
         "calibration": _calibration(found.details),

@@ -76,20 +76,19 @@ class Details:
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation:
-    """A policy's value is its mean reward for an impression. None is what needs propensities."""
+    """A policy's value is its mean reward for an impression."""
 
     verdict: Verdict
     summary: str  # the verdict as a sentence or two, with its reason
     caveats: list[str]
     more_rows: int | None  # about how many more would tell, where more would
-    difference: Estimate | None  # `dr_unshrunk` less the logging policy's value
+    difference: Estimate  # `dr_unshrunk` less the logging policy's value
     logged: Estimate  # the logging policy's value
     estimates: dict[str, Estimate]  # by the names of ESTIMATORS
-    need_propensities: list[str]  # the estimates that are missing for lack of them
     rows: int
-    effective_sample_size: float | None
-    mean_weight: float | None
-    max_weight: float | None
+    effective_sample_size: float
+    mean_weight: float
+    max_weight: float
     unsupported: float  # the share of the policy's choices that the log cannot speak for
     disappointment: Estimate | None  # what the policy expects of itself, less its value
     cap: float
@@ -101,7 +100,7 @@ class Evaluation:
     @property
     def headline(self) -> Estimate:
         """The estimate to quote."""
-        return self.estimates.get("dr") or self.estimates["dm"]
+        return self.estimates["dr"]
 
     def as_dict(self) -> dict[str, Any]:
         """All but the details, ready for JSON."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from stream_bandit.bandit import Bandit
-from stream_bandit.evaluation.folds import FOLDS, draws, folds_of
+from stream_bandit.evaluation.folds import FOLDS, folds_of
 from stream_bandit.features.joined import Joined
 from stream_bandit.features.menus import Menus
 from stream_bandit.model.layout import Floats
@@ -29,23 +29,12 @@ class RewardModel:
         """q(x, a) of the logged actions."""
         used, codes = np.unique(block.actions.codes, return_inverse=True)
         logged = Menus.of(([block.actions.values[code]] for code in used.tolist()), codes)
-        return self._read(block, first_row, logged, np.ones(len(block)), None)[0]
+        return self.expect(block, first_row, logged, np.ones(len(block)))
 
-    def expect(
-        self, block: Joined, first_row: int, menus: Menus, chances: Floats
-    ) -> tuple[Floats, Floats]:
-        """Σ π(b | x)·q(x, b), and the standard error of q(x, b) for one b drawn from π."""
-        return self._read(block, first_row, menus, chances, draws(first_row, len(block), purpose=1))
-
-    def _read(
-        self, block: Joined, first_row: int, menus: Menus, chances: Floats, quantiles: Floats | None
-    ) -> tuple[Floats, Floats]:
-        means, errors = np.empty(len(block)), np.empty(len(block))
-        folds = folds_of(first_row, len(block))
+    def expect(self, block: Joined, first_row: int, menus: Menus, chances: Floats) -> Floats:
+        """Σ π(b | x)·q(x, b)."""
+        means, folds = np.empty(len(block)), folds_of(first_row, len(block))
         for fold, model in enumerate(self._models):
             rows = np.flatnonzero(folds == fold)
-            drawn = None if quantiles is None else quantiles[rows]
-            means[rows], errors[rows] = model.expect_rows(
-                block.contexts, menus, chances, rows, drawn
-            )
-        return means, errors
+            means[rows] = model.expect_rows(block.contexts, menus, chances, rows)[0]
+        return means

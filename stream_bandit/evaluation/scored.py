@@ -14,11 +14,10 @@ class Scored:
     rewards: Floats  # r
     times: Floats | None
     weights: Floats | None  # how many impressions a row stands for
-    propensities: Floats | None  # the logger's chance of a, given or estimated
+    propensities: Floats  # the logger's chance of a, given or estimated
     chances: Floats  # π(a | x)
     predicted: Floats  # q(x, a)
     expected: Floats  # Σ π(b | x)·q(x, b)
-    uncertainty: Floats  # Σ π(b | x)·(the standard error of q(x, b))
     forecasts: Floats | None  # Σ π(b | x)·(the policy's own score of b), if it has scores
     unsupported: Floats  # π's chance of an action that the log cannot speak for
     shares: dict[Id, float]  # Σ π(b | x) over the rows, times their weights, for each action b

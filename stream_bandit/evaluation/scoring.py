@@ -51,7 +51,6 @@ def score(
             of_logged, unsupported, shares = _spread(
                 block, survey, menus, chances, propensities, weights, ruled_out
             )
-            expected, uncertainty = rewards.expect(block, first_row, menus, chances)
             scored.append(
                 Scored(
                     actions=block.actions,
@@ -61,8 +60,7 @@ def score(
                     propensities=propensities,
                     chances=of_logged,
                     predicted=predicted,
-                    expected=expected,
-                    uncertainty=uncertainty,
+                    expected=rewards.expect(block, first_row, menus, chances),
                     forecasts=forecasts,
                     unsupported=unsupported,
                     shares=dict(zip(menus.actions, shares.tolist(), strict=True)),

@@ -37,7 +37,7 @@ class Sums:
         self.capped = self.capped_reward = 0.0  # Σ k·c and Σ k·c·r
         self.reward_squares = self.residual_squares = 0.0  # Σ k·w·r² and Σ k·w·δ²
         self.count_cubes = self.weight_cubes = 0.0  # Σ k³ and Σ (k·w)³
-        self.uncertainty = self.unsupported = 0.0
+        self.unsupported = 0.0
         self.forecast = self.forecast_count = 0.0
         self.max_weight, self.lowest, self.highest = 0.0, np.inf, -np.inf
 
@@ -50,7 +50,6 @@ class Sums:
         for start in range(0, len(k), _BLOCK):
             rows = slice(start, start + _BLOCK)
             self._add_terms(*(column[rows] for column in columns))
-            self.uncertainty += float(k[rows] @ scored.uncertainty[rows])
             self.unsupported += float(k[rows] @ scored.unsupported[rows])
             if scored.forecasts is not None:
                 self.forecast += float(k[rows] @ scored.forecasts[rows])

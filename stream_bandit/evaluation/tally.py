@@ -5,7 +5,7 @@ import numpy as np
 from stream_bandit.errors import InputError
 from stream_bandit.evaluation import estimators
 from stream_bandit.evaluation.breakdown import Breakdown
-from stream_bandit.evaluation.result import ESTIMATORS, Estimate, Evaluation
+from stream_bandit.evaluation.result import Estimate, Evaluation
 from stream_bandit.evaluation.scored import Scored
 from stream_bandit.evaluation.sums import Sums, Term
 from stream_bandit.evaluation.verdict import Doubts, caveats, judge
@@ -18,21 +18,19 @@ _LIMIT = 1e40
 class Tally:
     """Its memory grows with the actions, and not with the rows.
 
-    `cap` limits the weights of capped IPS and NCIS. If any stretch lacks propensities, only the
-    direct method is estimated.
+    `cap` limits the weights of capped IPS and NCIS.
     """
 
     def __init__(self, cap: float = DEFAULT_CAP) -> None:
         if not cap > 0:
             raise InputError(f"the cap on weights is {cap:g}, expected a positive number")
         self._sums, self._breakdown = Sums(cap), Breakdown()
-        self._weighted = True
 
     def add(self, scored: Scored) -> None:
         if not len(scored.rewards):
             return
         k = np.ones(len(scored.rewards)) if scored.weights is None else scored.weights
-        w = np.ones(len(k)) if scored.propensities is None else scored.chances / scored.propensities
+        w = scored.chances / scored.propensities
         checked = {
             "a reward": scored.rewards,
             "a row's weight": k,
@@ -43,7 +41,6 @@ class Tally:
             if not (size := max(column.max(), -column.min())) <= _LIMIT:
                 raise InputError(f"{what} is of size {size:g}; evaluation's limit is {_LIMIT:g}")
         if k.any():
-            self._weighted &= scored.propensities is not None
             self._sums.add(scored, k, w)
             self._breakdown.add(scored, k, w)
 
@@ -55,9 +52,7 @@ class Tally:
         if not sums.rows:
             raise InputError("the log has no rows to evaluate")
         logged = estimators.logged_value(sums)
-        found = estimators.weighted(sums, logged) if self._weighted else None
-        estimates = found.estimates if found else {"dm": estimators.direct_only(sums)}
-        missing = [name for name in ESTIMATORS if name not in estimates]
+        found = estimators.weighted(sums, logged)
         squares = sums.products[Term.W, Term.W]
         effective = float(sums.totals[Term.W] ** 2 / squares) if squares else 0.0
         doubts = Doubts(
@@ -65,29 +60,28 @@ class Tally:
             estimated_propensities,
             estimators.unsupported_share(sums),
             estimators.weight_excess(sums),
-            effective if found else None,
+            effective,
         )
         finding = judge(found, logged, sums.rows, doubts)
         return Evaluation(
             verdict=finding.verdict,
             summary=finding.summary,
-            caveats=caveats(doubts, missing),
+            caveats=caveats(doubts),
             more_rows=finding.more_rows,
-            difference=found.difference if found else None,
+            difference=found.difference,
             logged=logged,
-            estimates=estimates,
-            need_propensities=missing,
+            estimates=found.estimates,
             rows=sums.rows,
             effective_sample_size=doubts.effective_rows,
-            mean_weight=sums.mean(Term.W) if found else None,
-            max_weight=sums.max_weight if found else None,
+            mean_weight=sums.mean(Term.W),
+            max_weight=sums.max_weight,
             unsupported=doubts.unsupported,
-            disappointment=self._disappointment(estimates["dr"]) if found else None,
+            disappointment=self._disappointment(found.estimates["dr"]),
             cap=sums.cap,
-            shrinkage=found.shrinkage if found else None,
+            shrinkage=found.shrinkage,
             estimated_propensities=estimated_propensities,
             in_sample=in_sample,
-            details=self._breakdown.details(sums.span, self._weighted),
+            details=self._breakdown.details(sums.span),
         )
 
     def _disappointment(self, value: Estimate) -> Estimate | None:

@@ -19,7 +19,7 @@ class Doubts(NamedTuple):
     estimated_propensities: bool
     unsupported: float
     weight_excess: float
-    effective_rows: float | None  # None without propensities
+    effective_rows: float
 
 
 class Finding(NamedTuple):
@@ -28,9 +28,7 @@ class Finding(NamedTuple):
     more_rows: int | None = None
 
 
-def judge(found: Weighted | None, logged: Estimate, rows: int, doubts: Doubts) -> Finding:
-    if found is None:
-        return _unknown("the log has no propensities, so nothing checks the reward model")
+def judge(found: Weighted, logged: Estimate, rows: int, doubts: Doubts) -> Finding:
     if doubts.unsupported >= MAX_UNSUPPORTED:
         return _unknown(
             f"the log lacks support for {doubts.unsupported:.0%} of the policy's choices. "
@@ -65,13 +63,8 @@ def judge(found: Weighted | None, logged: Estimate, rows: int, doubts: Doubts) -
     return _unknown(f"{reason}. About {more:,} more rows would show {what}", more)
 
 
-def caveats(doubts: Doubts, missing: list[str]) -> list[str]:
+def caveats(doubts: Doubts) -> list[str]:
     found = []
-    if missing:
-        found.append(
-            f"The log has no propensities, which {', '.join(missing)} need. "
-            "The interval of dm holds only if the reward model is right."
-        )
     if doubts.in_sample:
         found.append("The policy learned from these very rows, so the estimates flatter it.")
     if doubts.estimated_propensities:
@@ -89,7 +82,7 @@ def caveats(doubts: Doubts, missing: list[str]) -> list[str]:
             f"The mean weight is {1 + doubts.weight_excess:.3g}, where true propensities give 1. "
             "Check that they are the chances of the logged actions."
         )
-    if doubts.effective_rows is not None and doubts.effective_rows < _FEW_ROWS:
+    if doubts.effective_rows < _FEW_ROWS:
         found.append(f"The effective sample size is only {doubts.effective_rows:.0f}.")
     return found
 

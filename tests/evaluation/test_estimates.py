@@ -129,13 +129,6 @@ def test_estimated_propensities_are_named():
     assert "are estimated" in evaluated(scored(BEST), estimated_propensities=True).caveats[0]
 
 
-def test_without_propensities_the_estimates_that_need_them_are_named():
-    found = evaluated(replace(scored(BEST), propensities=None))
-    assert (list(found.estimates), found.verdict) == (["dm"], "cannot tell")
-    assert {"ips", "snips", "capped_ips", "ncis", "dr"} < set(found.need_propensities)
-    assert "capped_ips" in found.caveats[0]
-
-
 @pytest.mark.parametrize("policy", [BEST, np.array([0, 0, 0, 1.0])])
 def test_missing_weight_betrays_a_lack_of_support(policy):
     found = evaluated(scored(policy, logger=np.array([0.4, 0.3, 0.3, 0])))

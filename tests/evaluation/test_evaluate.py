@@ -33,23 +33,17 @@ def test_chances_of_many_rows_are_those_of_probabilities(settings):
 def test_the_reward_model_is_the_one_fitted_without_the_rows_fold(zeros):
     visits, policy = Visits.drawn(300), Bandit(actions=[2, 0])
     visits.contexts[np.random.default_rng(0).random((300, 4)) < zeros] = 0
-    found = {
-        name: scored_column(visits.log(), policy, name)
-        for name in ("predicted", "expected", "uncertainty")
-    }
+    found = {name: scored_column(visits.log(), policy, name) for name in ("predicted", "expected")}
     for fold in range(FOLDS):
         own = folds_of(0, 300) == fold
         model = taught(visits.take(~own))
         model.refit()
-        ids, means, widths = model.estimate_many(visits.contexts[own])
-        means, widths = means[:, np.argsort(ids)], widths[:, np.argsort(ids)]
+        ids, means, _ = model.estimate_many(visits.contexts[own])
+        means = means[:, np.argsort(ids)]
         assert found["predicted"][own] == pytest.approx(
             means[range(own.sum()), visits.actions[own]]
         )
         assert found["expected"][own] == pytest.approx(means[:, [0, 2]].mean(axis=1))
-        low, mean, _ = model.bounds(visits.contexts[own][0])[0]
-        errors = widths[:, [0, 2]] * (mean - low) / 0.5 / widths[0, 0]
-        assert np.isclose(found["uncertainty"][own, None], errors).any(axis=1).all()
 
 
 def test_a_policy_from_other_rows_is_better_and_is_left_as_it_was():

@@ -40,7 +40,6 @@ def test_the_page_shows_markup_as_text_and_asks_for_nothing(tmp_path):
 @pytest.mark.parametrize(
     "changes",
     [
-        {"propensities": None},
         {"times": None, "forecasts": None},
         {"times": np.zeros(3), "rewards": np.zeros(3), "predicted": np.zeros(3)},
         {"chances": np.zeros(3), "rewards": np.full(3, -1e30)},

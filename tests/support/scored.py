@@ -25,7 +25,6 @@ def scored(policy, rows=20_000, *, logger=LOGGER, rates=RATES, seed=0, names="ab
         chances=policy[actions],
         predicted=model[actions],
         expected=ones * (policy @ model),
-        uncertainty=ones * 0.001,
         forecasts=ones * 0.3,
         unsupported=ones * 0,
         shares=dict(zip(names, (policy * rows).tolist(), strict=True)),

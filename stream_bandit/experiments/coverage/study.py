@@ -75,5 +75,5 @@ def draw(rows: Sequence[Row], folder: Path) -> list[Path]:
     return []
 
 
-def _holds(interval: Estimate | None, truth: float) -> bool:
-    return interval is not None and interval.low <= truth <= interval.high
+def _holds(interval: Estimate, truth: float) -> bool:
+    return interval.low <= truth <= interval.high
