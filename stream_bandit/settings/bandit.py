@@ -86,10 +86,23 @@ class BanditSettings(Group):
         None,
         "Halve the weight of an example each time that this much event time passes.",
     )
+    weighting: str | None = setting(
+        choice("none", "ncis"),
+        None,
+        "ncis weights examples by capped, normalised inverse propensity. "
+        "Unless given it is none for ridge and ncis for fm.",
+    )
+    weight_cap: float = setting(
+        _POSITIVE, 10.0, "The most that ncis lets 1 / (candidates × propensity) be."
+    )
     hash_features: int | None = setting(
         integer(1, 2_000), None, "Hash all categories into this many features."
     )
     seed: int | None = setting(integer(0), None, "Make the choices repeatable.")
+
+    @property
+    def weighs_by_propensity(self) -> bool:
+        return self.weighting == "ncis" or (self.weighting is None and self.model == "fm")
 
     def meaning(self) -> dict[str, Any]:
         """The settings that give the sums their meaning. They cannot change once data is in."""
@@ -98,4 +111,6 @@ class BanditSettings(Group):
             "intercept": self.intercept,
             "half_life": None if self.half_life == float("inf") else self.half_life,
             "hash_features": self.hash_features,
+            "weighting": "ncis" if self.weighs_by_propensity else "none",
+            "weight_cap": self.weight_cap if self.weighs_by_propensity else None,
         }
