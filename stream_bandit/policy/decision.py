@@ -1,7 +1,7 @@
 """What a choice returns."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -18,6 +18,15 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
     score: float
 
 
+class Shelf(msgspec.Struct, frozen=True):
+    """A row of a grid: the exact probability that it had, given the rows above, and its cards."""
+
+    id: Id
+    title: Id
+    propensity: float
+    cards: list[Decision]
+
+
 @dataclass(frozen=True, eq=False)
 class Decisions:
     """One decision for each context, as arrays."""
@@ -25,6 +34,12 @@ class Decisions:
     actions: NDArray[Any]
     propensities: NDArray[np.float64]
     scores: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, ids: list[Id], places: Any, propensities: Any, scores: Any) -> Self:
+        """The actions are `ids[places]`, as integers if all of `ids` fit."""
+        small = all(type(action) is int and abs(action) < 2**63 for action in ids)
+        return cls(np.array(ids, np.int64 if small else object)[places], propensities, scores)
 
     def __len__(self) -> int:
         return len(self.actions)

@@ -1,8 +1,12 @@
 """What a reward model tells the policy."""
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.menus import Menus
 from stream_bandit.ids import Id
 from stream_bandit.model.layout import Floats, Offsets
 
@@ -19,3 +23,33 @@ class Forecast(NamedTuple):
     widths: Floats  # the standard error of a mean is noise · width
     counts: Floats  # the examples that the action has had
     noise: float
+
+
+def each_context(contexts: ContextBatch) -> Iterator[dict[str, Any]]:
+    """The rows of a batch, each as a context that flattens to the same features."""
+    for row in range(len(contexts)):
+        context: dict[str, Any] = {}
+        run = slice(*contexts.starts[row : row + 2])
+        for code, value in zip(contexts.codes[run], contexts.values[run].tolist(), strict=True):
+            if isinstance(name := contexts.names[code], str):
+                context[name] = value
+            elif value:
+                context.setdefault(name[0], []).append(name[1])
+        yield context
+
+
+def each_menu(menus: Menus) -> Iterator[list[Id]]:
+    for code in menus.codes:
+        entries = menus.entries[menus.starts[code] : menus.starts[code + 1]]
+        yield [menus.actions[entry] for entry in entries.tolist()]
+
+
+def concat(parts: Sequence[Forecast]) -> Forecast:
+    """Forecasts of one shelf each, from one state of the model, as the shelves of one."""
+    means, widths, counts = (
+        np.concatenate([np.empty(0), *(getattr(part, name) for part in parts)])
+        for name in ("means", "widths", "counts")
+    )
+    starts = np.cumsum([0, *(len(part.actions) for part in parts)])
+    actions = [action for part in parts for action in part.actions]
+    return Forecast(actions, starts, means, widths, counts, parts[0].noise if parts else 1.0)

@@ -4,7 +4,8 @@ import numpy as np
 
 from stream_bandit.compiled import long_kernel
 from stream_bandit.model.layout import Floats, Ints, Offsets
-from stream_bandit.policy.choose import CHANCE, _choose
+from stream_bandit.policy.choose import choose_among
+from stream_bandit.policy.distribution import CHANCE
 
 
 @long_kernel
@@ -29,7 +30,7 @@ def chance_rows(
     chances, scores, no_values = np.empty(cells[-1]), np.empty(len(menu_codes)), np.empty(0)
     for row, menu in enumerate(menu_codes):
         actions = slots[menu_starts[menu] : menu_starts[menu + 1]]
-        scores[row] = _choose(
+        scores[row] = choose_among(
             inverse,
             table,
             ledger,

@@ -1,0 +1,63 @@
+"""A caller's shelves, candidates and sizes, checked before the model sees any of them."""
+
+from collections.abc import Mapping, Sized
+from typing import Any
+
+import numpy as np
+
+from stream_bandit.errors import InputError, quote
+from stream_bandit.ids import MAX_ID_LENGTH, Id, check_id
+from stream_bandit.model.arguments import check_candidates
+
+MAX_SLOTS = 10_000
+
+
+def check_count(value: object, what: str) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
+        raise InputError(f"{what} is {quote(value)}, expected a whole number from 1")
+    return int(value)
+
+
+def check_slots(rows: int, columns: int) -> None:
+    if rows * columns > MAX_SLOTS:
+        raise InputError(f"the page has {rows * columns:,} slots; the limit is {MAX_SLOTS:,}")
+
+
+def distinct(candidates: Any) -> list[Id] | dict[Id, Any]:
+    """Each candidate once, as first given, with its features if a mapping gives any."""
+    kinds = set(map(type, candidates)) if type(candidates) in (list, tuple, dict) else None
+    plain = (
+        kinds == {str} and all(candidates) and len(max(candidates, key=len)) <= MAX_ID_LENGTH
+    ) or (kinds == {int} and -(2**64) < min(candidates) and max(candidates) < 2**64)
+    if plain:
+        return candidates if type(candidates) is dict else list(dict.fromkeys(candidates))
+    ids = check_candidates(candidates)
+    return {each: candidates[each] for each in ids} if isinstance(candidates, Mapping) else ids
+
+
+def check_shelves(shelves: Any) -> dict[Any, Any]:
+    """The shelves that have candidates, each with its `distinct` ones."""
+    if not isinstance(shelves, Mapping):
+        raise InputError(f"shelves is {quote(shelves)}, expected a mapping from id to candidates")
+    stocked, seen = {}, set()
+    for key, candidates in shelves.items():
+        shelf = check_id(key, "a shelf's id")
+        if str(shelf) in seen:
+            raise InputError(f"shelves has {quote(shelf)} twice, as a number and as a string")
+        seen.add(str(shelf))
+        if hasattr(candidates, "__next__"):
+            candidates = list(candidates)
+        if isinstance(candidates, str | bytes) or not isinstance(candidates, Sized) or len(candidates):
+            try:
+                stocked[shelf] = distinct(candidates)
+            except InputError as error:
+                raise InputError(f"shelf {quote(shelf)}: {error}") from None
+    if not stocked:
+        raise InputError("no shelf has a candidate, so there is nothing to choose from")
+    return stocked
+
+
+def check_titles(titles: Any) -> dict[str, Id]:
+    if titles is not None and not isinstance(titles, Mapping):
+        raise InputError(f"titles is {quote(titles)}, expected a mapping from a shelf's id to text")
+    return {str(shelf): title for shelf, title in (titles or {}).items()}
