@@ -58,7 +58,9 @@ def many_examples(
     batch, reasons = ContextBatch.build(contexts)
     arguments.refuse_rows(reasons)
     rows = len(batch)
-    details = {name: _column(name, each, rows) for name, each in columns.items() if each is not None}
+    details = {
+        name: _column(name, each, rows) for name, each in columns.items() if each is not None
+    }
     if weights is not None:
         details["weights"] = arguments.weight_column(weights, rows)
     return Joined(

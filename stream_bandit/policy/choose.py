@@ -71,9 +71,7 @@ def choose_among(
     room = stop - start + FIRST_FEATURE
     index, z = np.empty(room, np.int32), np.empty(room)
     entries = gather(columns, values, start, stop, 0.0, index, z)
-    means_and_ceilings(
-        table, actions, everyone, index, z, entries, scratch[MEAN], scratch[CEILING]
-    )
+    means_and_ceilings(table, actions, everyone, index, z, entries, scratch[MEAN], scratch[CEILING])
     positions, factors = pair_up(index, z, entries)
     ceiling, chance = scratch[CEILING], scratch[CHANCE]
     for k in range(count):

@@ -1,17 +1,20 @@
 """What a reward model tells the policy."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.catalogue import flat_features
 from stream_bandit.features.menus import Menus
 from stream_bandit.ids import Id
 from stream_bandit.model.layout import Floats, Offsets
 
 #: Each shelf's id, or None outside a grid, with its candidates as the caller gave them.
 Shelves = Sequence[tuple[Id | None, Iterable[Id] | None]]
+_ENTRIES_AT_A_TIME = 2**18
 
 
 class Forecast(NamedTuple):
@@ -27,15 +30,9 @@ class Forecast(NamedTuple):
 
 def each_context(contexts: ContextBatch) -> Iterator[dict[str, Any]]:
     """The rows of a batch, each as a context that flattens to the same features."""
-    for row in range(len(contexts)):
-        context: dict[str, Any] = {}
-        run = slice(*contexts.starts[row : row + 2])
-        for code, value in zip(contexts.codes[run], contexts.values[run].tolist(), strict=True):
-            if isinstance(name := contexts.names[code], str):
-                context[name] = value
-            elif value:
-                context.setdefault(name[0], []).append(name[1])
-        yield context
+    for start, stop in pairwise(contexts.starts.tolist()):
+        names = [contexts.names[code] for code in contexts.codes[start:stop].tolist()]
+        yield flat_features(names, contexts.values[start:stop].tolist())
 
 
 def each_menu(menus: Menus) -> Iterator[list[Id]]:
@@ -53,3 +50,14 @@ def concat(parts: Sequence[Forecast]) -> Forecast:
     starts = np.cumsum([0, *(len(part.actions) for part in parts)])
     actions = [action for part in parts for action in part.actions]
     return Forecast(actions, starts, means, widths, counts, parts[0].noise if parts else 1.0)
+
+
+def estimates(forecast: Forecast) -> dict[Id, tuple[float, float]]:
+    pairs = zip(forecast.means.tolist(), forecast.widths.tolist(), strict=True)
+    return dict(zip(forecast.actions, pairs, strict=True))
+
+
+def chunks(rows: int, candidates: int) -> list[Offsets]:
+    """Runs of rows whose forecasts fit in little memory. There is always one."""
+    step = max(_ENTRIES_AT_A_TIME // candidates, 1)
+    return np.split(np.arange(rows), range(step, rows, step))

@@ -18,7 +18,7 @@ class Outlook:
         rule, noise = dial.rule(settings), float(forecast.noise)
         worth = np.ones(len(forecast.means)) if worth is None else worth
         given = np.array([forecast.means, forecast.widths, forecast.counts, worth], np.float64)
-        self.forecast = forecast
+        self.forecast, self.worth = forecast, worth
         self.scores: Floats = worth * (forecast.means + rule.spread * noise * forecast.widths)
         #: The first arguments of the kernels.
         self.arguments = np.array(rule, float), noise, given, np.asarray(forecast.starts, np.int64)
@@ -28,7 +28,9 @@ class Outlook:
         return distribute_each(*self.arguments, position)
 
 
-def expectations(forecast: Forecast, chances: Floats, draws: Floats | None) -> tuple[Floats, Floats]:
+def expectations(
+    forecast: Forecast, chances: Floats, draws: Floats | None
+) -> tuple[Floats, Floats]:
     """Each shelf's Σ chance · mean, and the standard error of its mean at the quantile `draws`."""
     firsts, lasts = forecast.starts[:-1], forecast.starts[1:] - 1
     means = np.add.reduceat(chances * forecast.means, firsts)

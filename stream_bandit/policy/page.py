@@ -11,6 +11,7 @@ from stream_bandit.ids import Id
 from stream_bandit.model.layout import Floats, Offsets
 from stream_bandit.policy.decision import Decision, Shelf
 from stream_bandit.policy.outlook import Outlook
+from stream_bandit.policy.request import fit_page
 from stream_bandit.policy.slots import OPEN, fill_pages
 
 
@@ -32,8 +33,7 @@ class Pages:
         self.shelves, self.actions = shelves, outlook.forecast.actions
         self.starts = outlook.forecast.starts
         self._scores, runs = outlook.scores, list(pairwise(self.starts.tolist()))
-        self.rows = min(rows, len(shelves))
-        self.columns = min(columns, max(stop - start for start, stop in runs))
+        self.rows, self.columns = fit_page([stop - start for start, stop in runs], rows, columns)
         items = np.arange(len(self.actions))
         if unique:
             firsts = map({}.setdefault, map(str, self.actions), range(len(items)))
@@ -50,7 +50,10 @@ class Pages:
         for slots, odds, bounds in zip(picks[0].tolist(), chances[0].tolist(), scores, strict=True):
             if slots[0] != OPEN:
                 actions = [self.actions[entry] for entry in slots[1:] if entry != OPEN]
-                shelf, cards = self.shelves[slots[0]], list(map(Decision, actions, odds[1:], bounds))
+                shelf, cards = (
+                    self.shelves[slots[0]],
+                    list(map(Decision, actions, odds[1:], bounds)),
+                )
                 page.append(Shelf(shelf, titles.get(str(shelf), shelf), odds[0], cards))
         return page, position
 

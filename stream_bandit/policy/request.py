@@ -6,10 +6,15 @@ from typing import Any
 import numpy as np
 
 from stream_bandit.errors import InputError, quote
+from stream_bandit.features.batch import ContextBatch
 from stream_bandit.ids import MAX_ID_LENGTH, Id, check_id
-from stream_bandit.model.arguments import check_candidates
+from stream_bandit.model.arguments import check_candidates, refuse_rows
 
 MAX_SLOTS = 10_000
+
+Offer = list[Id] | dict[Id, Any]
+#: By shelf, with None for no shelf and for all known actions.
+Offers = Mapping[Any, Offer | None]
 
 
 def check_count(value: object, what: str) -> int:
@@ -18,24 +23,37 @@ def check_count(value: object, what: str) -> int:
     return int(value)
 
 
-def check_slots(rows: int, columns: int) -> None:
+def fit_page(lengths: list[int], rows: int, columns: int) -> tuple[int, int]:
+    """The rows and columns that shelves of these lengths can fill."""
+    rows, columns = min(rows, len(lengths)), min(columns, max(lengths))
     if rows * columns > MAX_SLOTS:
         raise InputError(f"the page has {rows * columns:,} slots; the limit is {MAX_SLOTS:,}")
+    return rows, columns
 
 
-def distinct(candidates: Any) -> list[Id] | dict[Id, Any]:
+def contexts(given: Any) -> ContextBatch:
+    batch, reasons = ContextBatch.build(given)
+    refuse_rows(reasons)
+    return batch
+
+
+def offer(candidates: Any) -> Offer | None:
+    return None if candidates is None else distinct(candidates)
+
+
+def distinct(candidates: Any) -> Offer:
     """Each candidate once, as first given, with its features if a mapping gives any."""
     kinds = set(map(type, candidates)) if type(candidates) in (list, tuple, dict) else None
     plain = (
         kinds == {str} and all(candidates) and len(max(candidates, key=len)) <= MAX_ID_LENGTH
-    ) or (kinds == {int} and -(2**64) < min(candidates) and max(candidates) < 2**64)
+    ) or (kinds == {int} and min(candidates) > -(2**64) and max(candidates) < 2**64)
     if plain:
         return candidates if type(candidates) is dict else list(dict.fromkeys(candidates))
     ids = check_candidates(candidates)
     return {each: candidates[each] for each in ids} if isinstance(candidates, Mapping) else ids
 
 
-def check_shelves(shelves: Any) -> dict[Any, Any]:
+def check_shelves(shelves: Any) -> dict[Id, Offer]:
     """The shelves that have candidates, each with its `distinct` ones."""
     if not isinstance(shelves, Mapping):
         raise InputError(f"shelves is {quote(shelves)}, expected a mapping from id to candidates")
@@ -47,7 +65,11 @@ def check_shelves(shelves: Any) -> dict[Any, Any]:
         seen.add(str(shelf))
         if hasattr(candidates, "__next__"):
             candidates = list(candidates)
-        if isinstance(candidates, str | bytes) or not isinstance(candidates, Sized) or len(candidates):
+        if (
+            isinstance(candidates, str | bytes)
+            or not isinstance(candidates, Sized)
+            or len(candidates)
+        ):
             try:
                 stocked[shelf] = distinct(candidates)
             except InputError as error:

@@ -21,7 +21,9 @@ OPEN = -1
 
 
 @inner
-def _rate(given: Floats, best: Offsets, items: Offsets, taken: Offsets, columns: int, rating: Floats) -> int:
+def _rate(
+    given: Floats, best: Offsets, items: Offsets, taken: Offsets, columns: int, rating: Floats
+) -> int:
     """Rate a shelf as the average slot of a row of its best free cards. Return their number."""
     mean, width, examples, worth, found = 0.0, 0.0, 0.0, 0.0, 0
     for entry in best:
@@ -75,7 +77,9 @@ def fill_pages(
             slots, count = picks[page, row], 0
             for shelf in range(shelves):
                 best = by_score[starts[shelf] : starts[shelf + 1]]
-                if not placed[shelf] and _rate(given, best, items, taken, columns, ratings[:, shelf]):
+                if not placed[shelf] and _rate(
+                    given, best, items, taken, columns, ratings[:, shelf]
+                ):
                     among[count] = shelf
                     count += 1
             if count == 0:
@@ -92,7 +96,9 @@ def fill_pages(
                 if count == 0:
                     break
                 distribute_among(rule, noise, given, among[:count], scratch)
-                entry, chances[page, row, column] = _pick(among[:count], chance, slots[column], position)
+                entry, chances[page, row, column] = _pick(
+                    among[:count], chance, slots[column], position
+                )
                 slots[column], taken[items[entry]] = entry, 1
                 position += 1
     return chances, position
