@@ -135,7 +135,7 @@ class Bandit:
         values: Values = None,
         unique: bool = False,
         titles: Mapping[Any, str] | None = None,
-    ) -> list[Shelf]:
+    ) -> list[Shelf[Decision]]:
         """Up to `rows` shelves of up to `columns` cards, drawn as `Pages` tells.
 
         A shelf's key is its stable id, and its title unless `titles` has another. With `unique`,

@@ -1,13 +1,15 @@
 """What a choice returns."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_bandit.ids import Id
+
+_Card = TypeVar("_Card")
 
 
 class Decision(msgspec.Struct, frozen=True, gc=False):
@@ -18,13 +20,13 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
     score: float
 
 
-class Shelf(msgspec.Struct, frozen=True):
+class Shelf(msgspec.Struct, Generic[_Card], frozen=True):
     """A row of a grid: the exact probability that it had, given the rows above, and its cards."""
 
     id: Id
     title: Id
     propensity: float
-    cards: list[Decision]
+    cards: list[_Card]
 
 
 @dataclass(frozen=True, eq=False)

@@ -42,7 +42,7 @@ class Pages:
         by_score = np.concatenate([start + losses[start:stop].argsort() for start, stop in runs])
         self._arguments = *outlook.arguments, items, by_score
 
-    def draw(self, position: int, titles: Mapping[str, Id]) -> tuple[list[Shelf], int]:
+    def draw(self, position: int, titles: Mapping[str, Id]) -> tuple[list[Shelf[Decision]], int]:
         """One page, and the place in the random sequence after it."""
         picks = self._blank(1)
         chances, position = fill_pages(*self._arguments, picks, position)

@@ -12,8 +12,10 @@ from stream_bandit.events.parse import EventParser, ImpressionParser
 from stream_bandit.events.records import IMPRESSION, KINDS, REWARD, EventKind
 from stream_bandit.pipeline.broker import Outgoing
 from stream_bandit.pipeline.checkpoint import counts_of
+from stream_bandit.pipeline.chooser import Chooser
 from stream_bandit.pipeline.dead_letters import DeadLetter, read_dead_letters
 from stream_bandit.pipeline.layout import Layout
+from stream_bandit.pipeline.live import Policy
 from stream_bandit.pipeline.snapshots import SnapshotFollower
 from stream_bandit.pipeline.stage import decoder_stage, learner_stage
 from stream_bandit.pipeline.warm_start import WarmStart
@@ -59,6 +61,11 @@ class MemoryStreams:
         self._parser = ImpressionParser(self._settings.fields)
         self._parsers = {kind: EventParser(kind, self._settings.fields) for kind in KINDS}
         self._policy: tuple[int, Bandit] | None = None
+        self._followed, self._advanced = Policy(Bandit(seed=self._settings.bandit.seed), None), True
+        #: Has the calls of a Kafka client. It takes up the newest policy after each `advance`.
+        self.client = Chooser(
+            self._settings.fields, self._follow, lambda kind, _, event: self.send(event, kind=kind)
+        )
         self._stale = True
         self._run(self.now)
 
@@ -91,7 +98,7 @@ class MemoryStreams:
             self._run(self.now - _SETTLING_SECONDS)
         # An event may still be sent at this very instant, at the end of a window.
         self._run(self.now - 0.001)
-        self._stale = True
+        self._stale = self._advanced = True
 
     @property
     def policy(self) -> Bandit:
@@ -110,6 +117,16 @@ class MemoryStreams:
     def dead_letters(self) -> list[DeadLetter]:
         self._newest()
         return list(read_dead_letters(self._broker, self._settings.topics))
+
+    def _follow(self) -> Policy:
+        if self._advanced:
+            snapshot, (bandit, version) = self._newest(), self._followed
+            if snapshot.version != version:
+                previous = None if version is None else bandit
+                self._followed = Policy(snapshot.bandit(previous), snapshot.version)
+                self._followed.bandit.position = bandit.position  # so that `seed` holds
+            self._advanced = False
+        return self._followed
 
     def _newest(self) -> Snapshot:
         if self._stale:

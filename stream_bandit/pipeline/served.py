@@ -1,0 +1,156 @@
+"""What one request was given: the answer for its caller, and an impression for each slot."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+from stream_bandit.events.encode import encode_event
+from stream_bandit.features.catalogue import Catalogue, flat_features
+from stream_bandit.features.context import flatten
+from stream_bandit.ids import Id, check_id
+from stream_bandit.pipeline.live import Policy
+from stream_bandit.policy import request
+from stream_bandit.policy.decision import Decision, Shelf
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    id: Id
+    action: Id
+    propensity: float
+    score: float
+    policy: int | None  # the snapshot's version, or None before the first
+    page: Id | None = None
+
+
+class _Row(NamedTuple):
+    #: Each card's action, propensity, score and features.
+    cards: list[tuple[Id, float, float, Any]]
+    candidates: list[Id] | None
+    shelf: Id | None = None
+    title: Any = None
+    propensity: float | None = None
+
+
+class Served(NamedTuple):
+    """Slots are numbered in reading order. Slot n of a page has the id `{page}:{n}`."""
+
+    call: str  # choose, rank or grid
+    id: Id
+    policy: int | None
+    context: Any
+    rows: list[_Row]
+    unique: bool = False
+
+    @classmethod
+    def choose(cls, policy: Policy, id: Id, context: Any, candidates: Any, values: Any) -> Self:
+        offer = request.offer(candidates)
+        cards = [policy.bandit.choose(context, offer, values=values)]
+        return cls("choose", id, policy.version, context, [_row(policy, cards, offer)])
+
+    @classmethod
+    def rank(
+        cls, policy: Policy, id: Id, context: Any, k: int, candidates: Any, values: Any
+    ) -> Self:
+        offer = request.offer(candidates)
+        cards = policy.bandit.rank(context, k, offer, values=values)
+        return cls("rank", _page_id(id), policy.version, context, [_row(policy, cards, offer)])
+
+    @classmethod
+    def grid(
+        cls, policy: Policy, id: Id, context: Any, shelves: Any, *size: int, **options: Any
+    ) -> Self:
+        """`size` and `options` are the other arguments of `Bandit.grid`."""
+        offers = request.check_shelves(shelves)
+        rows = [
+            _row(policy, shelf.cards, offers[shelf.id], shelf.id, shelf.title, shelf.propensity)
+            for shelf in policy.bandit.grid(context, offers, *size, **options)
+        ]
+        return cls("grid", _page_id(id), policy.version, context, rows, bool(options.get("unique")))
+
+    @property
+    def slots(self) -> int:
+        return sum(len(row.cards) for row in self.rows)
+
+    def shelves(self) -> list[Shelf[Choice]]:
+        """The answer. That of `choose` or `rank` is in the cards of its only shelf."""
+        ids, page = self._slot_ids(), None if self.call == "choose" else self.id
+        shelves: list[Any] = []
+        for row in self.rows:
+            cards = [Choice(next(ids), *card[:3], self.policy, page) for card in row.cards]
+            shelves.append(Shelf(row.shelf, row.title, row.propensity, cards))  # type: ignore[arg-type]
+        return shelves
+
+    def impressions(self, slots: Iterable[int]) -> Iterator[dict[str, Any]]:
+        """By role, with None for an absent field.
+
+        A slot's `candidates` are those that were left for it, so that it can be learned and
+        evaluated alone, whichever other slots were seen.
+        """
+        wanted, ids, paged = set(slots), enumerate(self._slot_ids()), self.call != "choose"
+        placed: set[str] = set()
+        for number, row in enumerate(self.rows):
+            left = {key: each for each in row.candidates or () if (key := str(each)) not in placed}
+            for position, (action, propensity, _, features) in enumerate(row.cards):
+                slot, slot_id = next(ids)
+                if slot in wanted:
+                    yield {
+                        "id": slot_id,
+                        "action": action,
+                        "context": self.context,
+                        "propensity": propensity,
+                        "candidates": list(left.values()) or None,
+                        "policy": self.policy,
+                        "action_features": features,
+                        "page": self.id if paged else None,
+                        "shelf": row.shelf,
+                        "shelf_propensity": row.propensity,
+                        "row": number if self.call == "grid" else None,
+                        "position": position if paged else None,
+                    }
+                left.pop(str(action), None)
+                if self.unique:
+                    placed.add(str(action))
+
+    def to_bytes(self) -> bytes:
+        """Compact, and safe from later changes to the caller's context."""
+        return encode_event(self._asdict())
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        fields = json.loads(data)
+        return cls(**fields | {"rows": [_Row(*row) for row in fields["rows"]]})
+
+    def _slot_ids(self) -> Iterator[Id]:
+        if self.call == "choose":
+            return iter([self.id])
+        return (f"{self.id}:{slot}" for slot in range(self.slots))
+
+
+def _page_id(id: Id) -> Id:
+    check_id(f"{id}:{request.MAX_SLOTS}", "id, with a slot's number,")
+    return id
+
+
+def _row(policy: Policy, cards: list[Decision], offer: request.Offer | None, *shelf: Any) -> _Row:
+    catalogue = policy.bandit.catalogue
+    described = [
+        (card.action, card.propensity, card.score, _features(card.action, offer, catalogue))
+        for card in cards
+    ]
+    return _Row(described, None if offer is None else list(offer), *shelf)
+
+
+def _features(action: Id, offer: request.Offer | None, catalogue: Catalogue) -> Any:
+    """As the model saw them: the request's, and the catalogue's for every other field."""
+    features = catalogue.get(action) if catalogue else None
+    if isinstance(offer, Mapping):
+        given = offer[action] if action in offer else offer[_as_given(action, offer)]
+        if given is not None:
+            features = (features or {}) | flat_features(*flatten(given))
+    return features or None
+
+
+def _as_given(action: Id, offer: Iterable[Id]) -> Id:
+    return next(each for each in offer if str(each) == str(action))
