@@ -33,7 +33,10 @@ Candidates = Iterable[Id] | None
 Values = Mapping[Any, float] | None
 
 
-_KINDS = {"ridge": ("stream_bandit.bandits.ridge", "RidgeBandit")}
+_KINDS = {
+    "ridge": ("stream_bandit.bandits.ridge", "RidgeBandit"),
+    "fm": ("stream_bandit.bandits.factorized", "FactorizedBandit"),
+}
 
 
 class Bandit:

@@ -95,6 +95,14 @@ class BanditSettings(Group):
     weight_cap: float = setting(
         _POSITIVE, 10.0, "The most that ncis lets 1 / (candidates × propensity) be."
     )
+    loss: str = setting(
+        choice("auto", "logistic", "squared"),
+        "auto",
+        "The loss of fm. auto is logistic while every reward is 0 or one other value.",
+    )
+    position_terms: bool = setting(
+        SWITCH, True, "Let fm credit a slot's advantage to its position and row, not to its item."
+    )
     hash_features: int | None = setting(
         integer(1, 2_000), None, "Hash all categories into this many features."
     )
@@ -110,6 +118,8 @@ class BanditSettings(Group):
             "model": self.model,
             "intercept": self.intercept,
             "half_life": None if self.half_life == float("inf") else self.half_life,
+            "loss": self.loss if self.model == "fm" else None,
+            "position_terms": self.position_terms if self.model == "fm" else None,
             "hash_features": self.hash_features,
             "weighting": "ncis" if self.weighs_by_propensity else "none",
             "weight_cap": self.weight_cap if self.weighs_by_propensity else None,

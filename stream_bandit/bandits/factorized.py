@@ -1,0 +1,206 @@
+"""The bandit with one factorization machine for all actions."""
+
+import copy
+import math
+import threading
+from collections.abc import Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from stream_bandit.bandit import Bandit
+from stream_bandit.errors import InputError
+from stream_bandit.factors import layout, terms
+from stream_bandit.factors.episodes import Rows
+from stream_bandit.factors.items import ItemTerms, Ledger, no_room
+from stream_bandit.factors.layout import CONTEXT_CATEGORY, ITEM_CATEGORY, Floats, Keys, Terms
+from stream_bandit.factors.machine import Machine
+from stream_bandit.factors.names import Names
+from stream_bandit.factors.predict import predict
+from stream_bandit.factors.report import strongest
+from stream_bandit.factors.scales import reward_scale
+from stream_bandit.factors.score import PRIORS
+from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.context import flatten
+from stream_bandit.features.joined import Joined
+from stream_bandit.features.menus import Menus
+from stream_bandit.ids import Id
+from stream_bandit.model import arguments, report
+from stream_bandit.model.weighting import propensity_weights
+from stream_bandit.policy.forecast import Forecast, Shelves
+from stream_bandit.settings.bandit import BanditSettings
+
+_STANDARD_ERRORS = 1.96
+_LIGHTEST = 1e-100  # a weight below this teaches nothing, and its products would underflow
+
+
+class FactorizedBandit(Bandit):
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__(**keywords)
+        self.machine, self.ledger, self.names = Machine(self.settings.loss), Ledger(), Names()
+        self.item_terms = ItemTerms(self.settings.hash_features)
+        self._adopt(self.settings)
+
+    def totals(self) -> dict[Id, tuple[int, float]]:
+        with self._lock:
+            pairs = zip(self.ledger.ids, self.ledger.totals.tolist(), strict=False)
+            return {action: (int(count), rewards) for action, (count, rewards) in pairs}
+
+    def copy(self) -> Bandit:
+        with self._lock:
+            twin = copy.copy(self)
+            twin._lock = threading.RLock()
+            twin.machine = self.machine.copy()
+            twin.ledger, twin.names = copy.deepcopy((self.ledger, self.names))
+            return twin
+
+    def refit(self) -> None:
+        with self._lock:
+            self.names.announce_drops(self.machine.current(exact=True))
+
+    def summary(self) -> report.Summary:
+        with self._lock:
+            features, dropped = self.names.census(self.machine.current(exact=True))
+            examples, reward_sum = self.ledger.totals.sum(axis=0).tolist()
+            actions = len(self.ledger.ids)
+        return report.Summary(
+            int(examples), actions, features, reward_sum, self.optimism, 0, 0, dropped
+        )
+
+    def describe_actions(self, top: int = 3) -> list[report.ActionReport]:
+        with self._lock:
+            if not (ids := self.ledger.ids):
+                return []
+            table, prior = self.machine.current(exact=True), self._forecast({}, [(None, ids)])
+            items = self.item_terms.of(ids, self.catalogue)
+            effects, reports = strongest(table, items, self.names.features, top), []
+            for slot, (action, (count, rewards)) in enumerate(self.totals().items()):
+                mean = rewards / count if count else float(prior.means[slot])
+                width = 1 / math.sqrt(count) if count else float(prior.widths[slot])
+                margin = _STANDARD_ERRORS * prior.noise * width
+                interval = mean - margin, mean, mean + margin
+                reports.append(report.ActionReport(action, count, *interval, effects[slot]))
+            return reports
+
+    def _adopt(self, settings: BanditSettings) -> None:
+        for name, asked in (
+            ("half_life", settings.meaning()["half_life"] is not None),
+            ("ridge", settings.ridge is not None),
+            ("intercept", not settings.intercept),
+        ):
+            if asked:
+                raise InputError(f"{name} works only with the model ridge; leave it out for fm")
+        self.ledger.join(list(settings.actions))
+
+    def _forecast(self, context: Any, shelves: Shelves) -> Forecast:
+        names, values = flatten(context)
+        keys = terms.feature_keys(names, CONTEXT_CATEGORY, self.settings.hash_features)
+        contexts = Terms(np.array([0, len(keys)]), keys, np.array(values, np.float64))
+        offers, items = self._offers([offer for _, offer in shelves])
+        actions = [action for offer in offers for action in offer]
+        cells = np.array([0, *map(len, offers)]).cumsum()
+        titles = terms.of_ids([title for title, _ in shelves], layout.SHELF)
+        numbers = self._predict(contexts, titles, items, cells, np.arange(len(actions)))
+        return Forecast(actions, cells, *numbers)
+
+    def _forecast_rows(self, contexts: ContextBatch, menus: Menus) -> Forecast:
+        if len(contexts) != len(menus.codes):
+            raise InputError("the contexts and their candidates differ in length")
+        (ids,), items = self._offers([menus.actions])
+        cells = np.array(menus.cells, np.int64)
+        shifts = np.repeat(menus.starts[menus.codes] - cells[:-1], np.diff(cells))
+        offered = menus.entries[shifts + np.arange(cells[-1])].astype(np.int64)
+        rows = terms.of_features(contexts, CONTEXT_CATEGORY, self.settings.hash_features)
+        titles = terms.of_ids([None] * len(contexts), layout.SHELF)
+        actions = np.array(ids, object)[offered].tolist()
+        return Forecast(actions, cells, *self._predict(rows, titles, items, cells, offered))
+
+    def _predict(
+        self, contexts: Terms, titles: Terms, items: Terms, cells: Keys, offered: Keys
+    ) -> tuple[Floats, Floats, Floats, float]:
+        table = self.machine.current()
+        means, errors, counts = predict(table, PRIORS, contexts, titles, items, cells, offered)
+        noise = reward_scale(table.stats, table.meter)[2]
+        return means, errors / noise, counts, self.settings.noise or noise
+
+    def _offers(self, given: list[Any]) -> tuple[list[list[Id]], Terms]:
+        """Each shelf's distinct candidates, and their terms. New ones join if all is valid."""
+        ledger, cache, catalogue = self.ledger, self.item_terms, self.catalogue
+        known = [ledger.known(offer) for offer in given]
+        offers = [ids or self._checked(offer) for ids, offer in zip(known, given, strict=True)]
+        if any(isinstance(offer, Mapping) for offer in given):
+            parts = [
+                cache.given(offer, ids, catalogue)
+                if isinstance(offer, Mapping)
+                else cache.of(ids, catalogue)
+                for offer, ids in zip(given, offers, strict=True)
+            ]
+            items = reduce(terms.concat, parts)
+        else:
+            items = cache.of([action for ids in offers for action in ids], catalogue)
+        for at, ids in enumerate(known):
+            if ids is None:
+                offers[at] = [ledger.ids[slot] for slot in ledger.join(offers[at])]
+        return offers, items
+
+    def _checked(self, offer: Any) -> list[Id]:
+        if offer is not None:
+            return arguments.check_candidates(offer)
+        slots = self.ledger.slots
+        if everyone := self.ledger.ids + [
+            item for item in self.catalogue if str(item) not in slots
+        ]:
+            return everyone
+        raise InputError("there are no actions to choose from; give actions or candidates")
+
+    def _learn(self, joined: Joined, *, whole: bool, refused: dict[int, str]) -> dict[int, str]:
+        if refused := self._refusals(joined) | refused:
+            if whole:
+                return refused
+            joined = joined.take(np.delete(np.arange(len(joined)), list(refused)))
+        if not len(joined):
+            return refused
+        # The actions in use, in the order of their first rows.
+        used, firsts, codes = np.unique(joined.actions.codes, True, True)
+        order = np.argsort(firsts)
+        ids, codes = [joined.actions.values[at] for at in used[order]], np.argsort(order)[codes]
+        slots = np.array(self.ledger.join(ids))[codes]
+        np.add.at(self.ledger.totals[:, 0], slots, 1.0)
+        np.add.at(self.ledger.totals[:, 1], slots, joined.rewards)
+        if self.machine.learn(
+            self._rows(joined, terms.take(terms.of_ids(ids, layout.ITEM), codes))
+        ):
+            self.names.announce_drops(self.machine.settled())
+        return refused
+
+    def _refusals(self, joined: Joined) -> dict[int, str]:
+        refused, actions, rewards = {}, joined.actions, joined.rewards
+        if self.ledger.may_overflow(len(actions.values)):
+            column = [str(actions.values[code]) for code in actions.codes.tolist()]
+            extra = set(self.ledger.past_limit(column))
+            refused = {row: no_room(text) for row, text in enumerate(column) if text in extra}
+        if self.settings.loss == "logistic":
+            for row in np.flatnonzero((rewards < 0) | (rewards > 1)).tolist():
+                refused[row] = f"reward is {rewards[row]:g}, but the logistic loss takes 0 to 1"
+        return refused
+
+    def _rows(self, joined: Joined, items: Terms) -> Rows:
+        details, settings, size = joined.details, self.settings, len(joined)
+        parts = [Terms(np.arange(size + 1), np.full(size, layout.BIAS_KEY), np.ones(size)), items]
+        if (shelves := details.shelves) is not None:
+            titles = terms.of_ids(shelves.values, layout.SHELF)
+            parts.append(terms.take(titles, shelves.codes.astype(np.int64)))
+        for numbers, axis in (details.positions, layout.POSITION), (details.rows, layout.ROW):
+            if numbers is not None and settings.position_terms:
+                parts.append(terms.of_slots(numbers, axis))
+        sides = (details.action_features, ITEM_CATEGORY), (joined.contexts, CONTEXT_CATEGORY)
+        for batch, category in sides:
+            if batch is not None:
+                self.names.note(batch, category, settings.hash_features)
+                parts.append(terms.of_features(batch, category, settings.hash_features))
+        times = np.full(size, np.nan) if joined.times is None else joined.times
+        weights = np.ones(size) if details.weights is None else details.weights
+        facts = times, joined.rewards, weights, propensity_weights(details, size, settings)
+        rows = Rows(reduce(terms.beside, parts), np.column_stack(facts))
+        return rows if weights.min() > _LIGHTEST else rows.take(np.flatnonzero(weights > _LIGHTEST))

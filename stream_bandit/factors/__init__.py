@@ -1,0 +1,1 @@
+"""A Bayesian factorization machine. See docs/factorization.md."""

@@ -1,0 +1,129 @@
+"""The items that a bandit knows, and their terms."""
+
+import threading
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from stream_bandit.errors import InputError, quote
+from stream_bandit.factors import terms
+from stream_bandit.factors.layout import ITEM, ITEM_CATEGORY, Keys, Terms
+from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.catalogue import Catalogue, of_item, overlaid
+from stream_bandit.ids import Id
+
+MAX_ITEMS = 1_000_000
+
+
+class Ledger:
+    """Every action in the order of joining, with its number of examples and sum of rewards."""
+
+    def __init__(self) -> None:
+        self.ids: list[Id] = []
+        #: Each action under its text, and also under its integer if it was given as one.
+        self.slots: dict[Id, int] = {}
+        self.totals = np.zeros((0, 2))  # with spare rows
+        #: For snapshots: the length and digests of each block of ids.
+        self.digests: dict[int, tuple[int, list[str]]] = {}
+
+    def may_overflow(self, newcomers: int) -> bool:
+        return len(self.ids) + newcomers > MAX_ITEMS
+
+    def past_limit(self, actions: Iterable[Id]) -> list[str]:
+        new = dict.fromkeys(text for text in map(str, actions) if text not in self.slots)
+        return list(new)[MAX_ITEMS - len(self.ids) :]
+
+    def join(self, actions: list[Id]) -> list[int]:
+        """The actions' slots. New ones join: all of them, or none."""
+        if self.may_overflow(len(actions)) and (extra := self.past_limit(actions)):
+            raise InputError(no_room(extra[0]))
+        slots = []
+        for action in actions:
+            if (slot := self.slots.get(str(action))) is None:
+                slot = self.slots[action] = self.slots[str(action)] = len(self.ids)
+                self.ids.append(action)
+            slots.append(slot)
+        if len(self.ids) > len(self.totals):
+            self.totals = np.pad(self.totals, ((0, len(self.ids)), (0, 0)))
+        return slots
+
+    def known(self, candidates: Any) -> list[Id] | None:
+        """A plain list of known actions, distinct and as first given; None for anything else."""
+        if type(candidates) not in (list, tuple) or not set(map(type, candidates)) <= {int, str}:
+            return None
+        slots: dict[Any, None] = dict.fromkeys(map(self.slots.get, candidates))
+        return None if None in slots or not slots else list(map(self.ids.__getitem__, slots))
+
+
+class ItemTerms:
+    """Remembers the terms of the items that were asked for. Bandits may share one."""
+
+    def __init__(self, buckets: int | None) -> None:
+        self._buckets, self._lock = buckets, threading.Lock()
+        self._catalogue = Catalogue()
+        self._clear()
+
+    def of(self, items: list[Id], catalogue: Catalogue) -> Terms:
+        with self._lock:
+            self._follow(catalogue)
+            try:
+                return terms.take(self._terms, self._rows_of(items))
+            except KeyError:
+                self._add([item for item in dict.fromkeys(items) if item not in self._rows])
+                return terms.take(self._terms, self._rows_of(items))
+
+    def given(self, offer: Mapping[Any, Any], items: list[Id], catalogue: Catalogue) -> Terms:
+        """With the features of a request, which win over the catalogue's."""
+        features = {str(item): each for item, each in reversed(list(offer.items()))}
+        rows = [{} if (own := features[str(item)]) is None else own for item in items]
+        batch, reasons = ContextBatch.build(rows)
+        for row, reason in reasons.items():
+            raise InputError(of_item(f"candidate {quote(items[row])}", reason))
+        if catalogue:
+            batch = overlaid(catalogue.features_of(items), batch)
+        return self._encode(items, batch)
+
+    def _clear(self) -> None:
+        self._rows: dict[Id, int] = {}
+        self._terms, self._used = terms.of_ids([], ITEM), 0  # with spare room
+
+    def _rows_of(self, items: list[Id]) -> Keys:
+        return np.fromiter(map(self._rows.__getitem__, items), np.int64, len(items))
+
+    def _follow(self, catalogue: Catalogue) -> None:
+        if catalogue is self._catalogue:
+            return
+        for item in catalogue.changed_since(self._catalogue) if self._rows else ():
+            self._rows.pop(text := str(item), None)
+            if len(text) <= 41 and text.removeprefix("-").isdecimal():
+                self._rows.pop(int(text), None)
+        self._catalogue = catalogue
+        if self._used > 2 * len(self._rows):
+            self._clear()
+
+    def _add(self, items: list[Id]) -> None:
+        new = self._encode(items, self._catalogue.features_of(items))
+        end = self._terms.starts[self._used]
+        self._terms = Terms(
+            _written(self._terms.starts, self._used + 1, new.starts[1:] + end),
+            _written(self._terms.keys, end, new.keys),
+            _written(self._terms.values, end, new.values),
+        )
+        self._rows.update(zip(items, range(self._used, self._used + len(items)), strict=True))
+        self._used += len(items)
+
+    def _encode(self, items: list[Id], features: ContextBatch) -> Terms:
+        own = terms.of_features(features, ITEM_CATEGORY, self._buckets)
+        return terms.beside(terms.of_ids(items, ITEM), own)
+
+
+def no_room(action: Id) -> str:
+    return f"action {quote(action)} is past the limit of {MAX_ITEMS:,} actions"
+
+
+def _written(array: Any, at: int, new: Any) -> Any:
+    if at + len(new) > len(array):
+        array = np.pad(array, (0, at + len(new)))
+    array[at : at + len(new)] = new
+    return array

@@ -1,0 +1,166 @@
+"""Forecasts: the expected reward of each candidate in the top slot, and its standard error."""
+
+import math
+
+import numpy as np
+
+from stream_bandit.compiled import inner, long_kernel
+from stream_bandit.factors.index import find, is_dropped
+from stream_bandit.factors.layout import (
+    ABSENT,
+    BIAS_KEY,
+    COUNT,
+    GAIN,
+    ITEM,
+    KIND_BITS,
+    MEAN,
+    POSITION,
+    ROOT,
+    ROW,
+    TOP_POSITION,
+    TOP_ROW,
+    TRAINED,
+    WIDTH,
+    Floats,
+    Keys,
+    Places,
+    Table,
+    Terms,
+)
+from stream_bandit.factors.scales import reward_scale
+from stream_bandit.factors.score import (
+    CONTEXT_SIDE,
+    ITEM_SIDE,
+    NO_SIDE,
+    SHELF_SIDE,
+    Singles,
+    add_term,
+    chance,
+    input_of,
+    project,
+    score,
+)
+
+
+@long_kernel
+def resolve(table: Table, rows: Terms) -> tuple[Places, Floats]:
+    """The place and the x of each term, in rows that each hold one side."""
+    known, _, stats, index, meter = table
+    starts, keys, values = rows
+    places, xs = np.empty(len(keys), np.int32), np.zeros(len(keys))
+    for row in range(len(starts) - 1):
+        size = 0.0
+        for entry in range(starts[row], starts[row + 1]):
+            place = places[entry] = find(known, index, keys[entry])
+            if not is_dropped(known, index, stats, keys[entry]):
+                kind = keys[entry] & KIND_BITS
+                xs[entry], own = input_of(stats, place, kind, values[entry], meter[TRAINED])
+                size += own
+        for entry in range(starts[row], starts[row + 1]):
+            if keys[entry] & KIND_BITS < ITEM:
+                xs[entry] /= math.sqrt(max(size, 1.0))
+    return places, xs
+
+
+@inner
+def _sum(
+    sums: Singles, side: int, beliefs: Singles, places: Places, xs: Floats, first: int, end: int
+) -> None:
+    for j in range(WIDTH):
+        sums[side, j] = 0
+    for entry in range(first, end):
+        if places[entry] != ABSENT:
+            add_term(sums, side, beliefs, places[entry], xs[entry])
+
+
+@inner
+def _variance(
+    beliefs: Singles, place: int, key: int, priors: Floats, gradients: Singles, side: int
+) -> float:
+    if place != ABSENT:
+        return project(beliefs, place, gradients, side, gradients, NO_SIDE + 1)
+    length = 0.0
+    for j in range(1, WIDTH):
+        length += gradients[side, j] ** 2
+    return float(priors[key & KIND_BITS, 0] ** 2 + priors[key & KIND_BITS, 1] ** 2 * length)
+
+
+@inner
+def _pool(
+    beliefs: Singles, places: Places, xs: Floats, first: int, end: int, pooled: Singles
+) -> None:
+    """Σ x²·L·Lᵀ over a context's terms, so that their number does not multiply the work."""
+    pooled[:] = 0
+    for entry in range(first, end):
+        if xs[entry]:
+            for k in range(WIDTH):
+                for i in range(WIDTH):
+                    scale = np.float32(xs[entry] ** 2) * beliefs[places[entry], ROOT + k, i]
+                    for j in range(WIDTH):
+                        pooled[i, j] += scale * beliefs[places[entry], ROOT + k, j]
+
+
+@long_kernel
+def predict(
+    table: Table,
+    priors: Floats,
+    contexts: Terms,
+    shelves: Terms,
+    items: Terms,
+    cells: Keys,
+    offered: Keys,
+) -> tuple[Floats, Floats, Floats]:
+    """Means, standard errors and counts. Shelf s offers the items `offered[cells[s]:cells[s + 1]]`
+    to context s, or to the only one. An item's first term is its id.
+    """
+    known, beliefs, stats, index, meter = table
+    context_places, context_xs = resolve(table, contexts)
+    shelf_places, shelf_xs = resolve(table, shelves)
+    places, xs = resolve(table, items)
+    item_starts, item_keys, _ = items
+    means, errors, counts = np.zeros((3, len(offered)))
+    sums, gradients = np.zeros((2, NO_SIDE + 2, WIDTH), np.float32)
+    pooled = np.empty((WIDTH, WIDTH), np.float32)
+    offset, unit, _ = reward_scale(stats, meter)
+    shared = 0.0
+    for key in np.array(
+        [BIAS_KEY, 16 * int(meter[TOP_POSITION]) + POSITION, 16 * int(meter[TOP_ROW]) + ROW]
+    ):
+        place = find(known, index, key)
+        if place != ABSENT:
+            sums[NO_SIDE, 0] += beliefs[place, MEAN, 0]
+            shared += beliefs[place, ROOT, 0] ** 2
+    for shelf in range(len(cells) - 1):
+        if shelf < len(contexts.starts) - 1:
+            first, end = contexts.starts[shelf], contexts.starts[shelf + 1]
+            _sum(sums, CONTEXT_SIDE, beliefs, context_places, context_xs, first, end)
+            _pool(beliefs, context_places, context_xs, first, end, pooled)
+        title, titles_end = shelves.starts[shelf], shelves.starts[shelf + 1]
+        _sum(sums, SHELF_SIDE, beliefs, shelf_places, shelf_xs, title, titles_end)
+        shelf_place = shelf_places[title] if title < titles_end else ABSENT
+        shelf_key = shelves.keys[title] if title < titles_end else 0
+        for cell in range(cells[shelf], cells[shelf + 1]):
+            first, end = item_starts[offered[cell]], item_starts[offered[cell] + 1]
+            _sum(sums, ITEM_SIDE, beliefs, places, xs, first, end)
+            f, of_context = score(sums, gradients), np.float32(0)
+            for i in range(WIDTH):
+                total = np.float32(0)
+                for j in range(WIDTH):
+                    total += pooled[i, j] * gradients[CONTEXT_SIDE, j]
+                of_context += total * gradients[CONTEXT_SIDE, i]
+            variance = shared + max(float(of_context), 0.0)
+            if title < titles_end:
+                variance += _variance(
+                    beliefs, shelf_place, shelf_key, priors, gradients, SHELF_SIDE
+                )
+            for at in range(first, end):
+                own = _variance(beliefs, places[at], item_keys[at], priors, gradients, ITEM_SIDE)
+                variance += xs[at] ** 2 * own
+            if meter[GAIN] == 0:
+                p = chance(offset + f, variance)
+                means[cell], errors[cell] = unit * p, unit * p * (1 - p) * math.sqrt(variance)
+            else:
+                means[cell], errors[cell] = offset + unit * f, unit * math.sqrt(variance)
+            if places[first] != ABSENT:
+                counts[cell] = stats[places[first], COUNT]
+    return means, errors, counts
