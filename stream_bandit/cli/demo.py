@@ -1,8 +1,8 @@
 import signal
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -12,8 +12,12 @@ from stream_bandit.cli.storefronts import kafka_storefront, memory_storefront
 from stream_bandit.simulation.demo_loop import Period, run_demo
 from stream_bandit.simulation.demo_visitors import PRODUCTS
 
+if TYPE_CHECKING:
+    from stream_bandit.simulation.demo_page import PagePeriod
+
 PERIODS = 10
 _BAR_PER_CLICK_RATE = 160
+_BAR_PER_RANDOM_PAGE = 12
 
 
 def demo(
@@ -24,23 +28,35 @@ def demo(
         ),
     ] = None,
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="Decides who visits.")] = 0,
+    page: Annotated[
+        bool, typer.Option("--page", help="Fill a home page of shelves, not a single slot.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Watch the click rate rise in a simulated shop with delayed clicks.
 
     Examples:
       stream-bandit demo
+      stream-bandit demo --page
       stream-bandit demo --brokers localhost:9092
     """
     if brokers:
         # Unwind on SIGTERM too, so that the learner's process ends with this one.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    with kafka_storefront(brokers) if brokers else memory_storefront(seed) as storefront:
-        periods = run_demo(storefront, PERIODS, seed)
+    from stream_bandit.simulation.demo_page import run_page_demo  # SciPy is slow to import
+
+    forms: dict[bool, tuple[str, Callable[..., Iterable[Any]], Callable[[Any], None]]] = {
+        False: ("ridge", run_demo, _narrate),
+        True: ("fm", run_page_demo, _narrate_pages),
+    }
+    model, run, narrate = forms[page]
+    front = kafka_storefront(brokers, model, run) if brokers else memory_storefront(seed, model)
+    with front as storefront:
+        periods = run(storefront, PERIODS, seed)
         if as_json:
             print_result({"periods": [asdict(period) for period in periods]}, as_json)
         else:
-            _narrate(periods)
+            narrate(periods)
 
 
 def _narrate(periods: Iterable[Period]) -> None:
@@ -59,4 +75,23 @@ def _narrate(periods: Iterable[Period]) -> None:
         f"\nIn the second half the bandit got {clicks / sum(p.random for p in late):.1f} times the "
         f"clicks of random choice,\nand {clicks / sum(p.best for p in late):.0%} of those of the "
         "best policy, which knows every visitor's taste."
+    )
+
+
+def _narrate_pages(periods: Iterable["PagePeriod"]) -> None:
+    print("A home page shows each visitor shelves of cards. Only the cards that are seen count,")
+    print("and clicks come late. The bandit starts knowing nothing. Expected clicks on a page:\n")
+    print("visitors  random   fixed  bandit")
+    seen = []
+    for period in periods:
+        seen.append(period)
+        clicks = f"{period.random:8.3f}{period.fixed:8.3f}{period.bandit:8.3f}"
+        bar = "#" * round(period.bandit / seen[0].random * _BAR_PER_RANDOM_PAGE)
+        print(f"{period.visitors:8,}{clicks}  {bar}", flush=True)
+    late = seen[len(seen) // 2 :]
+    total = sum(period.bandit for period in late)
+    print(
+        f"\nIn the second half the bandit got {total / sum(p.random for p in late):.1f} times the "
+        f"clicks of random pages,\nand {total / sum(p.fixed for p in late):.1f} times those of the "
+        "editors' fixed order."
     )

@@ -7,12 +7,12 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
 from stream_bandit.errors import OperationError
-from stream_bandit.simulation.demo_loop import WINDOW_TICKS, run_demo
+from stream_bandit.simulation.demo_loop import WINDOW_TICKS
 from stream_bandit.simulation.demo_visitors import PRODUCTS
 
 logger = logging.getLogger(__name__)
@@ -26,11 +26,14 @@ _STOP_SECONDS = 15
 class MemoryStorefront:
     """In-memory streams on a hand clock."""
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, model: str) -> None:
         from stream_bandit_connectors.memory import MemoryStreams
 
         window = WINDOW_TICKS * MEMORY_TICK_SECONDS
-        self._streams = MemoryStreams(window=window, grace=MEMORY_TICK_SECONDS, seed=seed)
+        self._streams = MemoryStreams(
+            window=window, grace=MEMORY_TICK_SECONDS, seed=seed, model=model
+        )
+        self.client = self._streams.client
         self._policy = self._streams.policy
         self._ids = itertools.count()
         self._events: list[dict[str, Any]] = []
@@ -55,15 +58,15 @@ class KafkaStorefront:
     """A client on a real broker, on the wall clock."""
 
     def __init__(self, client: Any, check_learner: Callable[[], None]) -> None:
-        self._client, self._check_learner = client, check_learner
+        self.client, self._check_learner = client, check_learner
         self._ticked = time.monotonic()
 
     def show(self, context: dict[str, Any], products: Sequence[str]) -> tuple[Any, str]:
-        decision = self._client.choose(context, products)
+        decision = self.client.choose(context, products)
         return decision.id, decision.action
 
     def click(self, impression: Any) -> None:
-        self._client.reward(impression)
+        self.client.reward(impression)
 
     def tick(self) -> None:
         self._check_learner()
@@ -77,53 +80,46 @@ class KafkaStorefront:
         while len(versions) < 2:
             if time.monotonic() > deadline:
                 raise OperationError(f"the learner learned nothing in {_START_SECONDS}s")
-            if (version := self._client.choose({}, PRODUCTS).policy) is not None:
+            if (version := self.client.choose({}, PRODUCTS).policy) is not None:
                 versions.add(version)
             for _ in range(WINDOW_TICKS // 2):
                 self.tick()
 
 
 @contextmanager
-def memory_storefront(seed: int) -> Iterator[MemoryStorefront]:
+def memory_storefront(seed: int, model: str) -> Iterator[MemoryStorefront]:
     """Keep the pipeline's progress lines out of the demo's table."""
     pipeline_logger = logging.getLogger("stream_bandit.pipeline")
     level = pipeline_logger.level
     pipeline_logger.setLevel(logging.WARNING)
     try:
-        yield MemoryStorefront(seed)
+        yield MemoryStorefront(seed, model)
     finally:
         pipeline_logger.setLevel(level)
 
 
 @contextmanager
-def kafka_storefront(brokers: str) -> Iterator[KafkaStorefront]:
+def kafka_storefront(
+    brokers: str, model: str, run: Callable[..., Iterable[Any]]
+) -> Iterator[KafkaStorefront]:
     from stream_bandit_connectors.kafka import Client
 
     # A rehearsal compiles the kernels once for both processes, before the wall clock matters.
-    with memory_storefront(seed=0) as rehearsal:
-        list(run_demo(rehearsal, periods=1, seed=0))
+    with memory_storefront(0, model) as rehearsal:
+        list(run(rehearsal, periods=1, seed=0))
     name = f"demo-{uuid.uuid4().hex[:8]}"
-    with _learner(brokers, name) as check, closing(Client(brokers, name)) as client:
+    with _learner(brokers, name, model) as check, closing(Client(brokers, name)) as client:
         storefront = KafkaStorefront(client, check)
         storefront.wait_for_learner()
         yield storefront
 
 
 @contextmanager
-def _learner(brokers: str, name: str) -> Iterator[Callable[[], None]]:
+def _learner(brokers: str, name: str, model: str) -> Iterator[Callable[[], None]]:
     """Start `run` as a child process, and yield a check that raises once it has stopped."""
     window = f"{WINDOW_TICKS * KAFKA_TICK_SECONDS:g}s"
-    arguments = [
-        "run",
-        "--brokers",
-        brokers,
-        "--name",
-        name,
-        "--window",
-        window,
-        "--grace",
-        "250ms",
-    ]
+    arguments = ["run", "--brokers", brokers, "--name", name, "--model", model]
+    arguments += ["--window", window, "--grace", "250ms"]
     logger.info("starting stream-bandit %s", " ".join(arguments))
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         command = [sys.executable, "-m", "stream_bandit.cli", *arguments]
