@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from importlib import import_module
 from typing import Any
@@ -10,28 +10,20 @@ from typing import Any
 import numpy as np
 
 from stream_bandit.errors import InputError, quote
-from stream_bandit.features.batch import ContextBatch
 from stream_bandit.features.catalogue import Catalogue
-from stream_bandit.features.context import flatten
 from stream_bandit.features.joined import Joined
-from stream_bandit.features.menus import Menus
 from stream_bandit.ids import Id
 from stream_bandit.model import arguments, report
 from stream_bandit.model.examples import many_examples, one_example
-from stream_bandit.model.layout import Floats, Offsets
 from stream_bandit.model.provenance import Provenance
-from stream_bandit.policy import dial, forecast, request
-from stream_bandit.policy.decision import Decision, Decisions, Shelf
-from stream_bandit.policy.forecast import Forecast, Shelves
-from stream_bandit.policy.outlook import Outlook, expectations
-from stream_bandit.policy.page import Pages
+from stream_bandit.policy import dial
+from stream_bandit.policy.choosing import Choosing, Values
+from stream_bandit.policy.forecaster import Candidates
 from stream_bandit.settings.bandit import BanditSettings
 from stream_bandit.settings.declare import refuse_unknown
 from stream_bandit.times import Moment
 
-Candidates = Iterable[Id] | None
-Values = Mapping[Any, float] | None
-
+__all__ = ["Bandit", "Candidates", "Values", "random_position"]
 
 _KINDS = {
     "ridge": ("stream_bandit.bandits.ridge", "RidgeBandit"),
@@ -39,10 +31,11 @@ _KINDS = {
 }
 
 
-class Bandit:
+class Bandit(Choosing):
     """A contextual bandit. Safe to share between threads.
 
     The keywords are those of `BanditSettings`. Bad input raises `InputError` and changes nothing.
+    The calls that choose come from `Choosing`, and those that estimate from `Forecaster`.
 
     >>> bandit = Bandit(actions=["boots", "coat"], seed=0)
     >>> bandit.choose({"device": "ios"}).propensity
@@ -81,180 +74,9 @@ class Bandit:
         """From +1, acting on upper bounds, through 0, greedy, to −1, acting on lower bounds."""
         return dial.optimism(self.settings)
 
-    def choose(
-        self, context: Any, candidates: Candidates = None, *, values: Values = None
-    ) -> Decision:
-        """Draw an action from `probabilities`. With `values`, act on value × score."""
-        with self._lock:
-            outlook = self._outlook(context, {None: request.offer(candidates)}, values)
-            chances, (entry,) = outlook.draw(self.position)
-            self.position += 1
-        action = outlook.forecast.actions[entry]
-        return Decision(action, float(chances[entry]), float(outlook.scores[entry]))
-
-    def choose_many(
-        self, contexts: Any, candidates: Candidates = None, *, values: Values = None
-    ) -> Decisions:
-        """What `choose` would give for each context in turn.
-
-        >>> Bandit(actions=[1, 2]).choose_many(np.ones((3, 4))).propensities
-        array([0.5, 0.5, 0.5])
-        """
-        batch, offer = request.contexts(contexts), request.offer(candidates)
-        with self._lock:
-            first = self._outlook({}, {None: offer}, values)
-            ids = first.forecast.actions
-            parts = []
-            for rows in forecast.chunks(len(batch), len(ids)):
-                rated = self._forecast_all(batch.take(rows), ids if offer is None else offer)
-                outlook = Outlook(rated, self.settings, np.tile(first.worth, len(rows)))
-                chances, drawn = outlook.draw(self.position)
-                self.position += len(rows)
-                parts.append((drawn % len(ids), chances[drawn], outlook.scores[drawn]))
-        return Decisions.of(ids, *map(np.concatenate, zip(*parts, strict=True)))
-
-    def rank(
-        self, context: Any, k: int, candidates: Candidates = None, *, values: Values = None
-    ) -> list[Decision]:
-        """Up to `k` distinct actions, top first. Each propensity is given the slots above it.
-
-        >>> [card.propensity for card in Bandit().rank({}, 2, ["boots", "coat", "hat", "tent"])]
-        [0.25, 0.3333333333333333]
-        """
-        k, shelves = request.check_count(k, "k"), {None: request.offer(candidates)}
-        with self._lock:
-            (shelf,), self.position = self._pages(context, shelves, 1, k, values).draw(
-                self.position, {}
-            )
-        return shelf.cards
-
-    def grid(
-        self,
-        context: Any,
-        shelves: Mapping[Any, Iterable[Id]],
-        rows: int,
-        columns: int,
-        *,
-        values: Values = None,
-        unique: bool = False,
-        titles: Mapping[Any, str] | None = None,
-    ) -> list[Shelf[Decision]]:
-        """Up to `rows` shelves of up to `columns` cards, drawn as `Pages` tells.
-
-        A shelf's key is its stable id, and its title unless `titles` has another. With `unique`,
-        no item is on the page twice. A shelf with no candidates left is passed over.
-
-        >>> page = Bandit().grid({}, {"new": ["hat"], "sale": ["coat"], "gifts": []}, 3, 5)
-        >>> [(shelf.propensity, len(shelf.cards)) for shelf in page]
-        [(0.5, 1), (1.0, 1)]
-        """
-        named = request.check_titles(titles)
-        with self._lock:
-            pages = self.pages(context, shelves, rows, columns, values=values, unique=unique)
-            page, self.position = pages.draw(self.position, named)
-        return page
-
-    def pages(
-        self,
-        context: Any,
-        shelves: Mapping[Any, Iterable[Id]],
-        rows: int,
-        columns: int,
-        *,
-        values: Values = None,
-        unique: bool = False,
-    ) -> Pages:
-        """The very distribution that `grid` draws from, to sample or to ask for propensities."""
-        size = request.check_count(rows, "rows"), request.check_count(columns, "columns")
-        with self._lock:
-            return self._pages(context, request.check_shelves(shelves), *size, values, unique)
-
-    def probabilities(
-        self, context: Any, candidates: Candidates = None, *, values: Values = None
-    ) -> dict[Id, float]:
-        """The very distribution that `choose` draws from."""
-        with self._lock:
-            outlook = self._outlook(context, {None: request.offer(candidates)}, values)
-        return dict(zip(outlook.forecast.actions, outlook.draw(0)[0].tolist(), strict=True))
-
-    def estimate(self, context: Any) -> dict[Id, tuple[float, float]]:
-        """Each action's mean xᵀθ and width √(xᵀA⁻¹x).
-
-        >>> Bandit(actions=["boots"], ridge=4).estimate({})
-        {'boots': (0.0, 0.5)}
-        """
-        with self._lock:
-            return forecast.estimates(self._forecast_known(context))
-
-    def estimate_many(self, contexts: Any) -> tuple[list[Id], Floats, Floats]:
-        """The actions, and their means and widths with a row for each context.
-
-        >>> Bandit(actions=["boots", "coat"], ridge=4).estimate_many([{}])
-        (['boots', 'coat'], array([[0., 0.]]), array([[0.5, 0.5]]))
-        """
-        batch = request.contexts(contexts)
-        with self._lock:
-            ids = self._forecast_known({}).actions
-            rated = self._forecast_all(batch, ids) if ids else forecast.concat([])
-        shape = len(batch), len(ids)
-        return ids, rated.means.reshape(shape), rated.widths.reshape(shape)
-
-    def chances_of(
-        self, contexts: ContextBatch, menus: Menus, position: int = 0
-    ) -> tuple[Floats, Floats]:
-        """`probabilities` for each cell of `menus`, and each row's score of one drawn action.
-
-        The draws begin at `position`, and leave the bandit's own random sequence alone.
-        """
-        with self._lock:
-            outlook = Outlook(self._forecast_rows(contexts, menus), self.settings)
-        chances, drawn = outlook.draw(position)
-        return chances, outlook.scores[drawn]
-
-    def expect_rows(
-        self,
-        contexts: ContextBatch,
-        menus: Menus,
-        chances: Floats,
-        rows: Offsets,
-        draws: Floats | None = None,
-    ) -> tuple[Floats, Floats]:
-        """For each of `rows`, the mean reward of acting by `chances`, and the standard error of
-        the mean of the action at the quantile `draws` of those chances (0 without `draws`).
-        """
-        with self._lock:
-            rated = self._forecast_rows(contexts.take(rows), menus.take(rows))
-        shifts = np.repeat(menus.cells[rows] - rated.starts[:-1], np.diff(rated.starts))
-        return expectations(rated, chances[shifts + np.arange(len(shifts))], draws)
-
-    def totals(self) -> dict[Id, tuple[int, float]]:
-        """Each action's number of examples and sum of rewards, neither weighted nor faded."""
-        raise NotImplementedError
-
     def copy(self) -> "Bandit":
         """A bandit that chooses as this one does, and goes its own way."""
         raise NotImplementedError
-
-    def bounds(
-        self, context: Any, candidates: Candidates = None
-    ) -> dict[Id, tuple[float, float, float]]:
-        """Each action's (low, mean, high): the mean ∓ alpha · noise · width.
-
-        >>> Bandit(actions=["boots"], ridge=4, noise=1, alpha=2).bounds({})
-        {'boots': (-1.0, 0.0, 1.0)}
-        """
-        offer = request.offer(candidates)
-        with self._lock:
-            rated = (
-                self._forecast_known(context)
-                if offer is None
-                else self._forecast(context, [(None, offer)])
-            )
-            below, above = (alpha * rated.noise for alpha in dial.alphas(self.settings))
-        return {
-            action: (mean - below * width, mean, mean + above * width)
-            for action, (mean, width) in forecast.estimates(rated).items()
-        }
 
     def learn(
         self,
@@ -369,55 +191,6 @@ class Bandit:
             return joined
         features = self.catalogue.fill(joined.actions, joined.details.action_features)
         return replace(joined, details=replace(joined.details, action_features=features))
-
-    def _outlook(self, context: Any, shelves: request.Offers, values: Values) -> Outlook:
-        """`values` is checked first, since a forecast may admit new actions."""
-        worth = None
-        if values is not None:
-            offers = (
-                self._forecast_known({}).actions if each is None else each
-                for each in shelves.values()
-            )
-            worth = arguments.check_values(values, [action for each in offers for action in each])
-        return Outlook(self._forecast(context, list(shelves.items())), self.settings, worth)
-
-    def _pages(
-        self,
-        context: Any,
-        shelves: request.Offers,
-        rows: int,
-        columns: int,
-        values: Values,
-        unique: bool = False,
-    ) -> Pages:
-        if None not in shelves.values():
-            request.fit_page([len(each or ()) for each in shelves.values()], rows, columns)
-        return Pages(self._outlook(context, shelves, values), list(shelves), rows, columns, unique)
-
-    def _forecast_known(self, context: Any) -> Forecast:
-        """For all known actions, of which there may be none."""
-        if self.catalogue or self.summary().actions:
-            return self._forecast(context, [(None, None)])
-        flatten(context)
-        return forecast.concat([])
-
-    def _forecast_all(self, contexts: ContextBatch, offer: Iterable[Id]) -> Forecast:
-        """A shelf for each row, all with the same distinct candidates."""
-        if isinstance(offer, Mapping):
-            each = forecast.each_context(contexts)
-            return forecast.concat([self._forecast(row, [(None, offer)]) for row in each])
-        return self._forecast_rows(contexts, Menus.of([offer], np.zeros(len(contexts), int)))
-
-    def _forecast_rows(self, contexts: ContextBatch, menus: Menus) -> Forecast:
-        """A shelf for each row, with its menu. A model may have a quicker way."""
-        if len(contexts) != len(menus.codes):
-            raise InputError("the contexts and their candidates differ in length")
-        rows = zip(forecast.each_context(contexts), forecast.each_menu(menus), strict=True)
-        return forecast.concat([self._forecast(context, [(None, menu)]) for context, menu in rows])
-
-    def _forecast(self, context: Any, shelves: Shelves) -> Forecast:
-        """What the model expects of each shelf's distinct candidates, as if in the top slot."""
-        raise NotImplementedError
 
     def _learn(self, joined: Joined, *, whole: bool, refused: dict[int, str]) -> dict[int, str]:
         """Return the refused rows with reasons. Learn the others, unless `whole` asks for all."""

@@ -1,0 +1,158 @@
+"""The part of `Bandit` that chooses: an action, a list or a grid."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.menus import Menus
+from stream_bandit.ids import Id
+from stream_bandit.model import arguments
+from stream_bandit.model.layout import Floats
+from stream_bandit.policy import forecast, request
+from stream_bandit.policy.decision import Decision, Decisions, Shelf
+from stream_bandit.policy.forecaster import Candidates, Forecaster
+from stream_bandit.policy.outlook import Outlook
+from stream_bandit.policy.page import Pages
+
+Values = Mapping[Any, float] | None
+
+
+class Choosing(Forecaster):
+    position: int
+
+    def choose(
+        self, context: Any, candidates: Candidates = None, *, values: Values = None
+    ) -> Decision:
+        """Draw an action from `probabilities`. With `values`, act on value × score."""
+        with self._lock:
+            outlook = self._outlook(context, {None: request.offer(candidates)}, values)
+            chances, (entry,) = outlook.draw(self.position)
+            self.position += 1
+        action = outlook.forecast.actions[entry]
+        return Decision(action, float(chances[entry]), float(outlook.scores[entry]))
+
+    def choose_many(
+        self, contexts: Any, candidates: Candidates = None, *, values: Values = None
+    ) -> Decisions:
+        """What `choose` would give for each context in turn.
+
+        >>> from stream_bandit import Bandit
+        >>> Bandit(actions=[1, 2]).choose_many(np.ones((3, 4))).propensities
+        array([0.5, 0.5, 0.5])
+        """
+        batch, offer = request.contexts(contexts), request.offer(candidates)
+        with self._lock:
+            first = self._outlook({}, {None: offer}, values)
+            ids = first.forecast.actions
+            parts = []
+            for rows in forecast.chunks(len(batch), len(ids)):
+                rated = self._forecast_all(batch.take(rows), ids if offer is None else offer)
+                outlook = Outlook(rated, self.settings, np.tile(first.worth, len(rows)))
+                chances, drawn = outlook.draw(self.position)
+                self.position += len(rows)
+                parts.append((drawn % len(ids), chances[drawn], outlook.scores[drawn]))
+        return Decisions.of(ids, *map(np.concatenate, zip(*parts, strict=True)))
+
+    def probabilities(
+        self, context: Any, candidates: Candidates = None, *, values: Values = None
+    ) -> dict[Id, float]:
+        """The very distribution that `choose` draws from."""
+        with self._lock:
+            outlook = self._outlook(context, {None: request.offer(candidates)}, values)
+        return dict(zip(outlook.forecast.actions, outlook.draw(0)[0].tolist(), strict=True))
+
+    def rank(
+        self, context: Any, k: int, candidates: Candidates = None, *, values: Values = None
+    ) -> list[Decision]:
+        """Up to `k` distinct actions, top first. Each propensity is given the slots above it.
+
+        >>> from stream_bandit import Bandit
+        >>> [card.propensity for card in Bandit().rank({}, 2, ["boots", "coat", "hat", "tent"])]
+        [0.25, 0.3333333333333333]
+        """
+        k, shelves = request.check_count(k, "k"), {None: request.offer(candidates)}
+        with self._lock:
+            (shelf,), self.position = self._pages(context, shelves, 1, k, values).draw(
+                self.position, {}
+            )
+        return shelf.cards
+
+    def grid(
+        self,
+        context: Any,
+        shelves: Mapping[Any, Iterable[Id]],
+        rows: int,
+        columns: int,
+        *,
+        values: Values = None,
+        unique: bool = False,
+        titles: Mapping[Any, str] | None = None,
+    ) -> list[Shelf[Decision]]:
+        """Up to `rows` shelves of up to `columns` cards, drawn as `Pages` tells.
+
+        A shelf's key is its stable id, and its title unless `titles` has another. With `unique`,
+        no item is on the page twice. A shelf with no candidates left is passed over.
+
+        >>> from stream_bandit import Bandit
+        >>> page = Bandit().grid({}, {"new": ["hat"], "sale": ["coat"], "gifts": []}, 3, 5)
+        >>> [(shelf.propensity, len(shelf.cards)) for shelf in page]
+        [(0.5, 1), (1.0, 1)]
+        """
+        named = request.check_titles(titles)
+        with self._lock:
+            pages = self.pages(context, shelves, rows, columns, values=values, unique=unique)
+            page, self.position = pages.draw(self.position, named)
+        return page
+
+    def pages(
+        self,
+        context: Any,
+        shelves: Mapping[Any, Iterable[Id]],
+        rows: int,
+        columns: int,
+        *,
+        values: Values = None,
+        unique: bool = False,
+    ) -> Pages:
+        """The very distribution that `grid` draws from, to sample or to ask for propensities."""
+        size = request.check_count(rows, "rows"), request.check_count(columns, "columns")
+        with self._lock:
+            return self._pages(context, request.check_shelves(shelves), *size, values, unique)
+
+    def chances_of(
+        self, contexts: ContextBatch, menus: Menus, position: int = 0
+    ) -> tuple[Floats, Floats]:
+        """`probabilities` for each cell of `menus`, and each row's score of one drawn action.
+
+        The draws begin at `position`, and leave the bandit's own random sequence alone.
+        """
+        with self._lock:
+            outlook = Outlook(self._forecast_rows(contexts, menus), self.settings)
+        chances, drawn = outlook.draw(position)
+        return chances, outlook.scores[drawn]
+
+    def _outlook(self, context: Any, shelves: request.Offers, values: Values) -> Outlook:
+        """`values` is checked first, since a forecast may admit new actions."""
+        worth = None
+        if values is not None:
+            offers = (
+                self._forecast_known({}).actions if each is None else each
+                for each in shelves.values()
+            )
+            worth = arguments.check_values(values, [action for each in offers for action in each])
+        return Outlook(self._forecast(context, list(shelves.items())), self.settings, worth)
+
+    def _pages(
+        self,
+        context: Any,
+        shelves: request.Offers,
+        rows: int,
+        columns: int,
+        values: Values,
+        unique: bool = False,
+    ) -> Pages:
+        if None not in shelves.values():
+            request.fit_page([len(each or ()) for each in shelves.values()], rows, columns)
+        return Pages(self._outlook(context, shelves, values), list(shelves), rows, columns, unique)

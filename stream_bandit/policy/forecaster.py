@@ -1,0 +1,120 @@
+"""The part of `Bandit` that tells what its reward model expects."""
+
+import threading
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from stream_bandit.errors import InputError
+from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.catalogue import Catalogue
+from stream_bandit.features.context import flatten
+from stream_bandit.features.menus import Menus
+from stream_bandit.ids import Id
+from stream_bandit.model.layout import Floats, Offsets
+from stream_bandit.policy import dial, forecast, request
+from stream_bandit.policy.forecast import Forecast, Shelves
+from stream_bandit.policy.outlook import expectations
+from stream_bandit.settings.bandit import BanditSettings
+
+Candidates = Iterable[Id] | None
+
+
+class Forecaster:
+    """A reward model supplies `_forecast`, and may override any call that it can do faster."""
+
+    settings: BanditSettings
+    catalogue: Catalogue
+    _lock: threading.RLock
+
+    def estimate(self, context: Any) -> dict[Id, tuple[float, float]]:
+        """Each action's mean xᵀθ and width √(xᵀA⁻¹x).
+
+        >>> from stream_bandit import Bandit
+        >>> Bandit(actions=["boots"], ridge=4).estimate({})
+        {'boots': (0.0, 0.5)}
+        """
+        with self._lock:
+            return forecast.estimates(self._forecast_known(context))
+
+    def estimate_many(self, contexts: Any) -> tuple[list[Id], Floats, Floats]:
+        """The actions, and their means and widths with a row for each context.
+
+        >>> from stream_bandit import Bandit
+        >>> Bandit(actions=["boots", "coat"], ridge=4).estimate_many([{}])
+        (['boots', 'coat'], array([[0., 0.]]), array([[0.5, 0.5]]))
+        """
+        batch = request.contexts(contexts)
+        with self._lock:
+            ids = self._forecast_known({}).actions
+            rated = self._forecast_all(batch, ids) if ids else forecast.concat([])
+        shape = len(batch), len(ids)
+        return ids, rated.means.reshape(shape), rated.widths.reshape(shape)
+
+    def bounds(
+        self, context: Any, candidates: Candidates = None
+    ) -> dict[Id, tuple[float, float, float]]:
+        """Each action's (low, mean, high): the mean ∓ alpha · noise · width.
+
+        >>> from stream_bandit import Bandit
+        >>> Bandit(actions=["boots"], ridge=4, noise=1, alpha=2).bounds({})
+        {'boots': (-1.0, 0.0, 1.0)}
+        """
+        offer = request.offer(candidates)
+        with self._lock:
+            rated = (
+                self._forecast_known(context)
+                if offer is None
+                else self._forecast(context, [(None, offer)])
+            )
+            below, above = (alpha * rated.noise for alpha in dial.alphas(self.settings))
+        return {
+            action: (mean - below * width, mean, mean + above * width)
+            for action, (mean, width) in forecast.estimates(rated).items()
+        }
+
+    def expect_rows(
+        self,
+        contexts: ContextBatch,
+        menus: Menus,
+        chances: Floats,
+        rows: Offsets,
+        draws: Floats | None = None,
+    ) -> tuple[Floats, Floats]:
+        """For each of `rows`, the mean reward of acting by `chances`, and the standard error of
+        the mean of the action at the quantile `draws` of those chances (0 without `draws`).
+        """
+        with self._lock:
+            rated = self._forecast_rows(contexts.take(rows), menus.take(rows))
+        shifts = np.repeat(menus.cells[rows] - rated.starts[:-1], np.diff(rated.starts))
+        return expectations(rated, chances[shifts + np.arange(len(shifts))], draws)
+
+    def totals(self) -> dict[Id, tuple[int, float]]:
+        """Each action's number of examples and sum of rewards, neither weighted nor faded."""
+        raise NotImplementedError
+
+    def _forecast(self, context: Any, shelves: Shelves) -> Forecast:
+        """What the model expects of each shelf's distinct candidates, as if in the top slot."""
+        raise NotImplementedError
+
+    def _forecast_known(self, context: Any) -> Forecast:
+        """For all known actions, of which there may be none."""
+        if self.catalogue or self.totals():
+            return self._forecast(context, [(None, None)])
+        flatten(context)
+        return forecast.concat([])
+
+    def _forecast_all(self, contexts: ContextBatch, offer: Iterable[Id]) -> Forecast:
+        """A shelf for each row, all with the same distinct candidates."""
+        if isinstance(offer, Mapping):
+            each = forecast.each_context(contexts)
+            return forecast.concat([self._forecast(row, [(None, offer)]) for row in each])
+        return self._forecast_rows(contexts, Menus.of([offer], np.zeros(len(contexts), int)))
+
+    def _forecast_rows(self, contexts: ContextBatch, menus: Menus) -> Forecast:
+        """A shelf for each row, with its menu. A model may have a quicker way."""
+        if len(contexts) != len(menus.codes):
+            raise InputError("the contexts and their candidates differ in length")
+        rows = zip(forecast.each_context(contexts), forecast.each_menu(menus), strict=True)
+        return forecast.concat([self._forecast(context, [(None, menu)]) for context, menu in rows])
