@@ -1,5 +1,6 @@
 """Ids of actions and events. `7` and `"7"` are one id, and `"007"` is another."""
 
+import re
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Generic, Self, TypeVar
@@ -11,6 +12,7 @@ from stream_bandit.errors import InputError, quote
 
 Id = str | int
 MAX_ID_LENGTH = 1_000
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,38}")
 _T = TypeVar("_T", bound=Hashable)
 
 
@@ -25,6 +27,11 @@ def check_id(value: object, what: str) -> Id:
     if len(value) > MAX_ID_LENGTH:
         raise InputError(f"{what} has {len(value):,} characters; the limit is {MAX_ID_LENGTH:,}")
     return str(value)
+
+
+def integer_or_text(text: str) -> Id:
+    """Untyped text is an integer only if it is spelled exactly like one."""
+    return int(text) if _INTEGER.fullmatch(text) else text
 
 
 @dataclass(frozen=True)

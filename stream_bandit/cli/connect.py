@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from stream_bandit.errors import InputError
 from stream_bandit.settings.bandit import BanditSettings
+from stream_bandit.settings.catalogue import CatalogueSettings
 from stream_bandit.settings.columns import FIELD_COLUMNS, ColumnSettings
 from stream_bandit.settings.declare import Group
 from stream_bandit.settings.fields import FieldSettings
@@ -17,12 +18,14 @@ from stream_bandit.settings.pipeline import PipelineSettings, RunSettings
 from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
 
 if TYPE_CHECKING:
+    from stream_bandit.features.catalogue import Catalogue
     from stream_bandit.pipeline.logs import JoinedLog
     from stream_bandit_connectors.kafka import KafkaBroker
 
-# The settings that `open_joined` reads.
+# The settings that `open_joined` and `open_catalogue` read.
 LOG_SETTINGS = (
     ColumnSettings,
+    CatalogueSettings,
     PeriodSettings,
     ConnectionSettings,
     TopicSettings,
@@ -57,20 +60,50 @@ def connect(settings: dict[str, Any]) -> "KafkaBroker":
     return KafkaBroker(ConnectionSettings.pick(settings))
 
 
+def open_catalogue(settings: dict[str, Any], *, with_topic: bool = False) -> "Catalogue | None":
+    """The items of `--catalogue`, if any, and `with_topic` those of the topic over them."""
+    catalogue = None
+    if _only(settings, CatalogueSettings):
+        from stream_bandit_connectors.files.catalogue import catalogue_of
+
+        catalogue = catalogue_of(CatalogueSettings.pick(settings))
+    if not (with_topic and "brokers" in settings):
+        return catalogue
+    from stream_bandit.pipeline.catalogue import read_catalogue_topic
+
+    with connect(settings) as broker:
+        return read_catalogue_topic(broker, TopicSettings.pick(settings), catalogue)
+
+
+def columns_of(settings: dict[str, Any], policy: Any = None) -> ColumnSettings:
+    """For a `policy` that is a bandit, columns are read as they were when it was learned."""
+    columns = ColumnSettings.pick(settings)
+    if hasattr(policy, "catalogue"):
+        return columns.for_model(policy.settings.model, stocked=bool(policy.catalogue))
+    return columns.for_model(BanditSettings.pick(settings).model, stocked="catalogue" in settings)
+
+
+def catalogue_paths(settings: dict[str, Any]) -> list[Path]:
+    return [Path(settings["catalogue"])] if "catalogue" in settings else []
+
+
 def open_joined(
     log: str | Path | Sequence[str | Path] | None,
     settings: dict[str, Any],
     *,
     all_details: bool = True,
+    policy: Any = None,
 ) -> "JoinedLog":
-    """The rows of files or, without any, of the topics. `all_details` adds events' candidates."""
+    """The rows of files or, without any, of the topics. `all_details` is for evaluation."""
     from stream_bandit.pipeline.logs import TopicLog, Trimmed
 
     period = PeriodSettings.pick(settings)
     if log:
         from stream_bandit_connectors import files
 
-        return Trimmed(files.open_log(log, **_only(settings, ColumnSettings)), period)
+        return Trimmed(
+            files.Log(log, columns_of(settings, policy), all_details=all_details), period
+        )
     if "brokers" not in settings:
         raise InputError("give a LOG, or --brokers and --name")
     # Here a delay sets only the optimism: every closed window is taken.

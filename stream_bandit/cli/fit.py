@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from stream_bandit.cli.connect import LOG_SETTINGS, open_joined
+from stream_bandit.cli.connect import LOG_SETTINGS, catalogue_paths, open_catalogue, open_joined
 from stream_bandit.cli.options import JsonFlag, check_output, with_settings
 from stream_bandit.cli.output import print_result
 from stream_bandit.settings.bandit import BanditSettings
@@ -28,6 +28,7 @@ def fit(
 
     Examples:
       stream-bandit fit clicks.csv --out shop.policy
+      stream-bandit fit clicks.csv --catalogue items.csv --model fm --out shop.policy
       stream-bandit fit orders.parquet --action offer --reward price --context 'user_*' --json
       stream-bandit fit --brokers localhost:9092 --name shop --since 2026-03-01 --out shop.policy
     """
@@ -36,8 +37,8 @@ def fit(
     chosen = BanditSettings.pick({"delay": "inf", **settings})
     rows = open_joined(log, settings, all_details=False)
     if out:
-        check_output(out, *rows.paths)
-    bandit = logs.fit(rows, chosen)
+        check_output(out, *rows.paths, *catalogue_paths(settings))
+    bandit = logs.fit(rows, chosen, open_catalogue(settings, with_topic=not log))
     if out:
         bandit.save(out)
     summary = bandit.summary()

@@ -46,7 +46,7 @@ def inspect(
     summary = bandit.summary()
     own = bandit.provenance
     times = {"learned_from": own.period and str(own.period), "skipped": list(map(str, own.skipped))}
-    values = asdict(summary) | times | origin
+    values = asdict(summary) | {"catalogue_items": len(bandit.catalogue)} | times | origin
     if not origin:  # a file does not record the work that made it
         del values["rank_one_updates"], values["rebuilds"]
     actions = bandit.describe_actions()

@@ -8,14 +8,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from stream_bandit.cli.connect import (
+    catalogue_paths,
     columns_as_fields,
+    columns_of,
     connect,
+    open_catalogue,
     pipeline_of,
 )
 from stream_bandit.cli.options import JsonFlag, check_output, with_settings
 from stream_bandit.cli.output import print_result
 from stream_bandit.errors import InputError
 from stream_bandit.settings.bandit import BanditSettings
+from stream_bandit.settings.catalogue import CatalogueSettings
 from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit.settings.fields import FieldSettings
 from stream_bandit.settings.join import JoinSettings
@@ -24,6 +28,7 @@ from stream_bandit.settings.pipeline import RunSettings
 from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
 
 if TYPE_CHECKING:
+    from stream_bandit.pipeline.broker import Broker
     from stream_bandit.pipeline.history import OpenHistory
     from stream_bandit.pipeline.replay import Replayed
 
@@ -38,6 +43,7 @@ _WHERE = typer.Option(
     TopicSettings,
     FieldSettings,
     ColumnSettings,
+    CatalogueSettings,
     JoinSettings,
     BanditSettings,
     PeriodSettings,
@@ -59,7 +65,7 @@ def replay(
 
     Example: stream-bandit replay --config shop.toml --skip 2026-03-01/2026-03-02 --out new.policy
     """
-    check_output(out)
+    check_output(out, *catalogue_paths(settings))
     # Brokers may come from a settings file that serves other commands too.
     are_files = all(name and _names_files(name) for name in (impressions, rewards))
     if "brokers" in settings and not are_files:
@@ -85,7 +91,7 @@ def _replay_files(
 ) -> "Replayed":
     from stream_bandit_connectors.files.history.files import FileHistory, event_inputs
 
-    pipeline, columns = pipeline_of(columns_as_fields(settings)), ColumnSettings.pick(settings)
+    pipeline, columns = pipeline_of(columns_as_fields(settings)), columns_of(settings)
     # A warm start reads the history twice, and a pipe gives it only once.
     shown, rewarded = event_inputs(impressions, rewards, columns).values()
     check_output(out, *shown.paths, *rewarded.paths)
@@ -99,15 +105,22 @@ def _replay_topics(settings: dict[str, Any]) -> "Replayed":
 
     pipeline, now = pipeline_of(columns_as_fields(settings)), time.time()
     with connect(settings) as broker:
-        return _replay(settings, lambda since: TopicHistory(broker, pipeline, now, since))
+        return _replay(settings, lambda since: TopicHistory(broker, pipeline, now, since), broker)
 
 
-def _replay(settings: dict[str, Any], open_history: "OpenHistory") -> "Replayed":
+def _replay(
+    settings: dict[str, Any], open_history: "OpenHistory", broker: "Broker | None" = None
+) -> "Replayed":
     from stream_bandit.pipeline import replay
+    from stream_bandit.pipeline.catalogue import read_catalogue_topic
     from stream_bandit.pipeline.warm_start import WarmStart
 
     pipeline, period = pipeline_of(columns_as_fields(settings)), PeriodSettings.pick(settings)
+    catalogue = open_catalogue(settings)
     if warm_start := WarmStart.of(pipeline):
         warm_start.compare(open_history)
+        catalogue = catalogue or warm_start.catalogue
+    if broker:
+        catalogue = read_catalogue_topic(broker, pipeline.topics, catalogue)
     with closing(open_history(period.since)) as history:
-        return replay.replay(history, pipeline, period, warm_start)
+        return replay.replay(history, pipeline, period, warm_start, catalogue)

@@ -6,9 +6,10 @@ import threading
 import time
 from typing import Any
 
-from stream_bandit.cli.connect import connect, pipeline_of
+from stream_bandit.cli.connect import connect, open_catalogue, pipeline_of
 from stream_bandit.cli.options import with_settings
 from stream_bandit.settings.bandit import BanditSettings
+from stream_bandit.settings.catalogue import CatalogueSettings
 from stream_bandit.settings.fields import FieldSettings
 from stream_bandit.settings.join import JoinSettings
 from stream_bandit.settings.pipeline import RunSettings
@@ -16,7 +17,13 @@ from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
 
 
 @with_settings(
-    ConnectionSettings, TopicSettings, FieldSettings, JoinSettings, BanditSettings, RunSettings
+    ConnectionSettings,
+    TopicSettings,
+    FieldSettings,
+    JoinSettings,
+    BanditSettings,
+    RunSettings,
+    CatalogueSettings,
 )
 def run(settings: dict[str, Any]) -> None:
     """Join impressions with rewards, learn, and publish snapshots, until stopped.
@@ -32,10 +39,10 @@ def run(settings: dict[str, Any]) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         # The interrupted thread may hold the event's lock, so another one has to set it.
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
-    pipeline = pipeline_of(settings)
+    pipeline, catalogue = pipeline_of(settings), open_catalogue(settings)
     with connect(settings) as broker:
         from stream_bandit.pipeline.worker import run_worker
 
         # Each poll makes thousands of short-lived objects, which need no search for cycles.
         gc.set_threshold(100_000)
-        run_worker(broker, pipeline, time.time, stop)
+        run_worker(broker, pipeline, time.time, stop, catalogue)

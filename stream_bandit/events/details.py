@@ -12,8 +12,10 @@ import numpy as np
 
 from stream_bandit.errors import InputError, quote
 from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.catalogue import of_item
+from stream_bandit.features.described import Described
 from stream_bandit.features.joined import Details
-from stream_bandit.ids import Coded, Id
+from stream_bandit.ids import Coded, Id, check_id
 from stream_bandit.model.arguments import check_candidates
 
 # Takes each row's value and the field's name, and notes the invalid rows with their reasons.
@@ -45,6 +47,42 @@ def _id_lists(values: list[Any], name: str, invalid: dict[int, str]) -> Any:
     return Coded.of(lists)
 
 
+def _ids(values: list[Any], name: str, invalid: dict[int, str]) -> Any:
+    ids: list[Id | None] = [None] * len(values)
+    for row, value in enumerate(values):
+        try:
+            ids[row] = None if value is None or value == "" else check_id(value, name)
+        except InputError as error:
+            invalid[row] = str(error)
+    return Coded.of(ids)
+
+
+def _page_ids(values: list[Any], name: str, invalid: dict[int, str]) -> Any:
+    """Anything else counts as absent: many events use this name for something of their own."""
+    return _ids(values, name, {})
+
+
+def read_features(values: list[Any], name: str, invalid: dict[int, str]) -> ContextBatch:
+    features, refused = ContextBatch.build([{} if each is None else each for each in values])
+    for row, reason in refused.items():
+        invalid.setdefault(row, of_item(name, reason))
+    return features
+
+
+def read_described(values: list[Any], name: str, invalid: dict[int, str]) -> Described:
+    rows: list[dict[Id, Any] | None] = [None] * len(values)
+    for row, value in enumerate(values):
+        try:
+            if not isinstance(value, dict | None):
+                raise InputError(f"{name} is {quote(value)}, expected an object of id to features")
+            rows[row] = value and {check_id(k, "a candidate"): each for k, each in value.items()}
+        except InputError as error:
+            invalid.setdefault(row, str(error))
+    described, refused = Described.build(rows)
+    invalid |= refused | invalid
+    return described
+
+
 class Carried(NamedTuple):
     column: str  # of `Details`
     read: _Read
@@ -55,7 +93,14 @@ CARRIED = {
     "propensity": Carried("propensities", _chances),
     "position": Carried("positions", _numbers),
     "candidates": Carried("candidates", _id_lists, on_request=True),
+    "row": Carried("rows", _numbers),
+    "shelf": Carried("shelves", _ids),
+    "page": Carried("pages", _page_ids),
+    "action_features": Carried("action_features", read_features),
+    "candidate_features": Carried("candidate_features", read_described, on_request=True),
 }
+# Either of these may be an object that gives candidates their features. The first one wins.
+DESCRIBING = ("candidate_features", "candidates")
 
 
 class PackedColumn(msgspec.Struct, array_like=True):

@@ -9,7 +9,7 @@ import msgspec
 
 from stream_bandit.errors import InputError, quote
 from stream_bandit.events.batches import MICROSECONDS, NO_TIME
-from stream_bandit.events.details import CARRIED
+from stream_bandit.events.details import CARRIED, DESCRIBING
 from stream_bandit.events.records import IMPRESSION, NO_TIMESTAMP, REWARD, EventKind, Record
 from stream_bandit.features.joined import Details
 from stream_bandit.ids import Id, check_id
@@ -34,11 +34,18 @@ class EventParser:
     def __init__(
         self, kind: EventKind, fields: FieldSettings, *, all_details: bool = False
     ) -> None:
-        unread = [role for role, each in CARRIED.items() if each.on_request and not all_details]
-        self._names = {
-            role: name for role, name in fields.names(kind).items() if role not in unread
+        self._unread = {
+            role for role, each in CARRIED.items() if each.on_request and not all_details
         }
-        roles = [(role, Any, None if role in CARRIED else _ABSENT) for role in self._names]
+        self._names = fields.names(kind)
+        roles = [
+            (
+                role,
+                msgspec.Raw if role in self._unread else Any,
+                None if role in CARRIED else _ABSENT,
+            )
+            for role in self._names
+        ]
         event = msgspec.defstruct("Event", roles, rename=dict(self._names), gc=False)
         self._decode = msgspec.json.Decoder(event).decode
         self._id_pattern = re.compile(re.escape(f'"{self._names["id"]}"').encode() + _JSON_ID)
@@ -122,12 +129,41 @@ class ImpressionParser(EventParser):
 
     def details(self, events: list[Any], invalid: dict[int, str]) -> Details:
         """The optional fields in columns. A row with a wrong one is noted in `invalid`."""
-        columns = {}
-        for role, (column, read, _) in CARRIED.items():
-            values = list(map(attrgetter(role), events)) if role in self._names else []
+        given = {}
+        for role in CARRIED.keys() & self._names.keys():
+            values = list(map(attrgetter(role), events))
             if values.count(None) < len(values):
-                columns[column] = read(values, self._names[role], invalid)
+                given[role] = values
+        for role in DESCRIBING:
+            if role in given:
+                self._take_features(events, role, given, invalid)
+        columns = {
+            column: read(given[role], self._names.get(role, role), invalid)
+            for role, (column, read, _) in CARRIED.items()
+            if role in given and role not in self._unread
+        }
         return Details(**columns)
+
+    def _take_features(
+        self, events: list[Any], role: str, given: dict[str, list[Any]], invalid: dict[int, str]
+    ) -> None:
+        """Where the field describes the candidates, let it fill what the event leaves open."""
+        for row, value in enumerate(given[role]):
+            if type(value) is msgspec.Raw and memoryview(value)[:1] == b"{":
+                try:
+                    value = msgspec.json.decode(value)
+                except (ValueError, RecursionError) as error:
+                    invalid[row] = f"{self._names[role]} cannot be read: {error}"
+            if type(value) is not dict:
+                continue
+            found = {"action_features": value.get(str(events[row].action))}
+            if role not in self._unread:
+                found["candidate_features"] = value
+            for name, features in found.items():
+                if name not in given:
+                    given[name] = [None] * len(events)
+                if given[name][row] is None:
+                    given[name][row] = features
 
 
 class RewardParser(EventParser):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import count
+from itertools import count, pairwise
 from typing import Any, Self
 
 import msgspec
@@ -18,10 +18,16 @@ MAX_ITEM_BYTES = 50_000
 
 # One level deep: a number, a category, or a set of categories for each field.
 Features = dict[str, float | str | list[str]]
-# By the id as text: the id as it was first given, and its features in JSON, which is compact.
-Shard = Mapping[str, tuple[Id, bytes]]
 
-_EMPTY: Shard = {}
+
+class Shard(dict[str, tuple[Id, bytes]]):
+    """By the id as text: the id as it was first given, and its features in JSON, to be small."""
+
+    # Those of its records in a snapshot, once it has been in one.
+    digests: list[str] = []  # noqa: RUF012
+
+
+_EMPTY = Shard()
 _versions = count()
 
 
@@ -48,10 +54,10 @@ class Catalogue(Mapping[Id, Features]):
         return iter(self.ids)
 
     def __contains__(self, item: object) -> bool:
-        return self._json(item) is not None
+        return self.packed(item) is not None
 
     def __getitem__(self, item: Id) -> Features:
-        if (stored := self._json(item)) is None:
+        if (stored := self.packed(item)) is None:
             raise KeyError(item)
         return msgspec.json.decode(stored)  # type: ignore[no-any-return]
 
@@ -72,14 +78,14 @@ class Catalogue(Mapping[Id, Features]):
 
     def with_packed(self, items: Iterable[tuple[Id, bytes | None]]) -> Self:
         """`stocked` for what `pack_item` gave. It is this very catalogue if nothing differs."""
-        changed: dict[int, dict[str, tuple[Id, bytes]]] = {}
+        changed: dict[int, Shard] = {}
         for item, stored in items:
-            place = _shard_of(key := str(item))
+            place = shard_of(key := str(item))
             first_given, old = changed.get(place, self.shards[place]).get(key, (item, None))
             if stored == old:
                 continue
             if place not in changed:
-                changed[place] = dict(self.shards[place])
+                changed[place] = Shard(self.shards[place])
             if stored is None:
                 del changed[place][key]
             else:
@@ -95,12 +101,13 @@ class Catalogue(Mapping[Id, Features]):
             for new, old in zip(self.shards, older.shards, strict=True)
             if new is not old
             for key, (item, _) in new.items() ^ old.items()
+            if self.packed(key) != older.packed(key)
         }
         return [changed[key] for key in sorted(changed)]
 
     def features_of(self, items: Iterable[Id]) -> ContextBatch:
         """A row for each item, which is empty for one that is not stocked."""
-        rows = b",".join([self._json(item) or b"{}" for item in items])
+        rows = b",".join([self.packed(item) or b"{}" for item in items])
         return ContextBatch.build(msgspec.json.decode(b"[%b]" % rows))[0]
 
     def fill(self, actions: IdColumn, given: ContextBatch | None) -> ContextBatch | None:
@@ -111,8 +118,9 @@ class Catalogue(Mapping[Id, Features]):
         stocked = self.features_of([actions.values[code] for code in used.tolist()]).take(rows)
         return stocked if given is None else overlaid(stocked, given)
 
-    def _json(self, item: object) -> bytes | None:
-        entry = self.shards[_shard_of(key := str(item))].get(key)
+    def packed(self, item: object) -> bytes | None:
+        """An item's features in JSON, if it is stocked."""
+        entry = self.shards[shard_of(key := str(item))].get(key)
         return entry and entry[1]
 
 
@@ -168,5 +176,11 @@ def flat_features(names: Iterable[Name], values: Iterable[float]) -> Features:
     return features
 
 
-def _shard_of(key: str) -> int:
+def feature_objects(batch: ContextBatch) -> list[Features]:
+    """`flat_features` of each row."""
+    names, values = [batch.names[code] for code in batch.codes.tolist()], batch.values.tolist()
+    return [flat_features(names[a:b], values[a:b]) for a, b in pairwise(batch.starts.tolist())]
+
+
+def shard_of(key: str) -> int:
     return text_hash(key) % SHARDS

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from stream_bandit.errors import quote
 from stream_bandit.features.batch import ContextBatch, starts_of
-from stream_bandit.features.catalogue import of_item
+from stream_bandit.features.catalogue import Features, feature_objects, of_item
 from stream_bandit.features.menus import Menus
 from stream_bandit.ids import Id, IdColumn
 
@@ -52,11 +53,21 @@ class Described:
     def __len__(self) -> int:
         return len(self.starts) - 1
 
+    @property
+    def nbytes(self) -> int:
+        return self.starts.nbytes + self.items.codes.nbytes + self.features.nbytes
+
     def take(self, rows: NDArray[np.int64]) -> Self:
         lengths = np.diff(self.starts)[rows]
         starts = starts_of(lengths)
         entries = np.repeat(self.starts[rows] - starts[:-1], lengths) + np.arange(starts[-1])
         return type(self)(starts, self.items.take(entries), self.features.take(entries))
+
+    def as_objects(self) -> list[dict[str, Features]]:
+        """Each row in JSON's terms."""
+        items = [str(self.items.values[code]) for code in self.items.codes.tolist()]
+        pairs = list(zip(items, feature_objects(self.features), strict=True))
+        return [dict(pairs[first:end]) for first, end in pairwise(self.starts.tolist())]
 
     def of_actions(self, actions: IdColumn) -> ContextBatch:
         """Each row's features for its action. They are empty where it gives none."""

@@ -31,6 +31,12 @@ class Details:
     action_features: ContextBatch | None = None  # of the action that was shown
     candidate_features: Described | None = None  # for evaluation: learning does without
 
+    @property
+    def nbytes(self) -> int:
+        """About what the columns that may be large take."""
+        features = (self.action_features, self.candidate_features)
+        return sum(each.nbytes for each in features if each is not None)
+
     def take(self, rows: NDArray[np.int64]) -> Self:
         columns = vars(self).items()
         return type(self)(**{name: each.take(rows) for name, each in columns if each is not None})

@@ -101,7 +101,8 @@ class Waiting:
     @property
     def size(self) -> int:
         # The constant stands for the Python objects, which outweigh a batch of a few rows.
-        return self.batch.contexts.nbytes + self.batch.rows.nbytes + 4_000
+        batch = self.batch
+        return batch.contexts.nbytes + batch.details.nbytes + batch.rows.nbytes + 4_000
 
 
 class ImpressionLane(Lane):

@@ -8,6 +8,7 @@ from stream_bandit.errors import InputError, quote
 from stream_bandit.events.records import EventKind
 from stream_bandit.join.journal import LedgerHead
 from stream_bandit.join.lanes import Cursor
+from stream_bandit.pipeline.catalogue import CataloguePlace
 from stream_bandit.pipeline.seed import Seed
 from stream_bandit.settings.pipeline import PipelineSettings
 from stream_bandit.snapshot.reader import Snapshot
@@ -26,6 +27,7 @@ class Checkpoint(msgspec.Struct):
     rank_one_updates: int
     rebuilds: int
     seed: Seed | None = None
+    catalogue: CataloguePlace | None = None
 
     def to_bytes(self) -> bytes:
         return msgspec.msgpack.encode(self)

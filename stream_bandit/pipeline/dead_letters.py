@@ -8,6 +8,7 @@ from typing import NamedTuple
 from stream_bandit.errors import InputError
 from stream_bandit.events.records import NO_TIMESTAMP, PlainRecord, Record, Refusal
 from stream_bandit.pipeline.broker import Broker, Outgoing, Partition
+from stream_bandit.pipeline.catalogue import BadItem
 from stream_bandit.pipeline.layout import input_partition
 from stream_bandit.pipeline.reading import read_at, read_until
 from stream_bandit.settings.topics import TopicSettings
@@ -64,18 +65,26 @@ class DeadLetters:
 
     def letter(self, refusal: Refusal, record: Record, absent: str | None = None) -> Outgoing:
         origin = input_partition(self._topics, refusal.source)
+        why = {"reason": refusal.reason, "verdict": refusal.verdict, "kind": refusal.source.kind}
+        return self._letter(origin, record, why, absent)
+
+    def item_letter(self, bad: BadItem) -> Outgoing:
+        why = {"reason": bad.reason, "verdict": "rejected", "kind": "item"}
+        return self._letter(bad.partition, bad.record, why, None)
+
+    def _letter(
+        self, origin: Partition, record: Record, why: dict[str, str], absent: str | None
+    ) -> Outgoing:
         kept = [(name, value or b"") for name, value in record.headers]
         size = sum(len(name) + len(value) + 10 for name, value in kept)
         if size + len(record.key or b"") + len(record.value or b"") > self._room:
             gone = PlainRecord(record.offset, record.timestamp, None, b"")
-            return self.letter(refusal, gone, "too large for this topic")
+            return self._letter(origin, gone, why, "too large for this topic")
         facts = {
-            "reason": refusal.reason[:_LONGEST_REASON],
-            "verdict": refusal.verdict,
-            "kind": refusal.source.kind,
+            **{name: text[:_LONGEST_REASON] for name, text in why.items()},
             "topic": origin.topic,
             "partition": origin.number,
-            "offset": refusal.offset,
+            "offset": record.offset,
             "timestamp": record.timestamp,
         } | ({"absent": absent} if absent else {})
         headers = [

@@ -24,6 +24,8 @@ _TRIMMED = {
 }
 # A new reader reads the whole topic, and the open segment is never compacted: keep it small.
 _SNAPSHOTS = {"cleanup.policy": "compact", "segment.bytes": _SEGMENT_BYTES, "segment.ms": "600000"}
+# A learner that is stopped for longer than tombstones are kept would miss removals.
+_CATALOGUE = {"cleanup.policy": "compact", "delete.retention.ms": str(365 * 86_400_000)}
 _DEAD_LETTERS = {"retention.ms": str(30 * 86_400_000), "max.message.bytes": str(8 * 2**20)}
 
 
@@ -41,7 +43,7 @@ class Layout:
         self.journal = Partition(topics.own("join-journal"), 0)
         self.snapshots = Partition(topics.snapshots, 0)
         written = [*self.decoded.values(), self.journal.topic, topics.snapshots]
-        names = [*written, topics.dead_letters, *self.inputs]
+        names = [*written, topics.dead_letters, topics.catalogue, *self.inputs]
         for name in names:
             if names.count(name) > 1:
                 raise InputError(f"the topic {name} is given two jobs; each needs its own")
@@ -62,6 +64,7 @@ class Layout:
         for topic in self.inputs:
             require_retention(broker, topic, self._due_age, "before they are due")
         prepare_snapshots(broker, self.topics)
+        prepare_catalogue(broker, self.topics)
         _create(broker, self.topics.dead_letters, 1, _DEAD_LETTERS)
         _create(broker, self.journal.topic, 1, _TRIMMED)
         for kind, topic in self.decoded.items():
@@ -97,6 +100,15 @@ def prepare_snapshots(broker: Broker, topics: TopicSettings) -> None:
     if math.isfinite(_retention(broker, topics.snapshots)):
         raise InputError(
             f"the topic {topics.snapshots} would delete parts of the policy that have not changed: "
+            "set its cleanup.policy to compact"
+        )
+
+
+def prepare_catalogue(broker: Broker, topics: TopicSettings) -> None:
+    _create(broker, topics.catalogue, 1, _CATALOGUE)
+    if math.isfinite(_retention(broker, topics.catalogue)):
+        raise InputError(
+            f"the topic {topics.catalogue} would delete items that have not changed: "
             "set its cleanup.policy to compact"
         )
 

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from stream_bandit.errors import InputError, OperationError
 from stream_bandit.events.batches import MICROSECONDS, Rows, microseconds
 from stream_bandit.events.records import IMPRESSION, KINDS, REWARD, Source
+from stream_bandit.features.catalogue import Catalogue
+from stream_bandit.features.joined import Joined
 from stream_bandit.join.joiner import Capacity
 from stream_bandit.join.lanes import Probe
 from stream_bandit.pipeline.broker import Assignment, Broker, BrokerError, Clock
@@ -47,10 +49,11 @@ class LearnerSession:
         resources: ExitStack,
         capacity: Capacity,
         warm_start: WarmStart | None = None,
+        catalogue: Catalogue | None = None,
     ) -> None:
         self._broker, self._settings, self._clock = broker, settings, clock
         started = clock()
-        self._store = LearnerStore(broker, settings, capacity, resources, warm_start)
+        self._store = LearnerStore(broker, settings, capacity, resources, warm_start, catalogue)
         self._joiner, now = self._store.joiner, clock()
         if self._store.seed:
             self._joiner.leave_out = self._leaves_out
@@ -148,7 +151,16 @@ class LearnerSession:
 
     def _learn(self, timeout: float) -> bool:
         store, now, refused = self._store, self._clock(), len(self._joiner.refusals)
-        learn = store.bandit.learn_valid
+        restocked = False
+
+        def learn(joined: Joined) -> dict[int, str]:
+            # An item that was written before an impression is known when that is learned.
+            nonlocal restocked
+            if not restocked:
+                restocked = True
+                store.items.catch_up()
+            return store.bandit.learn_valid(joined)
+
         read, earliest = learn_step(store.feed, self._joiner, learn, now, timeout)
         self._refusal_log.note(self._joiner.refusals[refused:], now)
         self._unsaved |= read
@@ -160,6 +172,7 @@ class LearnerSession:
 
     def _settle(self, now: float) -> bool:
         refused = len(self._joiner.refusals)
+        self._unsaved |= self._store.items.catch_up()
         if not (unfinished := self._joiner.settle()):
             self._settled_at = now
         self._refusal_log.note(self._joiner.refusals[refused:], now)

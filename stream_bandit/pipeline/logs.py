@@ -11,9 +11,11 @@ import numpy as np
 from stream_bandit.bandit import Bandit
 from stream_bandit.errors import InputError
 from stream_bandit.events.records import IMPRESSION, Source
+from stream_bandit.features.catalogue import Catalogue
 from stream_bandit.features.joined import Joined
 from stream_bandit.join.counts import Counts
 from stream_bandit.pipeline.broker import Broker
+from stream_bandit.pipeline.catalogue import warn_if_unused
 from stream_bandit.pipeline.history import HistoryJoin
 from stream_bandit.pipeline.seed import Seed
 from stream_bandit.pipeline.topic_history import TopicHistory
@@ -129,14 +131,17 @@ class TopicLog:
         self.rejected += len(reasons)
 
 
-def fit(rows: JoinedLog, settings: BanditSettings) -> Bandit:
+def fit(rows: JoinedLog, settings: BanditSettings, catalogue: Catalogue | None = None) -> Bandit:
     """Learn every valid row."""
     bandit = Bandit(**vars(settings))
+    if catalogue is not None:
+        bandit.catalogue = catalogue
     for joined in rows:
         if joined.times is None and settings.meaning()["half_life"]:
             raise InputError(f"{rows.name} has no time column for half_life; name it with --time")
         rows.refuse(bandit.learn_valid(joined))
     bandit.refit()
+    warn_if_unused(bandit)
     bandit.note_provenance(skipped=rows.period.skipped)
     if isinstance(rows, TopicLog):
         bandit.note_provenance(join=rows.join.meaning())

@@ -3,7 +3,9 @@
 from typing import NamedTuple
 
 from stream_bandit.bandit import Bandit
+from stream_bandit.features.catalogue import Catalogue
 from stream_bandit.join.counts import Counts
+from stream_bandit.pipeline.catalogue import warn_if_unused
 from stream_bandit.pipeline.history import History, HistoryJoin
 from stream_bandit.pipeline.seed import Seed
 from stream_bandit.pipeline.warm_start import WarmStart
@@ -21,9 +23,12 @@ def replay(
     settings: PipelineSettings,
     period: PeriodSettings | None = None,
     warm_start: WarmStart | None = None,
+    catalogue: Catalogue | None = None,
 ) -> Replayed:
     period = period or PeriodSettings()
     bandit = warm_start.bandit() if warm_start else Bandit(**vars(settings.bandit))
+    if catalogue is not None:
+        bandit.catalogue = catalogue
     seed = (warm_start.seed if warm_start else Seed()).skipping(period.skipped)
     clock = history.clock if period.until is None else period.until
     join = HistoryJoin(history, settings, clock, seed)
@@ -32,6 +37,7 @@ def replay(
         pass
     join.check()
     bandit.refit()
+    warn_if_unused(bandit)
     read = None if warm_start else join.read
     bandit.note_provenance(skipped=seed.skipped, join=settings.join.meaning(), read=read)
     return Replayed(bandit, join.counts)

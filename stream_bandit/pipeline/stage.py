@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from typing import Generic, Protocol, TypeVar
 
+from stream_bandit.features.catalogue import Catalogue
 from stream_bandit.join.joiner import Capacity
 from stream_bandit.pipeline.broker import Assignment, Broker, BrokerError, Clock
 from stream_bandit.pipeline.decoder import DecoderSession
@@ -81,10 +82,11 @@ def learner_stage(
     clock: Clock,
     capacity: Capacity | None = None,
     warm_start: WarmStart | None = None,
+    catalogue: Catalogue | None = None,
 ) -> Stage[LearnerSession]:
     def open_session(_: Assignment, resources: ExitStack) -> LearnerSession:
         return LearnerSession(
-            broker, settings, clock, resources, capacity or Capacity(), warm_start
+            broker, settings, clock, resources, capacity or Capacity(), warm_start, catalogue
         )
 
     # The journal has one partition, so the member that gets it is the learner.

@@ -6,10 +6,12 @@ from contextlib import ExitStack, closing
 from stream_bandit.bandit import Bandit
 from stream_bandit.errors import InputError, OperationError
 from stream_bandit.events.records import KINDS, EventKind, Source
+from stream_bandit.features.catalogue import Catalogue
 from stream_bandit.join.joiner import Capacity, Joiner
 from stream_bandit.join.journal import Journal
 from stream_bandit.join.lanes import Cursor
 from stream_bandit.pipeline.broker import Broker, BrokerError, Outgoing
+from stream_bandit.pipeline.catalogue import CatalogueFeed
 from stream_bandit.pipeline.checkpoint import FORMAT, Checkpoint, resumable
 from stream_bandit.pipeline.dead_letters import DeadLetters
 from stream_bandit.pipeline.decoded import DecodedFeed, first_needed
@@ -33,8 +35,9 @@ class LearnerStore:
         capacity: Capacity,
         resources: ExitStack,
         warm_start: WarmStart | None,
+        catalogue: Catalogue | None,
     ) -> None:
-        self._warm_start = warm_start
+        self._warm_start, self._catalogue_file = warm_start, catalogue
         self._broker, self._settings, self._layout = broker, settings, Layout(settings)
         layout = self._layout
         # Fence first: only then is the newest snapshot sure to be the last one.
@@ -81,6 +84,10 @@ class LearnerStore:
             self.bandit = warm_start.bandit() if warm_start else Bandit(**vars(settings.bandit))
             self.joiner.ledger.counts.warm_start_examples = self.bandit.summary().examples
             self.bandit.note_provenance(join=settings.join.meaning())
+        place = checkpoint.catalogue if checkpoint else None
+        items = CatalogueFeed(broker, settings.topics, self.bandit, self._catalogue_file, place)
+        self.items = resources.enter_context(closing(items))
+        self.items.catch_up()
 
     def save(self, now: float) -> int:
         """Publish the model, the join's state and the dead letters. Return the model's bytes."""
@@ -96,6 +103,7 @@ class LearnerStore:
         def records() -> Generator[Outgoing]:
             nonlocal size
             yield from self._dead_letters.fetch(self.joiner.refusals)
+            yield from map(self._dead_letters.item_letter, self.items.refused)
             for entry in self._journal.entries(rewrite=rewrite):
                 yield Outgoing(journal.topic, entry, partition=journal.number)
             self._trimmable = self._checkpoint(journal_start)
@@ -112,6 +120,7 @@ class LearnerStore:
         with closing(records()) as outgoing:
             self._transactor.commit(outgoing)
         self.joiner.refusals.clear()
+        self.items.refused.clear()
         return size
 
     def trim(self) -> None:
@@ -141,6 +150,7 @@ class LearnerStore:
             summary.rank_one_updates + (restored.rank_one_updates if restored else 0),
             summary.rebuilds + (restored.rebuilds if restored else 0),
             self.seed,
+            self.items.place,
         )
 
     def _read_journal(self, start: int) -> Generator[bytes]:

@@ -34,6 +34,7 @@ class WarmStart:
     def __init__(self, settings: PipelineSettings) -> None:
         self._settings, self._path = settings, settings.run.warm_start or ""
         self._snapshot, bandit = read_policy(self._path)
+        self.catalogue = bandit.catalogue
         own = self._provenance = bandit.provenance
         given = settings.bandit.meaning() | settings.join.meaning()
         for name, value in (bandit.settings.meaning() | own.join).items():

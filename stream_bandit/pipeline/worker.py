@@ -9,6 +9,7 @@ from contextlib import closing
 from typing import Any
 
 from stream_bandit.errors import OperationError
+from stream_bandit.features.catalogue import Catalogue
 from stream_bandit.pipeline.broker import Broker, BrokerError, Clock
 from stream_bandit.pipeline.checkpoint import resumable
 from stream_bandit.pipeline.layout import Layout
@@ -29,7 +30,11 @@ log = logging.getLogger(__name__)
 
 
 def run_worker(
-    broker: Broker, settings: PipelineSettings, clock: Clock, stop: threading.Event
+    broker: Broker,
+    settings: PipelineSettings,
+    clock: Clock,
+    stop: threading.Event,
+    catalogue: Catalogue | None = None,
 ) -> None:
     """Work until `stop` is set or, with an infinite delay, until the history is learned."""
     layout, warm_start = Layout(settings), WarmStart.of(settings)
@@ -41,7 +46,9 @@ def run_worker(
         warm_start.compare(topics_at(broker, settings, clock()))
     stages: dict[str, Callable[[], Stage[Any]]] = {
         "decoder": lambda: decoder_stage(broker, settings, clock),
-        "learner": lambda: learner_stage(broker, settings, clock, warm_start=warm_start),
+        "learner": lambda: learner_stage(
+            broker, settings, clock, warm_start=warm_start, catalogue=catalogue
+        ),
     }
     drivers = [
         _Driver(name, make(), broker, layout, clock, stop)

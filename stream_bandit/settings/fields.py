@@ -8,7 +8,9 @@ from stream_bandit.errors import InputError, quote
 from stream_bandit.settings.declare import Group, Kind, parse_pairs, setting
 
 # A team that gives one of these names to another role simply has no such field.
-_YIELDING = ("position", "candidates")
+_YIELDING = (
+    "position", "row", "shelf", "page", "candidates", "action_features", "candidate_features",
+)  # fmt: skip
 ROLES = {
     "impression": ("id", "time", "action", "context", "propensity", *_YIELDING),
     "reward": ("id", "time", "reward", "reward_id"),

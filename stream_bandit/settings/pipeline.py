@@ -25,10 +25,13 @@ from stream_bandit.times import parse_duration
 _HORIZON_IN_WINDOWS = 100
 
 
-def _parse_path(value: Any) -> str:
-    if not isinstance(value, str | os.PathLike) or not value:
-        raise InputError(f"is {quote(value)}, expected the path of a policy file")
-    return str(os.fspath(value))
+def path_of(metavar: str, what: str) -> Kind:
+    def parse(value: Any) -> str:
+        if not isinstance(value, str | os.PathLike) or not value:
+            raise InputError(f"is {quote(value)}, expected the path of {what}")
+        return str(os.fspath(value))
+
+    return Kind(metavar, parse)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +50,7 @@ class RunSettings(Group):
         SWITCH, False, "Go on although Kafka deleted input records before they were read."
     )
     warm_start: str | None = setting(
-        Kind("POLICY", _parse_path),
+        path_of("POLICY", "a policy file"),
         None,
         "A policy file to start from. Events that it has learned, or skipped, are left out.",
     )

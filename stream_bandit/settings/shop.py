@@ -16,7 +16,7 @@ class ShopSettings(Group):
         0.01,
         "How often the logging policy shows a random item, not one that the user has viewed.",
     )
-    catalogue: int = setting(integer(0), 0, "The seed of the items. Keep it to keep the shop.")
+    shop_seed: int = setting(integer(0), 0, "The seed of the items. Keep it to keep the shop.")
     click_delay: float = setting(
         duration(), "30s", "The mean of the exponential time from an impression to its click."
     )

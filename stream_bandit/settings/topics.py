@@ -61,6 +61,7 @@ class TopicSettings(Group):
     )
     snapshots_topic: str | None = setting(_TOPIC, None, "In place of NAME.snapshots.")
     dead_letters_topic: str | None = setting(_TOPIC, None, "In place of NAME.dead-letters.")
+    catalogue_topic: str | None = setting(_TOPIC, None, "In place of NAME.catalogue.")
     partitions: int = setting(
         integer(1, 10_000), 6, "Partitions of an input topic that has to be created."
     )
@@ -93,3 +94,7 @@ class TopicSettings(Group):
     @property
     def dead_letters(self) -> str:
         return self.dead_letters_topic or self.own("dead-letters")
+
+    @property
+    def catalogue(self) -> str:
+        return self.catalogue_topic or self.own("catalogue")

@@ -34,7 +34,7 @@ class Traffic:
 
     def __init__(self, settings: ShopSettings, seed: int) -> None:
         self.settings, self.seed = settings, seed
-        self.shop = Shop.draw(settings.items, settings.catalogue)
+        self.shop = Shop.draw(settings.items, settings.shop_seed)
 
     def logs(self) -> Iterator[Log]:
         for first in range(0, self.settings.users, _USERS_AT_A_TIME):

@@ -7,6 +7,8 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from stream_bandit.errors import InputError, quote
 from stream_bandit.ids import Coded, Id, IdColumn
@@ -34,6 +36,31 @@ def read_candidates(
     for row in np.flatnonzero(np.isin(pairs, list(wrong))).tolist():
         reasons.setdefault(row, wrong[pairs[row]])
     return column
+
+
+def objects_in(block: Block, name: str, *, may_list_ids: bool = False) -> list[Any]:
+    """A column's cells, with objects that are saved as text read. Empty if it can hold none."""
+    if not (block.is_json or name in block.names()):
+        return []
+    column = block.column(name)
+    if not block.is_json:
+        if column.null_count == len(column) or (may_list_ids and _holds_ids(column)):
+            return []
+        column = column.to_pylist(maps_as_pydicts="lossy")
+    return [_as_object(cell) if isinstance(cell, str) else cell for cell in column]
+
+
+def _holds_ids(column: Any) -> bool:
+    if pa.types.is_string(column.type):
+        return not pc.any(pc.starts_with(column, "{")).as_py()
+    return bool(pa.types.is_list(column.type) or pa.types.is_large_list(column.type))
+
+
+def _as_object(text: str) -> Any:
+    if not text.startswith(("[", "{")):
+        return text or None
+    value, is_plain = _split(text)
+    return text if is_plain else value
 
 
 def _parse(cell: Any) -> tuple[Id, ...] | None:

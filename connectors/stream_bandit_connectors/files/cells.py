@@ -6,7 +6,7 @@ from datetime import date, datetime
 from decimal import Decimal
 
 from stream_bandit.errors import InputError, quote
-from stream_bandit.ids import Id, check_id
+from stream_bandit.ids import Id, check_id, integer_or_text
 from stream_bandit.times import parse_time
 
 # What spreadsheets, R and databases write for no value.
@@ -19,7 +19,6 @@ _PLAIN_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinit
 _COMMA_NUMBER = re.compile(r"[-+]?\d+,\d+(e[-+]?\d+)?", re.I)
 _THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 _GROUPED = re.compile(r"([-+]?[1-9]\d{0,2}([,.'\s])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?")
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,38}")
 _YEAR_FIRST = re.compile(r"^(\d{4})/(\d\d)/(\d\d)")
 
 
@@ -98,10 +97,6 @@ def parse_id(cell: object, untyped: bool) -> Id:
         return check_id(cell, "")
     except InputError as error:
         raise InputError(str(error).lstrip()) from None
-
-
-def integer_or_text(text: str) -> Id:
-    return int(text) if _INTEGER.fullmatch(text) else text
 
 
 def rounded_id(cell: object) -> str:

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from stream_bandit.errors import InputError, quote
-from stream_bandit.ids import MAX_ID_LENGTH, IdColumn
+from stream_bandit.ids import MAX_ID_LENGTH, Coded, Id, IdColumn
 from stream_bandit.times import MILLISECONDS_FROM
 from stream_bandit_connectors.files import cells, dates
 from stream_bandit_connectors.files.block import Block, Column, Reasons
@@ -137,13 +137,31 @@ def _cast_times(column: Column) -> NDArray[np.float64] | None:
 def read_actions(block: Block, name: str, reasons: Reasons, strip_point: bool) -> IdColumn:
     column = block.column(name)
     if strip_point:
-        column = pc.replace_substring_regex(column, r"^(\d+)\.0$", r"\1")
+        column = _without_point(column)
     values, codes = parse_distinct(
         column, lambda cell: cells.parse_id(cell, block.untyped), name, reasons
     )
     # An invalid row is never used, but an `IdColumn` holds valid ids only.
     distinct = IdColumn.of(0 if value is None else value for value in values)
     return IdColumn(distinct.values, distinct.codes[codes])
+
+
+def read_optional_ids(block: Block, name: str, reasons: Reasons) -> Coded[Id | None]:
+    """An empty cell gives None."""
+    column = block.column(name)
+    if holds_whole_numbers(block, name):
+        column = _without_point(column)
+
+    def parse(cell: object) -> Id | None:
+        return None if cell is None or cell == "" else cells.parse_id(cell, block.untyped)
+
+    values, codes = parse_distinct(column, parse, name, reasons)
+    distinct = Coded.of(values)
+    return Coded(distinct.values, distinct.codes[codes])
+
+
+def _without_point(column: Column) -> Column:
+    return pc.replace_substring_regex(column, r"^(\d+)\.0$", r"\1")
 
 
 def holds_whole_numbers(block: Block, name: str) -> bool:

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import pyarrow as pa
@@ -36,8 +36,17 @@ class FeatureKinds:
     announced: set[str] = dataclasses.field(default_factory=set)
 
 
+class Words(NamedTuple):
+    """What a kind of file calls its features, and the flags that choose among them."""
+
+    owner: str = "context"
+    nest: str = "context"  # the column that may hold them all
+    context_flag: str = "context"
+    categories_flag: str = "categories"
+
+
 class ContextReader:
-    """Reads the contexts of one file."""
+    """Reads the contexts of one file, or the features of a catalogue's items."""
 
     def __init__(
         self,
@@ -47,17 +56,20 @@ class ContextReader:
         settings: ColumnSettings,
         kinds: FeatureKinds,
         say: Callable[..., None],
+        words: Words | None = None,
     ) -> None:
+        self._words = words = words or Words()
         self._file, self._settings, self._kinds, self._say = file, settings, kinds, say
         self._wanted = functools.lru_cache(1 << 16)(self._is_wanted)
         self._categorical = functools.lru_cache(1 << 16)(self._is_categorical)
         others = [name for name in first.names() if name not in taken]
-        self._nest = next((name for name in others if _is_nest(first, name)), None)
+        self._nest = next((name for name in others if _is_nest(first, name, words.nest)), None)
         self._taken = () if self._nest else taken
         inner = self._unnested(first, {})
         fields = [] if self._nest and _has_lists(inner) else inner.names()
-        for flag in ("context", "categories"):
-            for pattern in getattr(settings, flag) or ():
+        flags = {words.context_flag: settings.context, words.categories_flag: settings.categories}
+        for flag, patterns in flags.items():
+            for pattern in patterns or ():
                 free = [name for name in fields if name not in self._taken]
                 if pattern != NONE and not any(matches(name, [pattern]) for name in free):
                     raise InputError(
@@ -80,7 +92,8 @@ class ContextReader:
                 self._require_same_kind(inner, name)
         if self._nest or first.is_json:
             if file.format not in vowpal.MEANINGS:
-                say(f"context is {quote(self._nest) if self._nest else listed(chosen) or 'empty'}")
+                source = quote(self._nest) if self._nest else listed(chosen) or "empty"
+                say(f"{words.owner} is {source}")
             kinds.announced.update(chosen)
 
     def read(self, block: Block, reasons: Reasons) -> Any:
@@ -146,7 +159,8 @@ class ContextReader:
             dated = name in self._file.partition and plain(name) in _CALENDAR
             look = self._kinds.looks[feature] = "times" if dated else unfit_look(sample)
             if look:
-                self._say(f"left out {quote(name)}, which looks like {look}; --context can name it")
+                advice = f"--{self._words.context_flag} can name it"
+                self._say(f"left out {quote(name)}, which looks like {look}; {advice}")
         return bool(self._kinds.looks[feature])
 
     def _require_same_kind(self, block: Block, name: str) -> None:
@@ -161,7 +175,8 @@ class ContextReader:
             if self._kinds.is_numeric.setdefault(self._renamed.get(name, name), numeric) != numeric:
                 raise InputError(
                     f"{self._file}: {name} has {'numbers' if numeric else 'text'}, unlike in the "
-                    f"files before it; give it one type, or give --categories {quote(name)}"
+                    f"files before it; give it one type, or give "
+                    f"--{self._words.categories_flag} {quote(name)}"
                 )
 
     def _is_categorical(self, name: str) -> bool:
@@ -184,7 +199,8 @@ class ContextReader:
             return column
         feature, is_text = self._renamed.get(name, name), column.type == pa.string()
         if feature not in self._kinds.is_numeric:
-            numeric = looks_numeric(str(self._file), block, name) if block.untyped else not is_text
+            where, flag = str(self._file), self._words.categories_flag
+            numeric = looks_numeric(where, block, name, flag) if block.untyped else not is_text
             if numeric is None or column.null_count == len(column):
                 return None
             self._kinds.is_numeric[feature] = numeric
@@ -199,7 +215,7 @@ class ContextReader:
         numbers = [name for name in new if name not in categories]
         for kind, names in [("categories", categories), ("numbers", numbers)]:
             if names:
-                self._say(f"context has the {kind} {listed(names)}")
+                self._say(f"{self._words.owner} has the {kind} {listed(names)}")
 
 
 def as_objects(contexts: Any) -> list[Any]:
@@ -237,9 +253,9 @@ def _respell(names: list[str], spellings: dict[str, str]) -> dict[str, str]:
     return {name: spelling for name, spelling in earlier.items() if name != spelling}
 
 
-def _is_nest(block: Block, name: str) -> bool:
+def _is_nest(block: Block, name: str, usual: str) -> bool:
     """Whether the column holds whole contexts, as nested values or as JSON text."""
-    if plain(name) != "context":
+    if plain(name) != usual:
         return False
     column = block.column(name)
     sample = column if block.is_json else column[:SAMPLE_CELLS].to_pylist()

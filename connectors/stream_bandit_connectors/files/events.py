@@ -12,8 +12,11 @@ import msgspec
 import numpy as np
 
 from stream_bandit.errors import InputError
+from stream_bandit.events.details import CARRIED
 from stream_bandit.events.records import EventKind
 from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.catalogue import feature_objects
+from stream_bandit.features.described import Described
 from stream_bandit.ids import Coded
 from stream_bandit.settings.columns import FIELD_COLUMNS, ColumnSettings
 from stream_bandit.settings.fields import FieldSettings, renamed
@@ -73,6 +76,11 @@ def read_events(
         if file.format in ("dsjson", "vw"):
             raise InputError(f"{file} is a joined log, with its rewards: give it as LOG, as to fit")
         if file.format == "jsonl":
+            if kind == "impression" and any("*" in each for each in columns.item_columns or ()):
+                raise InputError(
+                    f"{file} holds events, which are taken as they are: --item-columns is for "
+                    "tables, and an event gives its item's features as action_features"
+                )
             yield from (filled(*batch) for batch in read_json_batches(file))
             return
         for records in reader.read(file):
@@ -102,9 +110,7 @@ def log_events(log: Log) -> Iterator[tuple[Event, Event]]:
             "time": joined.times,
             "action": joined.actions,
             "context": chunk.contexts,
-            "propensity": joined.details.propensities,
-            "candidates": joined.details.candidates,
-            "position": joined.details.positions,
+            **{role: getattr(joined.details, each.column) for role, each in CARRIED.items()},
             "reward": joined.rewards,
         }
         for place, impression in zip(chunk.lines.tolist(), _events(fields), strict=True):
@@ -155,7 +161,10 @@ def _cells(name: str, column: Any) -> list[Any]:
         return as_objects(column)
     if isinstance(column, Coded):
         return [column.values[code] for code in column.codes.tolist()]
-    if name == "position":
+    if isinstance(column, ContextBatch | Described):
+        objects = column.as_objects() if isinstance(column, Described) else feature_objects(column)
+        return [each or None for each in objects]
+    if name in ("position", "row"):
         return [None if math.isnan(at) else at if at % 1 else int(at) for at in column.tolist()]
     if isinstance(column, np.ndarray):
         return [None if math.isnan(number) else number for number in column.tolist()]

@@ -5,9 +5,11 @@ from typing import Any
 
 import stream_bandit
 from stream_bandit.settings.bandit import BanditSettings
+from stream_bandit.settings.catalogue import CatalogueSettings
 from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit.settings.declare import refuse_unknown
 from stream_bandit.settings.period import PeriodSettings
+from stream_bandit_connectors.files.catalogue import catalogue_of
 from stream_bandit_connectors.files.inputs import Where
 from stream_bandit_connectors.files.log import Log
 
@@ -19,10 +21,12 @@ class Fitted:
 
 
 def fit(where: Where, **settings: Any) -> Fitted:
-    """Learn every valid row. It takes a bandit's settings, with `delay` inf, and the columns'."""
+    """Learn every valid row. It takes a bandit's settings, with `delay` inf, and the files'."""
     from stream_bandit.pipeline import logs
 
-    refuse_unknown(settings, BanditSettings, ColumnSettings, PeriodSettings)
+    refuse_unknown(settings, BanditSettings, ColumnSettings, PeriodSettings, CatalogueSettings)
     chosen = BanditSettings.pick({"delay": "inf", **settings})
-    log = logs.Trimmed(Log(where, ColumnSettings.pick(settings)), PeriodSettings.pick(settings))
-    return Fitted(logs.fit(log, chosen), log.rejected)
+    catalogue = catalogue_of(CatalogueSettings.pick(settings))
+    columns = ColumnSettings.pick(settings).for_model(chosen.model, stocked=bool(catalogue))
+    log = logs.Trimmed(Log(where, columns, all_details=False), PeriodSettings.pick(settings))
+    return Fitted(logs.fit(log, chosen, catalogue), log.rejected)

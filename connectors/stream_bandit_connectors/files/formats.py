@@ -1,6 +1,6 @@
 """A file of any format as blocks of rows."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from stream_bandit.errors import InputError
-from stream_bandit_connectors.files import cells, vowpal
+from stream_bandit.ids import integer_or_text
+from stream_bandit_connectors.files import vowpal
 from stream_bandit_connectors.files.block import Block
 from stream_bandit_connectors.files.delimited import HeaderScore, read_delimited
 from stream_bandit_connectors.files.json_table import read_json
@@ -18,7 +19,7 @@ from stream_bandit_connectors.files.source import File
 PARQUET_BLOCK_CELLS = 1 << 20
 
 
-def read_blocks(file: File, score: HeaderScore) -> Iterator[Block]:
+def read_blocks(file: File, score: HeaderScore) -> Generator[Block]:
     with file.reading():
         match file.format:
             case "jsonl":
@@ -38,7 +39,7 @@ def read_blocks(file: File, score: HeaderScore) -> Iterator[Block]:
 def _with_partition(block: Block, partition: dict[str, str | None]) -> Block:
     """A column in the file itself goes before one from a folder's name."""
     values = {
-        name: text if block.untyped or text is None else cells.integer_or_text(text)
+        name: text if block.untyped or text is None else integer_or_text(text)
         for name, text in partition.items()
     }
     if block.is_json:

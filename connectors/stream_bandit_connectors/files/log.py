@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_bandit.events.details import CARRIED
 from stream_bandit.features.batch import ContextBatch
 from stream_bandit.features.joined import Details, Joined
-from stream_bandit.ids import IdColumn
+from stream_bandit.ids import Coded, IdColumn
 from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit.settings.declare import refuse_unknown
 from stream_bandit_connectors.files.block import Rejected
@@ -40,12 +41,13 @@ class Log:
     """Yields its valid rows as `Joined` chunks, none empty, as often as it is iterated.
 
     Columns and invalid rows are reported once. A pass ends in an error if most rows are invalid.
+    `all_details` adds the candidates' features, which learning does without.
     """
 
-    def __init__(self, where: Where, columns: ColumnSettings) -> None:
+    def __init__(self, where: Where, columns: ColumnSettings, *, all_details: bool = True) -> None:
         self.inputs = Inputs.of(where, columns.format)
         self.name, self.paths = self.inputs.name, self.inputs.paths
-        self._reader = RecordReader(self.inputs, JOINED_LOG, columns)
+        self._reader = RecordReader(self.inputs, JOINED_LOG, columns, all_details=all_details)
         self._rejects = Rejects(self.inputs)
         self._chunks_seen = self._valid = self._skipped = 0
         self._refused: set[int] = set()
@@ -97,14 +99,10 @@ def _chunk_of(records: Records) -> LogChunk:
         valid = np.delete(np.arange(len(block)), list(reasons))
         fields = {name: _take(column, valid) for name, column in fields.items()}
     invalid = [Rejected(int(block.lines[row]), reason) for row, reason in reasons.items()]
-    propensities, weights, candidates, positions = map(
-        fields.get, ("propensity", "weight", "candidates", "position")
-    )
+    weights = fields.get("weight")
     details = Details(
-        propensities=None if propensities is None or np.isnan(propensities).all() else propensities,
         weights=None if weights is None or (weights == 1).all() else weights,
-        candidates=candidates if candidates is not None and any(candidates.values) else None,
-        positions=None if positions is None or np.isnan(positions).all() else positions,
+        **{each.column: fields[role] for role, each in CARRIED.items() if _any(fields.get(role))},
     )
     joined = Joined(
         fields["features"], fields["action"], fields["reward"], fields.get("time"), details
@@ -115,3 +113,12 @@ def _chunk_of(records: Records) -> LogChunk:
 
 def _take(column: Any, rows: NDArray[np.int64]) -> Any:
     return [column[row] for row in rows.tolist()] if isinstance(column, list) else column.take(rows)
+
+
+def _any(column: Any) -> bool:
+    """Whether any row has a value."""
+    if isinstance(column, np.ndarray):
+        return not np.isnan(column).all()
+    if isinstance(column, Coded):
+        return any(value is not None for value in column.values)
+    return column is not None

@@ -31,7 +31,7 @@ _ROWS_TO_SEE_UNIQUENESS = 50
 _DIGITS_OF_AN_ID = 9
 
 
-def looks_numeric(path: str, block: Block, name: str) -> bool | None:
+def looks_numeric(path: str, block: Block, name: str, flag: str) -> bool | None:
     """Whether at least half of a text column's cells are numbers; None while there is no value."""
     texts = block.column(name).drop_null()
     if pc.any(pc.match_substring_regex(texts, _CODE)).as_py():
@@ -45,7 +45,7 @@ def looks_numeric(path: str, block: Block, name: str) -> bool | None:
     if 2 * len(amounts) > len(sample):
         raise InputError(
             f"{path}: {name} has numbers with a unit, such as {quote(amounts[0])}; "
-            f"remove the unit, or give --categories {quote(name)}"
+            f"remove the unit, or give --{flag} {quote(name)}"
         )
     return 2 * sum(_is_number(text, block.decimal_comma) for text in sample) >= len(sample)
 

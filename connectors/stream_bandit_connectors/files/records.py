@@ -16,7 +16,9 @@ from stream_bandit_connectors.files.candidates import read_candidates
 from stream_bandit_connectors.files.contexts import ContextReader, FeatureKinds
 from stream_bandit_connectors.files.formats import read_blocks
 from stream_bandit_connectors.files.inputs import Inputs
+from stream_bandit_connectors.files.items import ItemReader
 from stream_bandit_connectors.files.roles import Shape, assign_roles, count_expected, listed, plain
+from stream_bandit_connectors.files.slots import SLOT_ROLES, mistaken_roles
 from stream_bandit_connectors.files.source import File
 
 logger = logging.getLogger(__name__)
@@ -40,12 +42,17 @@ class _Plan:
     roles: dict[str, str]
     contexts: ContextReader | None
     whole_actions: bool
+    taken: set[str]  # the columns that are no part of the context
+    mistaken: set[str]  # the roles whose usual names mean something else here
 
 
 class RecordReader:
     """Can be iterated again, and then keeps what it decided about the columns."""
 
-    def __init__(self, inputs: Inputs, shape: Shape, settings: ColumnSettings) -> None:
+    def __init__(
+        self, inputs: Inputs, shape: Shape, settings: ColumnSettings, *, all_details: bool = True
+    ) -> None:
+        self._items = ItemReader(settings, all_details=all_details)
         self._inputs, self._shape, self._settings = inputs, shape, settings
         self._plans: dict[File, _Plan] = {}
         self._kinds = FeatureKinds()
@@ -76,11 +83,8 @@ class RecordReader:
                 logger.log(level, "%s: %s", file, message)
 
         roles = assign_roles(str(file), first.names(), self._shape, self._settings)
-        if "position" in roles and not self._settings.position:
-            invalid: Reasons = {}
-            columns.read_positions(first, roles["position"], invalid)
-            if 2 * len(invalid) > len(first):  # such as "top": a word of the user's own
-                del roles["position"]
+        mistaken = set(mistaken_roles(first, roles, self._settings))
+        roles = {role: name for role, name in roles.items() if role not in mistaken}
         self._require_same_roles(file, roles)
         found = ", ".join(f"{role} is {quote(name)}" for role, name in roles.items())
         say(vowpal.MEANINGS.get(file.format, found))
@@ -90,25 +94,28 @@ class RecordReader:
             columns.refuse_dates_as_numbers(first, roles["time"], str(file))
         taken = set(roles.values())
         left_out = [name for name in first.names() if name not in taken]
+        asked_for = set(map(plain, self._settings.context or ()))
+        unread = {n for r, n in roles.items() if not (r in SLOT_ROLES and plain(n) in asked_for)}
         contexts = None
         if "action" in roles:
-            unread = taken - {roles.get("position")}  # `--context` may ask for it
-            contexts = ContextReader(file, first, unread, self._settings, self._kinds, say)
+            settings = self._items.widened(self._settings)
+            contexts = ContextReader(file, first, unread, settings, self._kinds, say)
             left_out = [name for name in contexts.left_out if name not in taken]
         elif "reward" not in roles and left_out:
             say("there is no reward column, so each row counts as 1", logging.WARNING)
         if left_out:
             say(f"left out {listed(left_out)}")
         whole = "action" in roles and columns.holds_whole_numbers(first, roles["action"])
-        return _Plan(roles, contexts, whole)
+        return _Plan(roles, contexts, whole, unread, mistaken)
 
     def _add_late_roles(self, file: File, block: Block) -> None:
         """JSON has no header, so a field may first appear anywhere."""
-        roles = self._plans[file].roles
+        plan = self._plans[file]
+        roles, settled = plan.roles, plan.mistaken | plan.roles.keys()
         open_roles = [
             role
             for role in self._shape.optional
-            if role not in roles and role != "position" and not getattr(self._settings, role, None)
+            if role not in settled and not getattr(self._settings, role, None)
         ]
         free = [name for name in block.names() if name not in roles.values()]
         late = assign_roles(str(file), free, Shape((), tuple(open_roles)), self._settings)
@@ -117,9 +124,12 @@ class RecordReader:
                 f"{file} has no {quote(late['time'])} in its first {block.lines[0] - 1:,} lines; "
                 "give every row its time, or give --time none"
             )
-        for role, name in late.items():
-            logger.info("%s: %s is %s", file, role, quote(name))
-        roles |= late
+        if late:
+            plan.mistaken.update(late.keys() & mistaken_roles(block, roles | late, self._settings))
+        for role in late.keys() - plan.mistaken:
+            logger.info("%s: %s is %s", file, role, quote(late[role]))
+            roles[role] = late[role]
+            plan.taken.add(late[role])
 
     def _require_same_roles(self, file: File, roles: dict[str, str]) -> None:
         if not self._plans:
@@ -146,8 +156,12 @@ class RecordReader:
                     column = columns.read_rewards(block, name, reasons)
                 case "propensity":
                     column = columns.read_propensities(block, name, reasons)
-                case "position":
+                case "position" | "row":
                     column = columns.read_positions(block, name, reasons)
+                case "shelf" | "page":
+                    column = columns.read_optional_ids(block, name, reasons)
+                case "action_features" | "candidate_features":
+                    continue  # read below, with all else that describes items
                 case "weight":
                     column = np.array(block.column(name), np.float64)
                 case "candidates":
@@ -162,6 +176,7 @@ class RecordReader:
             fields[role] = column
         if plan.contexts:
             fields["context"] = plan.contexts.read(block, reasons)
+            fields |= self._items.read(str(self._inputs), block, plan.roles, fields, reasons)
         return fields
 
     @cached_property

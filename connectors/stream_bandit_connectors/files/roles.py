@@ -25,12 +25,16 @@ USUAL_NAMES = {
     "id": ("id", "event_id", "impression_id", "decision_id"),
     "candidates": ("candidates",),
     "position": ("position",),
+    "row": ("row", "shelf_row"),
+    "shelf": ("shelf", "shelf_id"),
+    "page": ("page", "page_id"),
+    "action_features": ("action_features",),
+    "candidate_features": ("candidate_features",),
     "reward_id": ("reward_id",),
 }  # fmt: skip
-# An impression's other fields, and row numbers. They say nothing about the visitor.
+# An impression's policy, and row numbers. They say nothing about the visitor.
 _BOOKKEEPING = (
-    "policy", "action_features", "shelf", "row", "index", "row_number",
-    "row_id", "row_num", "row_index", "row_no", "idx", "#",
+    "policy", "index", "row_number", "row_id", "row_num", "row_index", "row_no", "idx", "#",
 )  # fmt: skip
 # Unnamed columns, ids of one person or one occasion, and further propensities.
 _NO_FEATURE = re.compile(
@@ -48,7 +52,8 @@ def plain(name: str) -> str:
 
 
 _USUAL = {plain(name) for names in USUAL_NAMES.values() for name in names}
-_RESERVED = _USUAL | set(map(plain, _BOOKKEEPING))
+# A page that is no page's id, such as home, is a feature.
+_RESERVED = _USUAL.union(map(plain, _BOOKKEEPING)).difference(map(plain, USUAL_NAMES["page"]))
 
 
 @dataclass(frozen=True)
@@ -59,8 +64,11 @@ class Shape:
     optional: tuple[str, ...]
 
 
-JOINED_LOG = Shape(("action", "reward"), ("propensity", "time", "id", "candidates", "position"))
-IMPRESSIONS = Shape(("id", "action"), ("propensity", "time", "candidates", "position"))
+_DETAILS = (
+    "candidates", "page", "shelf", "row", "position", "action_features", "candidate_features",
+)  # fmt: skip
+JOINED_LOG = Shape(("action", "reward"), ("propensity", "time", "id", *_DETAILS))
+IMPRESSIONS = Shape(("id", "action"), ("propensity", "time", *_DETAILS))
 REWARDS = Shape(("id",), ("reward", "time", "reward_id"))
 
 
@@ -81,7 +89,8 @@ def assign_roles(
         if found:
             taken[role] = found[0]
         elif wanted != NONE or role in shape.required:
-            raise InputError(f"{path} has no column {quote(wanted)} for --{role}; {_has(names)}")
+            flag = "--" + role.replace("_", "-")
+            raise InputError(f"{path} has no column {quote(wanted)} for {flag}; {_has(names)}")
     if len(set(taken.values())) < len(taken):
         raise InputError(f"{path}: one column is given two roles, in {taken}")
     for role in roles:

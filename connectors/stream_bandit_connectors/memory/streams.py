@@ -10,7 +10,9 @@ from stream_bandit.errors import InputError
 from stream_bandit.events.encode import encode_event
 from stream_bandit.events.parse import EventParser, ImpressionParser
 from stream_bandit.events.records import IMPRESSION, KINDS, REWARD, EventKind
+from stream_bandit.features.catalogue import Catalogue
 from stream_bandit.pipeline.broker import Outgoing
+from stream_bandit.pipeline.catalogue import item_record
 from stream_bandit.pipeline.checkpoint import counts_of
 from stream_bandit.pipeline.chooser import Chooser
 from stream_bandit.pipeline.dead_letters import DeadLetter, read_dead_letters
@@ -88,6 +90,12 @@ class MemoryStreams:
             self.now, self._stale = max(self.now, stamp), True
             topic = self._settings.topics.source(event_kind)
             self._broker.append(Outgoing(topic, value, timestamp=math.floor(stamp * 1000)))
+
+    def stock(self, items: Mapping[Any, Any]) -> None:
+        """Write items' features to the catalogue topic. `None` removes an item."""
+        catalogue, self._stale = Catalogue().stocked(items), True
+        for item in items:
+            self._broker.append(item_record(self._settings.topics, catalogue, item))
 
     def advance(self, duration: Duration) -> None:
         """Move the clock, and let the pipeline do all that is due."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -32,7 +32,7 @@ class Group:
 class Repaired(msgspec.Struct):
     """A line of the file. Bytes that are not UTF-8 stand in the fields that end in _base64."""
 
-    kind: EventKind
+    kind: EventKind | Literal["item"]
     timestamp: int = NO_TIMESTAMP
     key: str | None = None
     key_base64: bytes | None = None
@@ -45,10 +45,13 @@ class Repaired(msgspec.Struct):
             return msgspec.json.encode(self.value)
         return self.value_base64 if self.value is None else self.value.encode()
 
+    def topic(self, topics: TopicSettings) -> str:
+        return topics.catalogue if self.kind == "item" else topics.source(self.kind)
+
     def outgoing(self, topics: TopicSettings) -> Outgoing:
         key = self.key_base64 if self.key is None else self.key.encode()
         timestamp = None if self.timestamp < 0 else self.timestamp
-        return Outgoing(topics.source(self.kind), self.value_bytes, key, timestamp=timestamp)
+        return Outgoing(self.topic(topics), self.value_bytes, key, timestamp=timestamp)
 
 
 def tally(letters: Iterable[DeadLetter]) -> list[Group]:
@@ -95,8 +98,9 @@ def read_file(path: Path, now: float) -> list[Repaired]:
 def resend(broker: Broker, topics: TopicSettings, letters: list[Repaired]) -> dict[str, int]:
     """Each keeps its timestamp. Rewards go first, since the impressions are due at once."""
     sent = {}
-    with closing(broker.producer({topics.source(each.kind) for each in letters})) as producer:
-        for kind in (REWARD, IMPRESSION):
+    with closing(broker.producer({each.topic(topics) for each in letters})) as producer:
+        items = ["item"] if any(letter.kind == "item" for letter in letters) else []
+        for kind in (*items, REWARD, IMPRESSION):
             records = [letter.outgoing(topics) for letter in letters if letter.kind == kind]
             send_acknowledged(producer, records)
             sent[f"{kind}s"] = len(records)

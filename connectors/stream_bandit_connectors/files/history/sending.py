@@ -11,14 +11,17 @@ from stream_bandit.errors import InputError
 from stream_bandit.events.batches import MICROSECONDS, REWARD_ROW, microseconds
 from stream_bandit.events.encode import encode_event
 from stream_bandit.events.records import IMPRESSION, KINDS, REWARD, EventKind, Refusal, Source
+from stream_bandit.features.catalogue import Catalogue
 from stream_bandit.join.ledger import REASONS, Ledger
 from stream_bandit.join.matching import Outcome
 from stream_bandit.pipeline.broker import Broker, Outgoing, Producer
-from stream_bandit.pipeline.layout import prepare_inputs, require_retention
+from stream_bandit.pipeline.catalogue import item_record, read_catalogue_topic
+from stream_bandit.pipeline.layout import prepare_catalogue, prepare_inputs, require_retention
 from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit.settings.fields import renamed
 from stream_bandit.settings.period import PeriodSettings
 from stream_bandit.settings.pipeline import PipelineSettings
+from stream_bandit.settings.topics import TopicSettings
 from stream_bandit.stretches import within
 from stream_bandit_connectors.files import Log, log_events
 from stream_bandit_connectors.files.history.files import FileHistory
@@ -98,6 +101,20 @@ def send_log(
         _write(broker, settings, [_Outbox(spool, wanted) for spool in spools], now)
     sent = int(wanted.sum())
     return Sent(sent, sent, 0, log.rejected, len(wanted) - sent)
+
+
+def send_catalogue(
+    broker: Broker, topics: TopicSettings, catalogue: Catalogue, *, prune: bool = False
+) -> dict[str, int]:
+    """Write the items that differ from the topic's. With `prune`, remove those that it lacks."""
+    prepare_catalogue(broker, topics)
+    old = read_catalogue_topic(broker, topics) or Catalogue()
+    changed = [item for item in catalogue.changed_since(old) if prune or item in catalogue]
+    with closing(broker.producer([topics.catalogue])) as producer:
+        send_acknowledged(producer, (item_record(topics, catalogue, item) for item in changed))
+    written = sum(item in catalogue for item in changed)
+    removed = len(changed) - written
+    return {"items": len(catalogue), "items_written": written, "items_removed": removed}
 
 
 def _valid_events(
