@@ -95,6 +95,7 @@ CARRIED = {
     "candidates": Carried("candidates", _id_lists, on_request=True),
     "row": Carried("rows", _numbers),
     "shelf": Carried("shelves", _ids),
+    "shelf_propensity": Carried("shelf_propensities", _chances),
     "page": Carried("pages", _page_ids),
     "action_features": Carried("action_features", read_features),
     "candidate_features": Carried("candidate_features", read_described, on_request=True),

@@ -27,6 +27,7 @@ class Details:
     positions: _Floats | None = None
     rows: _Floats | None = None  # of a grid
     shelves: Coded[Id | None] | None = None
+    shelf_propensities: _Floats | None = None  # of the shelf in its row, given those above
     pages: Coded[Id | None] | None = None
     action_features: ContextBatch | None = None  # of the action that was shown
     candidate_features: Described | None = None  # for evaluation: learning does without

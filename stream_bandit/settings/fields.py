@@ -9,7 +9,8 @@ from stream_bandit.settings.declare import Group, Kind, parse_pairs, setting
 
 # A team that gives one of these names to another role simply has no such field.
 _YIELDING = (
-    "position", "row", "shelf", "page", "candidates", "action_features", "candidate_features",
+    "position", "row", "shelf", "shelf_propensity", "page", "candidates", "action_features",
+    "candidate_features",
 )  # fmt: skip
 ROLES = {
     "impression": ("id", "time", "action", "context", "propensity", *_YIELDING),

@@ -154,7 +154,7 @@ class RecordReader:
                     column: Any = columns.read_actions(block, name, reasons, plan.whole_actions)
                 case "reward":
                     column = columns.read_rewards(block, name, reasons)
-                case "propensity":
+                case "propensity" | "shelf_propensity":
                     column = columns.read_propensities(block, name, reasons)
                 case "position" | "row":
                     column = columns.read_positions(block, name, reasons)

@@ -27,6 +27,7 @@ USUAL_NAMES = {
     "position": ("position",),
     "row": ("row", "shelf_row"),
     "shelf": ("shelf", "shelf_id"),
+    "shelf_propensity": ("shelf_propensity",),
     "page": ("page", "page_id"),
     "action_features": ("action_features",),
     "candidate_features": ("candidate_features",),
@@ -65,7 +66,8 @@ class Shape:
 
 
 _DETAILS = (
-    "candidates", "page", "shelf", "row", "position", "action_features", "candidate_features",
+    "candidates", "page", "shelf", "shelf_propensity", "row", "position", "action_features",
+    "candidate_features",
 )  # fmt: skip
 JOINED_LOG = Shape(("action", "reward"), ("propensity", "time", "id", *_DETAILS))
 IMPRESSIONS = Shape(("id", "action"), ("propensity", "time", *_DETAILS))
