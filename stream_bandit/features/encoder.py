@@ -17,8 +17,9 @@ class Encoder:
     """
 
     def __init__(self, vocabulary: Vocabulary) -> None:
-        self.columns = np.zeros(MAX_CONTEXT_FEATURES, np.int32)
-        self.values = np.zeros(MAX_CONTEXT_FEATURES)
+        self._top_slot = [vocabulary.columns[name] for name in vocabulary.top_slot]
+        self.columns = np.zeros(MAX_CONTEXT_FEATURES + len(self._top_slot), np.int32)
+        self.values = np.zeros(len(self.columns))
         self._column_bytes, self._value_bytes = self.columns.data, self.values.data
         self._vocabulary = vocabulary
         self._known: Callable[[Any], int] = vocabulary.columns.__getitem__
@@ -48,6 +49,13 @@ class Encoder:
         length = self.encode_checked(context)
         if (numeric or kind is list) and length == len(context):
             self._layout, self._pack_layout = length, self._packers[length][1]
+        return length
+
+    def at_top(self, length: int) -> int:
+        """Add the top slot to the `length` features just written, and return their new number."""
+        for column in self._top_slot:
+            self._column_bytes[length], self.values[length] = column, 1.0
+            length += 1
         return length
 
     def _encode_flat(self, context: dict[Any, Any]) -> int:

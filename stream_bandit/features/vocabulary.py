@@ -5,6 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
+import numpy as np
+from numpy.typing import NDArray
+
 from stream_bandit.errors import quote
 from stream_bandit.features.context import Name, text_hash
 
@@ -19,6 +22,8 @@ MAX_FEATURES = 2_048
 HASHED_FIELD = "#"
 # Stands among the dropped fields once the model is full and nothing can make room.
 NEW_FIELDS = "(new fields)"
+# The fields of an example's placement on a page. They are never hashed or dropped.
+POSITION, ROW = _PLACEMENT = "(position)", "(row)"
 _NARROWEST_DROP = 16
 _MAX_DROPPED = 1_000
 _NUMBERED = re.compile(r"([\da-fA-F]{8}|\d).*", re.DOTALL)  # a hash may begin with letters
@@ -34,6 +39,16 @@ class Vocabulary:
         self.names = list(names)
         self.dropped = dict.fromkeys(dropped)
         self.columns = {name: column for column, name in enumerate(self.names, FIRST_FEATURE)}
+        self.context_names = [name for name in self.names if not is_placement(name)]
+        #: The first position and the first row that examples have had.
+        self.top_slot: list[Name] = [
+            min(places, key=lambda name: (len(name[1]), name[1]))
+            for field in _PLACEMENT
+            if (places := [name for name in self.names if name[:1] == (field,)])
+        ]
+
+    def columns_of(self, names: list[Name]) -> NDArray[np.int32]:
+        return np.fromiter(map(self.column, names), np.int32, len(names))
 
     def column(self, name: Name) -> int:
         """The feature's column, or DROPPED, or UNKNOWN."""
@@ -60,7 +75,7 @@ class Vocabulary:
         return Vocabulary(self.buckets, names[:room], result.dropped)
 
     def _hashed(self, name: Name) -> Name:
-        if self.buckets is None or isinstance(name, str):
+        if self.buckets is None or isinstance(name, str) or is_placement(name):
             return name
         return HASHED_FIELD, str(text_hash("=".join(name)) % self.buckets)
 
@@ -76,7 +91,8 @@ class Vocabulary:
         widths = Counter(name[0] for name in names if isinstance(name, tuple))
         fields = dict.fromkeys(name if isinstance(name, str) else name[0] for name in names)
         widths.update(family for family in map(_family, fields) if family)
-        del widths[HASHED_FIELD]
+        for kept in (HASHED_FIELD, *_PLACEMENT):
+            del widths[kept]
         return max(widths.items(), key=lambda item: (item[1], item[0]), default=("", 0))
 
     def _drop(self, field: str, cause: str) -> None:
@@ -87,6 +103,10 @@ class Vocabulary:
             quote(field),
             cause,
         )
+
+
+def is_placement(name: Name) -> bool:
+    return isinstance(name, tuple) and name[0] in _PLACEMENT
 
 
 def _family(field: str) -> str | None:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from stream_bandit.compiled import inner, kernel, long_kernel
+from stream_bandit.compiled import inner, long_kernel
 from stream_bandit.features.context import MAX_MAGNITUDE
 from stream_bandit.features.vocabulary import DROPPED, FIRST_FEATURE, UNKNOWN
 from stream_bandit.model.layout import (
@@ -89,28 +89,6 @@ def width(inverse: Floats, positions: Offsets, factors: Floats, unseen: float) -
     for pair in range(len(positions)):
         total += inverse[np.uint64(positions[pair])] * factors[pair]
     return math.sqrt(max(total, 0.0) + unseen)
-
-
-@kernel
-def estimate_one(
-    inverse: Floats,
-    table: Floats,
-    stats: Floats,
-    meter: Floats,
-    actions: Ints,
-    columns: Ints,
-    values: Floats,
-    length: int,
-) -> tuple[Floats, Floats]:
-    index, z = np.empty(length + FIRST_FEATURE, np.int32), np.empty(length + FIRST_FEATURE)
-    count = gather(columns, values, 0, length, 0.0, index, z)
-    unseen = unseen_variance(stats, meter, columns, values, 0, length)
-    means, widths = np.empty(len(actions)), np.empty(len(actions))
-    means_and_ceilings(table, actions, False, index, z, count, means, widths)
-    positions, factors = pair_up(index, z, count)
-    for k in range(len(actions)):
-        widths[k] = width(inverse[actions[k]], positions, factors, unseen)
-    return means, widths
 
 
 @long_kernel

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stream_bandit.features.context import label
-from stream_bandit.features.vocabulary import CONSTANT, FIRST_FEATURE
+from stream_bandit.features.vocabulary import CONSTANT, FIRST_FEATURE, is_placement
 from stream_bandit.ids import Id
 from stream_bandit.model.layout import (
     ANCHOR,
@@ -55,7 +55,7 @@ def summarise(state: State, optimism: float) -> Summary:
     return Summary(
         examples=state.model.examples,
         actions=len(state.actions),
-        features=len(state.vocabulary.names),
+        features=len(state.vocabulary.context_names),
         reward_sum=float(ledger[: len(state.actions), REWARD_SUM].sum()),
         optimism=optimism,
         rank_one_updates=int(meter[UPDATES]),
@@ -70,6 +70,7 @@ def describe_actions(state: State, top: int) -> list[ActionReport]:
     _, _, table, ledger, stats, meter = model.arrays
     labels = [label(name) for name in state.vocabulary.names]
     sizes = model.root_mean_squares()[FIRST_FEATURE:]
+    sizes *= [not is_placement(name) for name in state.vocabulary.names]
     usual = stats[PRIOR_MEAN] @ stats[CENTRE] if meter[ANCHOR] else stats[PRIOR_MEAN, CONSTANT]
     reports = []
     for slot, (_, reward, weight) in enumerate(model.moments().tolist()):
@@ -80,7 +81,7 @@ def describe_actions(state: State, top: int) -> list[ActionReport]:
         theta = table[THETA, FIRST_FEATURE : model.size, slot]
         # By effect on the reward, so that a feature's unit does not decide its rank.
         ranked = np.argsort(-np.abs(theta) * sizes, kind="stable")[:top]
-        strongest = [(labels[i], float(theta[i])) for i in ranked if theta[i] != 0]
+        strongest = [(labels[i], float(theta[i])) for i in ranked if theta[i] != 0 and sizes[i]]
         action, count = state.actions[slot], int(ledger[slot, COUNT])
         reports.append(ActionReport(action, count, mean - margin, mean, mean + margin, strongest))
     return reports

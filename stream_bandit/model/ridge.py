@@ -195,6 +195,13 @@ class RidgeModel:
         kept = self._kept_since(self.arrays.ledger[:known, SUMS_EPOCH])
         return self.arrays.sums[:known, :3] * kept[:, None]
 
+    def pooled(self) -> Floats:
+        """The full matrix Σ w·zzᵀ of all actions together, as faded by now."""
+        known = len(self.everyone)
+        packed = self._kept_since(self.arrays.ledger[:known, SUMS_EPOCH]) @ self.arrays.sums[:known]
+        pooled: Floats = packed[packed_positions(np.arange(self.size))]
+        return pooled
+
     def root_mean_squares(self) -> Floats:
         """Each column's size over the rows where it is set, or 0 if there are none."""
         sizes: Floats = np.sqrt(mean_squares(self.arrays.stats[:, : self.size]))
@@ -235,8 +242,7 @@ class RidgeModel:
         wanted = 0 if settings.ridge and settings.noise else max(2, math.ceil(affordable))
         chosen = np.array([action for _, _, action in ranked[:wanted]], np.int64)
         sample = sums[chosen][:, positions] * kept[chosen, None, None]
-        pooled = (kept @ sums[:known])[positions]
-        return Evidence(pooled, firsts, sample, chosen, stats[:, :size])
+        return Evidence(self.pooled(), firsts, sample, chosen, stats[:, :size])
 
     def _kept_since(self, epochs: Floats | int) -> Floats:
         kept: Floats = 0.5 ** ((self.arrays.meter[EPOCH] - epochs) / EPOCHS_PER_HALF_LIFE)

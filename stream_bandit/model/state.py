@@ -1,16 +1,18 @@
 """All that a bandit has learned: the model and the names of its actions and columns."""
 
+import copy
 import logging
 import math
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, Self
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 
 from stream_bandit.errors import InputError, quote
-from stream_bandit.features.batch import ContextBatch
 from stream_bandit.features.context import Name, place
 from stream_bandit.features.encoder import Encoder
+from stream_bandit.features.joined import Joined
 from stream_bandit.features.vocabulary import (
     DROPPED,
     FIRST_FEATURE,
@@ -20,6 +22,7 @@ from stream_bandit.features.vocabulary import (
     Vocabulary,
 )
 from stream_bandit.ids import Id, IdColumn
+from stream_bandit.model.blend import prior_at
 from stream_bandit.model.layout import (
     NEXT_REFIT,
     PEAK,
@@ -31,7 +34,9 @@ from stream_bandit.model.layout import (
     mean_squares,
     packed_size,
 )
+from stream_bandit.model.predict import estimate_rows
 from stream_bandit.model.ridge import RidgeModel
+from stream_bandit.model.weighting import Normaliser, propensity_weights
 from stream_bandit.model.wild import TAME, WILD_REWARD, screen
 from stream_bandit.settings.bandit import BanditSettings
 
@@ -43,31 +48,23 @@ MAX_MODEL_BYTES = 2 * 2**30
 _BYTES_PER_PAIR = 16
 
 
-class Examples(NamedTuple):
-    """Columns of equal length, with every value in range. A time of NaN means now."""
-
-    contexts: ContextBatch
-    actions: IdColumn
-    rewards: Floats
-    weights: Floats
-    times: Floats | None
-
-    def without(self, rows: Iterable[int]) -> Self:
-        kept = np.delete(np.arange(len(self.rewards)), list(rows))
-        times = None if self.times is None else self.times[kept]
-        contexts, actions = self.contexts.take(kept), self.actions.take(kept)
-        return type(self)(contexts, actions, self.rewards[kept], self.weights[kept], times)
-
-
 class State:
     def __init__(self, settings: BanditSettings) -> None:
         self.model = RidgeModel(settings)
         self.use(Vocabulary(settings.hash_features))
+        self.normaliser = Normaliser()
         self.actions: list[Id] = []
         # Each action under its text, and also under its integer if it was given as one.
         self.slots: dict[Id, int] = {}
         # For snapshots: the count at which an action was last written or read, and its digests.
         self.digests: dict[int, tuple[float, list[str]]] = {}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = copy.copy(self)
+        twin.model, twin.normaliser = copy.deepcopy((self.model, self.normaliser))
+        twin.actions, twin.slots, twin.digests = list(self.actions), dict(self.slots), {}
+        twin.use(self.vocabulary)
+        return twin
 
     def use(self, vocabulary: Vocabulary) -> None:
         self.vocabulary, self.encoder = vocabulary, Encoder(vocabulary)
@@ -97,30 +94,44 @@ class State:
         slots = dict.fromkeys(map(self.slots.get, candidates))
         return None if None in slots or not slots else np.fromiter(slots, np.int32, len(slots))
 
-    def columns(self, names: list[Name]) -> Ints:
-        return np.fromiter(map(self.vocabulary.column, names), np.int32, len(names))
+    def estimate(self, context: Any, slots: Ints) -> tuple[Floats, Floats]:
+        """These actions' own means and widths, in the top slot."""
+        columns, values = self._entries(context)
+        self.model.maintain(slots)
+        _, inverse, table, _, stats, meter = self.model.arrays
+        starts = np.array([0, len(values)])
+        means, widths = estimate_rows(inverse, table, stats, meter, slots, columns, values, starts)
+        return means[0], widths[0]
+
+    def prior(self, context: Any, slots: Ints) -> tuple[Floats, Floats, float, float]:
+        _, _, table, _, stats, meter = self.model.arrays
+        return prior_at(table, stats, meter, slots, *self._entries(context))
+
+    def _entries(self, context: Any) -> tuple[Ints, Floats]:
+        length = self.encoder.at_top(self.encoder.encode_checked(context))
+        return self.encoder.columns[:length], self.encoder.values[:length]
 
     def refit(self) -> None:
         self.model.refit([str(action) for action in self.actions])
 
     def learn(
-        self, examples: Examples, *, whole: bool, refused: dict[int, str] | None = None
+        self, examples: Joined, *, whole: bool, refused: dict[int, str] | None = None
     ) -> dict[int, str]:
         """Return the refused rows with reasons. Learn the others, unless `whole` asks for all."""
         refused = self._past_action_limit(examples.actions) | (refused or {})
         rows = np.delete(np.arange(len(examples.rewards)), list(refused))
         if refused:
-            examples = examples.without(refused)
-        examples = examples._replace(contexts=examples.contexts.compact())
-        columns = self.columns(examples.contexts.names)
+            examples = examples.take(rows)
+        examples = replace(examples, contexts=examples.contexts.compact())
+        columns = self.vocabulary.columns_of(examples.contexts.names)
         wild, stats, spoiled = self._screen(examples, columns)
         refused |= {int(rows[row]): reason for row, reason in wild.items()}
         if len(rows) == len(wild) or (refused and whole):
             return refused
         if wild:
             code_of = {name: code for code, name in enumerate(examples.contexts.names)}
-            tame = examples.without(wild)
-            examples = tame._replace(contexts=tame.contexts.compact())
+            tame = examples.take(np.delete(np.arange(len(rows)), list(wild)))
+            examples = replace(tame, contexts=tame.contexts.compact())
             codes = [code_of[name] for name in examples.contexts.names]
             columns, stats = columns[codes], stats[:, [*codes, -1]]
         for column in spoiled:
@@ -130,30 +141,35 @@ class State:
             self.refit()
         return refused
 
-    def _learn_screened(self, examples: Examples, columns: Ints, stats: Floats) -> None:
-        contexts, actions, rewards, weights, times = examples
+    def _learn_screened(self, examples: Joined, columns: Ints, stats: Floats) -> None:
+        contexts, actions, details = examples.contexts, examples.actions, examples.details
+        weights = np.ones(len(examples)) if details.weights is None else details.weights
         model = self.model
         self.add_actions(self._unknown_in_order(actions))
         if (unknown := np.flatnonzero(columns == UNKNOWN)).size:
             self._add_features([contexts.names[code] for code in unknown.tolist()])
-            columns = self.columns(contexts.names)
+            columns = self.vocabulary.columns_of(contexts.names)
         codes = np.flatnonzero((columns >= 0) & (stats[SUPPORT, :-1] > 0))
         codes = codes[model.arrays.stats[PRIOR_VARIANCE, columns[codes]] == 0]
         if len(codes):
             model.open_columns(columns[codes], mean_squares(stats[:, codes]))
-        if times is not None:
-            weights = weights * model.fades(times)
-        slots = np.array([self.slots.get(str(action), 0) for action in actions.values], np.int32)
+        if examples.times is not None:
+            weights = weights * model.fades(examples.times)
+        known = [self.slots.get(str(action), 0) for action in actions.values]
+        slots = np.array(known, np.int32)[actions.codes]
+        self._note(examples, slots, weights)
+        if model.settings.weighs_by_propensity:
+            raw = propensity_weights(details, len(examples), model.settings) * (weights > 0)
+            weights = weights * self.normaliser.normalise(model, slots, raw)
         entries = columns.take(contexts.codes)
-        model.learn(
-            contexts.starts, entries, contexts.values, slots[actions.codes], rewards, weights
-        )
+        model.learn(contexts.starts, entries, contexts.values, slots, examples.rewards, weights)
         if model.examples >= model.arrays.meter[NEXT_REFIT]:
             self.refit()
 
-    def _screen(
-        self, examples: Examples, columns: Ints
-    ) -> tuple[dict[int, str], Floats, list[int]]:
+    def _note(self, examples: Joined, slots: Ints, weights: Floats) -> None:
+        """For a subclass to learn more from the examples that passed. `weights` have faded."""
+
+    def _screen(self, examples: Joined, columns: Ints) -> tuple[dict[int, str], Floats, list[int]]:
         """The wild rows, each name's stats once the others are in, and the spoiled columns."""
         contexts, rewards, own = examples.contexts, examples.rewards, self.model.arrays.stats
         sources = np.append(columns, REWARD)
@@ -186,12 +202,16 @@ class State:
     def _add_features(self, names: list[Name]) -> None:
         pairs = MAX_MODEL_BYTES // (_BYTES_PER_PAIR * len(self.actions))
         room = min(MAX_FEATURES, (math.isqrt(8 * pairs + 1) - 1) // 2 - FIRST_FEATURE)
-        old, new = self.vocabulary, self.vocabulary.extended(names, room)
+        self.change_vocabulary(self.vocabulary.extended(names, room))
+
+    def change_vocabulary(self, new: Vocabulary) -> None:
+        """`new` lists the names that stay in their old order, and then any others."""
+        old = self.vocabulary
         kept = [column for name, column in old.columns.items() if name in new.columns]
         if len(kept) < len(old.names):
             self.model.keep_columns([*range(FIRST_FEATURE), *kept])
             self.digests.clear()
-            self.refit()
+            State.refit(self)  # a subclass must wait for the new vocabulary
         self.model.grow(len(self.actions), FIRST_FEATURE + len(new.names))
         self.use(new)
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from stream_bandit.features.joined import Details
-from stream_bandit.model.layout import Floats
+from stream_bandit.model.layout import STALE, WEAR, Floats, Ints
+from stream_bandit.model.ridge import RidgeModel
 from stream_bandit.settings.bandit import BanditSettings
 
 
@@ -24,3 +25,24 @@ def propensity_weights(details: Details, rows: int, settings: BanditSettings) ->
         offered = np.array([len(menu) if menu else usual for menu in menus.values])[menus.codes]
     weights = 1 / np.maximum(offered * details.propensities, 1 / settings.weight_cap)
     return np.where(np.isnan(weights), 1.0, weights)
+
+
+class Normaliser:
+    """Divides each action's weights by the largest that it has had, earlier ones included.
+
+    No example then counts for more than it is. So Σ w²·xxᵀ ≤ Σ w·xxᵀ, and the weighted estimate's
+    true variance is at most xᵀA⁻¹x, at every context.
+    """
+
+    def __init__(self) -> None:
+        self.largest = np.zeros(0)  # by slot
+
+    def normalise(self, model: RidgeModel, slots: Ints, weights: Floats) -> Floats:
+        old = np.pad(self.largest, (0, len(model.everyone) - len(self.largest)))
+        self.largest = old.copy()
+        np.maximum.at(self.largest, slots, weights)
+        risen = np.flatnonzero(self.largest > old)
+        model.arrays.sums[risen] *= (old[risen] / self.largest[risen])[:, None]
+        model.arrays.ledger[risen, WEAR] = STALE
+        normalised: Floats = weights / np.maximum(self.largest[slots], 1e-300)
+        return normalised

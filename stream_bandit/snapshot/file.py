@@ -26,6 +26,7 @@ def save(bandit: Bandit, path: str | os.PathLike[str]) -> None:
             # The file has no inverses. Solving afresh here too keeps both equal to the last bit.
             with bandit.locked_state() as state:
                 state.model.invalidate()
+                state.shelves.state.model.invalidate()
     with replacing(path) as file:
         file.write(_MAGIC)
         for key, value in records:

@@ -32,8 +32,9 @@ from stream_bandit.model.layout import (
 from stream_bandit.model.state import State
 from stream_bandit.snapshot.parts import PartsIn, PartsOut
 from stream_bandit.snapshot.records import Count, Finite, Positive, Size, require
+from stream_bandit.snapshot.ridge_pages import LARGEST_SUM, Pages, read_pages, write_pages
 
-_LARGEST_SUM = 1e200  # 2⁵³ examples with the largest weight and values
+_SHELVES = "shelves/"  # before the names of the parts of the shelves' model
 
 
 class ActionEntry(msgspec.Struct, frozen=True, array_like=True):
@@ -43,7 +44,7 @@ class ActionEntry(msgspec.Struct, frozen=True, array_like=True):
     epoch: Finite
 
 
-class Document(msgspec.Struct, frozen=True):
+class Document(msgspec.Struct, frozen=True, omit_defaults=True):
     """All but the sums and pulls. The lists of numbers have one entry for each column."""
 
     features: list[Name]
@@ -61,30 +62,42 @@ class Document(msgspec.Struct, frozen=True):
     noise: Positive
     epoch: Finite
     fitted_at: Count
+    largest_weights: tuple[Size, ...] = ()  # by action, under ncis
+    pages: Pages | None = None
+    shelves: "Document | None" = None  # a model whose actions are the shelves
 
 
 def write(bandit: RidgeBandit, parts: PartsOut) -> Document:
     with bandit.locked_state() as state:
-        return _document(state, _write_actions(state, parts), parts)
+        shelves = _document(state.shelves.state, parts, _SHELVES) if state.shelves else None
+        own, pages = _document(state, parts, ""), write_pages(state, parts)
+        return msgspec.structs.replace(own, pages=pages, shelves=shelves)
 
 
 def read(bandit: RidgeBandit, parts: PartsIn, previous: Bandit | None) -> None:
     index = parts.document("ridge", Document)
     with bandit.locked_state() as state:
-        _restore_shared(state, index)
-        _restore_actions(state, index, parts)
-        _restore_pulls(state, index, parts)
+        for own, document, prefix in (
+            (state, index, ""),
+            (state.shelves.state, index.shelves, _SHELVES),
+        ):
+            if document is not None:
+                _restore_shared(own, document)
+                _restore_actions(own, document, parts, prefix)
+                _restore_pulls(own, document, parts, prefix)
+        if index.pages is not None:
+            read_pages(state, index.pages, parts)
     if isinstance(previous, RidgeBandit):
         _reuse_solutions(state, previous)
         state.model.maintain(state.model.everyone)
 
 
-def _write_actions(state: State, parts: PartsOut) -> list[ActionEntry]:
+def _write_actions(state: State, parts: PartsOut, prefix: str) -> list[ActionEntry]:
     """List every action, and add the sums of those that may have changed."""
     model, entries = state.model, []
     ledger = model.arrays.ledger[: len(state.actions)].tolist()
     for slot, (count, reward_sum, epoch, _) in enumerate(ledger):
-        part = f"action/{state.actions[slot]}"
+        part = f"{prefix}action/{state.actions[slot]}"
         written_at, digests = state.digests.get(slot, (None, []))
         if written_at != count or not parts.keep(part, digests):
             # Without trailing zeros, the record stays the same when a feature is added.
@@ -94,12 +107,12 @@ def _write_actions(state: State, parts: PartsOut) -> list[ActionEntry]:
     return entries
 
 
-def _document(state: State, actions: list[ActionEntry], parts: PartsOut) -> Document:
-    model = state.model
+def _document(state: State, parts: PartsOut, prefix: str) -> Document:
+    model, actions = state.model, _write_actions(state, parts, prefix)
     pulls = model.arrays.table[PULL].T
     # Without trailing zeros, they stay the same from one refit to the next.
     rows, columns = (len(np.trim_zeros(pulls.any(axis=axis), "b")) for axis in (1, 0))
-    parts.add("pulls", pulls[:rows, :columns].astype("<f8").tobytes())
+    parts.add(f"{prefix}pulls", pulls[:rows, :columns].astype("<f8").tobytes())
     stats = model.arrays.stats[:, : model.size].tolist()
     support, energy, peak, _, prior_mean, prior_variance, centre = stats
     return Document(
@@ -118,6 +131,7 @@ def _document(state: State, actions: list[ActionEntry], parts: PartsOut) -> Docu
         noise=model.noise,
         epoch=float(model.arrays.meter[EPOCH]),
         fitted_at=model.fitted_at,
+        largest_weights=tuple(state.normaliser.largest.tolist()),
     )
 
 
@@ -143,13 +157,15 @@ def _restore_shared(state: State, index: Document) -> None:
     model.schedule_refit()
 
 
-def _restore_actions(state: State, index: Document, parts: PartsIn) -> None:
+def _restore_actions(state: State, index: Document, parts: PartsIn, prefix: str) -> None:
     state.add_actions(check_id(entry.id, "an action") for entry in index.actions)
     require(len(state.actions) == len(index.actions), "an action is listed twice")
+    require(len(index.largest_weights) <= len(index.actions), "it has too many weights")
+    state.normaliser.largest = np.array(index.largest_weights, np.float64)
     arrays, room = state.model.arrays, 8 * packed_size(state.model.size)
     diagonal = np.cumsum(np.arange(1, state.model.size + 1)) - 1
     for slot, entry in enumerate(index.actions):
-        content = parts.content(part := f"action/{entry.id}")
+        content = parts.content(part := f"{prefix}action/{entry.id}")
         fits = len(content) % 8 == 0 and len(content) <= room and entry.epoch <= index.epoch
         if not (fits and _are_sums(sums := np.frombuffer(content, "<f8"), diagonal)):
             raise InputError(f"the sums of action {quote(entry.id)} are corrupt")
@@ -158,12 +174,12 @@ def _restore_actions(state: State, index: Document, parts: PartsIn) -> None:
         state.digests[slot] = entry.count, parts.digests[part]
 
 
-def _restore_pulls(state: State, index: Document, parts: PartsIn) -> None:
-    (rows, columns), content = index.pulls_shape, parts.content("pulls")
+def _restore_pulls(state: State, index: Document, parts: PartsIn, prefix: str) -> None:
+    (rows, columns), content = index.pulls_shape, parts.content(f"{prefix}pulls")
     fits = rows <= len(state.actions) and columns <= state.model.size
     require(fits and len(content) == 8 * rows * columns, "its pulls do not match its actions")
     pulls = np.frombuffer(content, "<f8").reshape(rows, columns)
-    require((np.abs(pulls) <= _LARGEST_SUM).all(), "its pulls are corrupt")
+    require((np.abs(pulls) <= LARGEST_SUM).all(), "its pulls are corrupt")
     state.model.arrays.table[PULL, :columns, :rows] = pulls.T
 
 
@@ -171,7 +187,7 @@ def _are_sums(sums: Floats, diagonal: Offsets) -> bool:
     """No sum of squares is negative, and no other entry is beyond the largest of them."""
     squares = sums[diagonal[diagonal < len(sums)]]
     # The slack is for rounding, and for squares that underflowed.
-    bound = 2 * min(squares.max(initial=0), _LARGEST_SUM) + 1
+    bound = 2 * min(squares.max(initial=0), LARGEST_SUM) + 1
     return bool((squares >= 0).all() and (np.abs(sums) <= bound).all())
 
 

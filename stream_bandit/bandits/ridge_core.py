@@ -1,0 +1,121 @@
+"""What the ridge model gives `Bandit`: forecasts, learning and reports."""
+
+import copy
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from stream_bandit.bandit import Bandit, Candidates, Values
+from stream_bandit.errors import InputError
+from stream_bandit.features.context import flatten
+from stream_bandit.features.joined import Joined
+from stream_bandit.ids import Id
+from stream_bandit.model import arguments, report
+from stream_bandit.model.layout import COUNT, REWARD_SUM, Floats, Ints
+from stream_bandit.model.pages import PageState
+from stream_bandit.model.stocked import given_features
+from stream_bandit.policy.forecast import Forecast, Shelves
+from stream_bandit.settings.bandit import BanditSettings
+
+NO_VALUES = np.empty(0)
+
+
+class RidgeCore(Bandit):
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__(**keywords)
+        self._state = PageState(self.settings)
+        # The latest catalogue whose items have all joined the actions.
+        self._admitted = self.catalogue
+        self._adopt(self.settings)
+
+    def totals(self) -> dict[Id, tuple[int, float]]:
+        with self._lock:
+            ledger = self._state.model.arrays.ledger
+            return {
+                action: (int(ledger[slot, COUNT]), float(ledger[slot, REWARD_SUM]))
+                for slot, action in enumerate(self._state.actions)
+            }
+
+    def copy(self) -> Bandit:
+        with self._lock:
+            twin = copy.copy(self)
+            twin._lock, twin._state = threading.RLock(), copy.deepcopy(self._state)
+            return twin
+
+    def refit(self) -> None:
+        with self._lock:
+            if self._state.model.fitted_at != self._state.model.examples:
+                self._state.refit()
+
+    def summary(self) -> report.Summary:
+        with self._lock:
+            return report.summarise(self._state, self.optimism)
+
+    def describe_actions(self, top: int = 3) -> list[report.ActionReport]:
+        with self._lock:
+            return report.describe_actions(self._state, top)
+
+    @contextmanager
+    def locked_state(self) -> Iterator[PageState]:
+        """For snapshots: the learned state, with every other thread kept out."""
+        with self._lock:
+            yield self._state
+
+    def _adopt(self, settings: BanditSettings) -> None:
+        self._state.add_actions(settings.actions)
+        self._state.adopt(settings)
+
+    def _ids(self, slots: Ints) -> list[Id]:
+        return list(map(self._state.actions.__getitem__, slots.tolist()))
+
+    def _everyone(self, context: Any) -> Ints:
+        """The slots of all known actions and all items in the catalogue."""
+        if self._admitted is not self.catalogue:
+            flatten(context)
+            self._state.add_actions(self.catalogue)
+            self._admitted = self.catalogue
+        return self._state.model.everyone
+
+    def _offer(
+        self, context: Any, candidates: Candidates, values: Values = None
+    ) -> tuple[Ints, Floats]:
+        """The candidates' slots and values. New ones join only if all of the input is valid."""
+        state = self._state
+        slots = self._everyone(context) if candidates is None else state.known_slots(candidates)
+        if slots is None:
+            ids = arguments.check_candidates(candidates)
+            worth = NO_VALUES if values is None else arguments.check_values(values, ids)
+            flatten(context)
+            state.add_actions(ids)
+            slots = np.array([state.slots[str(action)] for action in ids], np.int32)
+        elif len(slots):
+            worth = (
+                NO_VALUES if values is None else arguments.check_values(values, self._ids(slots))
+            )
+        else:
+            raise InputError("there are no actions to choose from; give actions or candidates")
+        return slots, worth
+
+    def _forecast(self, context: Any, shelves: Shelves) -> Forecast:
+        state = self._state
+        given = [given_features(each) if state.kinship else None for _, each in shelves]
+        offers = [
+            (shelf, self._offer(context, candidates)[0], features)
+            for (shelf, candidates), features in zip(shelves, given, strict=True)
+        ]
+        means, widths = state.forecast(context, offers, self.catalogue)
+        slots = np.concatenate([each for _, each, _ in offers])
+        starts = np.array([0, *(len(each) for _, each, _ in offers)]).cumsum()
+        counts = state.model.arrays.ledger[slots, COUNT]
+        return Forecast(self._ids(slots), starts, means, widths, counts, state.model.noise)
+
+    def _forecast_known(self, context: Any) -> Forecast:
+        if self._state.actions:
+            return self._forecast(context, [(None, None)])
+        return super()._forecast_known(context)
+
+    def _learn(self, joined: Joined, *, whole: bool, refused: dict[int, str]) -> dict[int, str]:
+        return self._state.learn(joined, whole=whole, refused=refused)

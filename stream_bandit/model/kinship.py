@@ -1,0 +1,143 @@
+"""What the features of actions say of their coefficients: a regression with a row for each action.
+
+An action counts by how much of its prior variance its examples have settled, and never for more
+than one. So a million examples of five items are five points, and the bounds know it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_bandit.features.vocabulary import CONSTANT, FIRST_FEATURE, REWARD
+from stream_bandit.model.layout import (
+    ANCHOR,
+    CENTRE,
+    PRIOR_MEAN,
+    PRIOR_VARIANCE,
+    PULL,
+    THETA,
+    Floats,
+    Ints,
+    packed_size,
+)
+from stream_bandit.model.ridge import RidgeModel
+from stream_bandit.model.tally import Tally
+
+# The shares of the actions' variance that features may explain. A fixed grid, as for the prior.
+_SHARES = np.array([0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
+_WITHIN_PENALTY = 30.0
+
+
+class Kinship(NamedTuple):
+    """f is a z of the tally, with the reward 0. Pairs are for an action's level and its slopes."""
+
+    effects: Floats  # [column of f, column of the model]: θ's prior mean moves by fᵀ·effects
+    spreads: Floats  # [pair, column of f, column of f]: fᵀ·spread·f of its prior variance is left
+    novelties: Floats  # [pair]: and this much more for each feature that the fit has not seen
+    within: Floats  # [column of f]: the effect of features that vary among one action's examples
+
+
+def fit_kinship(model: RidgeModel, tally: Tally, slots: Ints, elsewhere: Floats) -> Kinship:
+    """`elsewhere` is what else is known to move each of these actions' θ from the prior mean."""
+    means = tally.means(slots)
+    standard = _standardiser(tally, means)
+    within = _within(tally, np.diag(standard) ** 2)
+    elsewhere = elsewhere.copy()
+    elsewhere[:, CONSTANT] += (means @ within) * model.settings.intercept
+
+    model.maintain(slots)
+    _, inverse, table, _, stats, _ = model.arrays
+    size, prior, centre = model.size, _prior_covariance(model), centre_of(model)
+    moved = (table[THETA, :size, slots] - table[PULL, :size, slots]) - stats[PRIOR_MEAN, :size]
+    to_level = np.outer(centre, np.arange(size) == CONSTANT)
+    projections = to_level, np.eye(size) - to_level
+    moments = model.pooled()
+    moments /= max(moments[CONSTANT, CONSTANT], 1e-200)
+    effects, spreads = np.zeros((len(standard), size)), np.zeros((2, *standard.shape))
+    novelties, design = np.zeros(2), means @ standard
+    for part, projection in enumerate(projections):
+        # θᵀ·metric·θ is the mean square that this part of θ adds to the rewards.
+        metric = projection @ moments @ projection.T
+        spreads[part, CONSTANT, CONSTANT] = 1.0
+        if not (total := float((metric * prior).sum())) > 1e-9 * prior.diagonal().min(
+            where=prior.diagonal() > 0, initial=np.inf
+        ):
+            continue
+        packed = (2 * metric - np.diag(metric.diagonal()))[np.tril_indices(size)]
+        settled = np.clip(1 - inverse[slots, : packed_size(size)] @ packed / total, 1e-6, 1)
+        shifts = (moved - settled[:, None] * elsewhere) @ projection
+        weighed = metric @ prior
+        freedom = total**2 / float((weighed * weighed.T).sum())
+        unit = (metric / (total * model.noise**2), freedom)
+        share, novelties[part], fitted, covariance = _regress(design, shifts, settled, *unit)
+        effects += standard @ fitted
+        spreads[part] = standard @ covariance @ standard.T
+        spreads[part, CONSTANT, CONSTANT] += 1 - share
+    return Kinship(effects, spreads, novelties, within)
+
+
+def centre_of(model: RidgeModel) -> Floats:
+    """The context at which an action's level is taken."""
+    centre: Floats = model.arrays.stats[CENTRE, : model.size].copy()
+    centre[CONSTANT] = model.settings.intercept
+    return centre
+
+
+def _prior_covariance(model: RidgeModel) -> Floats:
+    """Λ⁻¹"""
+    variance, centre = model.arrays.stats[[PRIOR_VARIANCE, CENTRE], : model.size]
+    anchor, u = model.arrays.meter[ANCHOR], variance * centre
+    covariance: Floats = np.diag(variance) - np.outer(u, u) * anchor / (1 + anchor * (u @ centre))
+    return covariance
+
+
+def _standardiser(tally: Tally, means: Floats) -> Floats:
+    """The matrix that centres a z on the usual action, and puts numbers in standard deviations."""
+    weight = max(tally.pooled[CONSTANT, CONSTANT], 1e-200)
+    squares = tally.pooled.diagonal() / weight
+    variances = squares - (tally.pooled[CONSTANT] / weight) ** 2
+    varies = variances > 1e-11 * squares + 1e-200
+    # A flag, like a category, steps by 1 however rare it is.
+    flags = np.isclose(squares, tally.pooled[CONSTANT] / weight, rtol=1e-9, atol=0)
+    units = np.where(flags, 1.0, varies / np.sqrt(np.where(varies, variances, 1.0)))
+    units[:FIRST_FEATURE] = 0
+    standard = np.diag(units)
+    standard[CONSTANT] = -means.mean(axis=0) * units
+    standard[CONSTANT, CONSTANT] = 1.0
+    return standard
+
+
+def _within(tally: Tally, precisions: Floats) -> Floats:
+    """Ridge of the reward on the features, both taken about their own action's mean."""
+    firsts, units = tally.firsts, np.sqrt(precisions)
+    scatter = tally.pooled - firsts.T @ (firsts / np.maximum(firsts[:, CONSTANT, None], 1e-200))
+    units[CONSTANT] = 0
+    normal = scatter * units * units[:, None] + _WITHIN_PENALTY * np.eye(len(units))
+    within: Floats = np.linalg.solve(normal, scatter[REWARD] * units) * units
+    within[CONSTANT] = -(within @ tally.pooled[CONSTANT]) / max(firsts[:, CONSTANT].sum(), 1e-200)
+    return within
+
+
+def _regress(
+    design: Floats, shifts: Floats, settled: Floats, metric: Floats, freedom: float
+) -> tuple[float, float, Floats, Floats]:
+    """The likeliest share ρ, a coefficient's prior variance, and the posterior mean and covariance.
+
+    In units of the prior variance, shift / settled has the variance 1/settled − ρ about the fit.
+    """
+    length = max(float((design[:, FIRST_FEATURE:] ** 2).sum()) / len(design), 0.5)
+    squares = ((shifts @ metric) * shifts).sum(axis=1) / settled
+    fits = []
+    for share in _SHARES.tolist():
+        gains = 1 / (1 - share * settled)
+        penalties = np.full(design.shape[1], length / share)
+        penalties[CONSTANT] = 1.0
+        normal = design.T @ (design * (settled * gains)[:, None]) + np.diag(penalties)
+        cross = design.T @ (shifts * gains[:, None])
+        fitted = np.linalg.solve(normal, cross)
+        cost = gains @ squares - ((fitted @ metric) * cross).sum() - np.log(gains).sum()
+        cost += np.linalg.slogdet(normal)[1] - np.log(penalties).sum()
+        # A weak hyperprior, which leans to a small share while there is little data.
+        fits.append((freedom * cost - np.log(share * (1 - share) ** 2), share, fitted, normal))
+    _, share, fitted, normal = min(fits, key=lambda fit: fit[:2])
+    return share, share / length, fitted, np.linalg.inv(normal)

@@ -1,0 +1,176 @@
+"""The ridge model on pages: the actions' own models, and what placement, shelves and features add.
+
+With `ridge` pinned none of that takes part, and the model is textbook ridge on the context.
+"""
+
+import copy
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.catalogue import Catalogue
+from stream_bandit.features.joined import Joined
+from stream_bandit.features.placement import with_placement
+from stream_bandit.features.vocabulary import CONSTANT, Vocabulary
+from stream_bandit.ids import Id
+from stream_bandit.model.blend import read_features, with_prior
+from stream_bandit.model.kinship import Kinship, fit_kinship
+from stream_bandit.model.layout import COUNT, EPOCH, Floats, Ints
+from stream_bandit.model.shelves import Shelves
+from stream_bandit.model.state import State
+from stream_bandit.model.stocked import Stocked
+from stream_bandit.model.tally import Tally
+from stream_bandit.settings.bandit import BanditSettings
+
+_MOST_KIN = 2_048
+_LONGEST_BETWEEN_FITS = 100_000
+
+
+class PageState(State):
+    def __init__(self, settings: BanditSettings) -> None:
+        super().__init__(settings)
+        self._forget_pages()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = super().__deepcopy__(memo)
+        twin.shelves, twin.features = copy.deepcopy((self.shelves, self.features))
+        twin._stocked = None
+        return twin
+
+    def _forget_pages(self) -> None:
+        settings = self.model.settings
+        self.shelves, self.features = Shelves(settings), Tally(settings.hash_features)
+        self.kinship: Kinship | None = None
+        self.kinship_at = 0
+        #: Whether a forecast takes more than the action's own model.
+        self.shares = False
+        self._stocked: Stocked | None = None
+
+    def adopt(self, settings: BanditSettings) -> None:
+        old, self.model.settings = self.model.settings, settings
+        if settings.ridge is not None and old.ridge is None:
+            words = self.vocabulary
+            self.change_vocabulary(Vocabulary(words.buckets, words.context_names, words.dropped))
+            self._forget_pages()
+        self.shelves.state.model.settings = settings
+        if (settings.ridge, settings.noise) != (old.ridge, old.noise):
+            self.refit()
+
+    def learn(
+        self, examples: Joined, *, whole: bool, refused: dict[int, str] | None = None
+    ) -> dict[int, str]:
+        if self.model.settings.ridge is None:
+            contexts = with_placement(examples.contexts, examples.details)
+            examples = replace(examples, contexts=contexts)
+        dropped = self._dropped()
+        refused = super().learn(examples, whole=whole, refused=refused)
+        wait = min(self.kinship_at // 8, _LONGEST_BETWEEN_FITS)
+        due = self.model.examples > self.kinship_at + wait
+        columns_moved = self._dropped() != dropped
+        if self.features and (due or columns_moved or self.kinship is None):
+            self._fit_kinship()
+        elif not self.features:
+            self.kinship, self.shares = None, bool(self.shelves)
+        return refused
+
+    def refit(self) -> None:
+        super().refit()
+        if self.shelves:
+            self.shelves.state.refit()
+        self._fit_kinship()
+
+    def forecast(
+        self,
+        context: Any,
+        offers: list[tuple[Id | None, Ints, ContextBatch | None]],
+        catalogue: Catalogue,
+    ) -> tuple[Floats, Floats]:
+        """The means and widths of each shelf's candidates, given any features they came with."""
+        slots = np.concatenate([each for _, each, _ in offers])
+        means, widths = self.estimate(context, slots)
+        if not self.shares:
+            return means, widths
+        x, prior_means, level, variance = self.prior(context, slots)
+        shifts, beyond, errors = np.zeros((3, len(slots)))
+        spreads = np.full(len(slots), variance)
+        if self.shelves:
+            titles, sizes = [title for title, _, _ in offers], [len(each) for _, each, _ in offers]
+            shifts, beyond, errors = self.shelves.forecast(context, slots, titles, sizes)
+        if self.kinship is not None:
+            effects, pair, novelties, within = self.kinship
+            parts = np.array([level, variance - level])
+            spread = parts[0] * pair[0] + parts[1] * pair[1]
+            at_x = effects @ x[: effects.shape[1]], spread, float(parts @ novelties), within
+            effect, left, now, usual = self._read_features(at_x, offers, catalogue)
+            featured = ~np.isnan(effect)
+            np.add(shifts, effect + usual, out=shifts, where=featured)
+            np.add(beyond, now - usual, out=beyond, where=featured)
+            np.maximum(left, 0.01 * variance, out=spreads, where=featured)
+        variances = widths**2
+        if variance > 0:
+            old = prior_means, variance
+            means, variances = with_prior(means, variances, old, shifts, spreads)
+        return means + beyond, np.sqrt(variances + errors / self.model.noise**2)
+
+    def _read_features(
+        self,
+        at_x: tuple[Floats, Floats, float, Floats],
+        offers: list[tuple[Id | None, Ints, ContextBatch | None]],
+        catalogue: Catalogue,
+    ) -> Floats:
+        tally, stocked = self.features, self._stocked
+        if not (stocked and stocked.catalogue is catalogue) or (
+            stocked.vocabulary is not tally.vocabulary
+        ):
+            stocked = self._stocked = Stocked(catalogue, tally.vocabulary)
+        groups = [(slots, given) for _, slots, given in offers]
+        if all(given is None for _, given in groups):
+            groups = [(np.concatenate([slots for slots, _ in groups]), None)]
+        found = [
+            read_features(
+                *at_x,
+                tally.firsts,
+                tally.rows_of(slots),
+                *stocked.entries(self.actions, slots, given),
+            )
+            for slots, given in groups
+        ]
+        return np.concatenate(found, axis=1)
+
+    def _note(self, examples: Joined, slots: Ints, weights: Floats) -> None:
+        if self.model.settings.ridge is not None:
+            return
+        for tally in (self.features, self.shelves.tally):
+            tally.fade_to(float(self.model.arrays.meter[EPOCH]))
+        if (features := examples.details.action_features) is not None:
+            self.features.add(slots, features, examples.rewards, weights)
+        if (shelves := examples.details.shelves) is not None:
+            self.shelves.learn(examples, shelves, slots, weights)
+        self.shares = bool(self.features or self.shelves)
+
+    def _dropped(self) -> tuple[int, int]:
+        return len(self.vocabulary.dropped), len(self.features.vocabulary.dropped)
+
+    def _fit_kinship(self) -> None:
+        self.kinship, self.kinship_at = None, self.model.examples * bool(self.features)
+        if not self.features:
+            return
+        everyone, counts = self.model.everyone, self.model.arrays.ledger[:, COUNT]
+        featured = self.features.firsts[self.features.rows_of(everyone), CONSTANT] > 1e-100
+        ranked = sorted(
+            (-counts[slot], str(self.actions[slot]), slot) for slot in everyone[featured]
+        )
+        slots = np.array([slot for _, _, slot in ranked[:_MOST_KIN]], np.int32)
+        if not len(slots):
+            return
+        elsewhere = np.zeros((len(slots), self.model.size))
+        if self.shelves:
+            elsewhere = self.shelves.coefficients(slots, self.vocabulary.names)
+        # Sums at the edge of the floating-point range leave the actions to their own models.
+        with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
+            fitted = fit_kinship(self.model, self.features, slots, elsewhere)
+            if all(np.isfinite(each).all() for each in fitted):
+                self.kinship = fitted

@@ -1,0 +1,86 @@
+"""Which explanation suits which user: a ridge model for each shelf, beside those of the actions."""
+
+from typing import Any
+
+import numpy as np
+
+from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.context import Name, shorten
+from stream_bandit.features.joined import Details, Joined
+from stream_bandit.features.vocabulary import CONSTANT, FIRST_FEATURE
+from stream_bandit.ids import Coded, Id, IdColumn
+from stream_bandit.model.layout import PENALTY, THETA, Floats, Ints
+from stream_bandit.model.state import State
+from stream_bandit.model.tally import Tally
+from stream_bandit.settings.bandit import BanditSettings
+
+_FIELD = "shelf"
+
+
+class Shelves:
+    """An action's own model holds the effect of the shelves that it was on. `tally` says which."""
+
+    def __init__(self, settings: BanditSettings) -> None:
+        self.state, self.tally = State(settings), Tally(None)
+
+    def __bool__(self) -> bool:
+        return bool(self.tally)
+
+    def learn(self, examples: Joined, shelves: Coded[Id | None], slots: Ints, kept: Floats) -> None:
+        """`kept` are the examples' weights as faded by now."""
+        titles = [shorten(str(shelf)) for shelf in shelves.values]
+        given = np.array([shelf is not None for shelf in shelves.values])[shelves.codes]
+        rows, names = np.flatnonzero(given), [(_FIELD, title) for title in titles]
+        starts, codes = np.concatenate([[0], np.cumsum(given)]), shelves.codes[rows]
+        flags = ContextBatch(list(names), starts, codes, np.ones(len(rows)))
+        self.tally.add(slots, flags, examples.rewards, kept)
+        if self.tally and len(rows):
+            weights = Details(weights=examples.details.weights)
+            on = IdColumn(list(titles), shelves.codes)
+            joined = Joined(examples.contexts, on, examples.rewards, examples.times, weights)
+            self.state.learn(joined if given.all() else joined.take(rows), whole=False)
+
+    def coefficients(self, slots: Ints, names: list[Name]) -> Floats:
+        """What each action's shelves add to its θ, over a model whose features are `names`."""
+        model, known = self.state.model, self._slots()
+        model.maintain(known)
+        columns = np.array([*range(FIRST_FEATURE), *self.state.vocabulary.columns_of(names)])
+        thetas = model.arrays.table[THETA][np.maximum(columns, 0)][:, known].T * (columns >= 0)
+        weights = self._weights()
+        effects: Floats = thetas - weights @ thetas / weights.sum()
+        return self.tally.means(slots)[:, FIRST_FEATURE:] @ effects
+
+    def forecast(
+        self, context: Any, slots: Ints, shelves: list[Id | None], sizes: list[int]
+    ) -> tuple[Floats, Floats, Floats]:
+        """For each candidate: the effect of its usual shelves, what this shelf has beyond that, and
+        the latter's standard error squared. `sizes` are the shelves' numbers of candidates.
+        """
+        model, weights = self.state.model, self._weights()
+        means, widths = self.state.estimate(context, self._slots())
+        variances = np.maximum(widths**2, 1e-200)
+        effects = means - (means / variances).sum() / (1 / variances).sum()
+        # A shelf that is well known at this context was shown there more than elsewhere.
+        likelihoods = 1 / (variances * (weights + model.arrays.meter[PENALTY]))
+        mixes = self.tally.firsts[self.tally.rows_of(slots), FIRST_FEATURE:] * likelihoods
+        mixes /= np.maximum(mixes @ np.ones(len(effects)), 1e-200)[:, None]
+        usual = mixes @ effects
+        titles = [(_FIELD, shorten(str(shelf))) for shelf in shelves]
+        places = np.repeat(self.tally.vocabulary.columns_of(list(titles)) - FIRST_FEATURE, sizes)
+        shelved = np.repeat([shelf is not None for shelf in shelves], sizes)
+        known = np.flatnonzero(shelved & (places >= 0))
+        mixes[known, places[known]] -= 1
+        errors = mixes**2 @ variances
+        if (shelved & (places < 0)).any():
+            errors += (places < 0) * self.state.prior(context, self._slots())[-1]
+        return usual, shelved * -(mixes @ effects), shelved * errors * model.noise**2
+
+    def _weights(self) -> Floats:
+        return np.maximum(self.tally.pooled[CONSTANT, FIRST_FEATURE:], 1e-200)
+
+    def _slots(self) -> Ints:
+        """The shelves in the order of the tally's columns."""
+        titles = [name[1] for name in self.tally.vocabulary.names]
+        if not all(title in self.state.slots for title in titles):  # all their rows were wild
+            self.state.add_actions(titles)
+        return np.array([self.state.slots[title] for title in titles], np.int32)

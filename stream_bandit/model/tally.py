@@ -1,0 +1,87 @@
+"""Sums of what came with each action's examples, such as its own features or its shelf."""
+
+import numpy as np
+
+from stream_bandit.compiled import long_kernel
+from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.vocabulary import CONSTANT, FIRST_FEATURE, UNKNOWN, Vocabulary
+from stream_bandit.model.layout import EPOCHS_PER_HALF_LIFE, Floats, Ints, Offsets, gather
+from stream_bandit.model.ridge import NO_EPOCH
+
+MAX_COLUMNS = 512
+
+
+class Tally:
+    """With z = (reward, 1, features…): Σ w·z for each action, and Σ w·zzᵀ for all together."""
+
+    def __init__(self, buckets: int | None) -> None:
+        self.vocabulary = Vocabulary(buckets)
+        self.epoch = NO_EPOCH
+        #: By slot, the action's row of `firsts`. Row 0 stays empty, for the actions that have none.
+        self.rows: Ints = np.zeros(0, np.int32)
+        self.firsts = np.zeros((1, FIRST_FEATURE))
+        self.pooled = np.zeros((FIRST_FEATURE, FIRST_FEATURE))
+
+    def __bool__(self) -> bool:
+        return bool(self.vocabulary.names)
+
+    def rows_of(self, slots: Ints) -> Ints:
+        if (missing := int(slots.max(initial=-1)) + 1 - len(self.rows)) > 0:
+            self.rows = np.pad(self.rows, (0, missing))
+        return self.rows[slots]
+
+    def fade_to(self, epoch: float) -> None:
+        if self.epoch not in (epoch, NO_EPOCH):
+            kept = 0.5 ** ((epoch - self.epoch) / EPOCHS_PER_HALF_LIFE)
+            self.firsts *= kept
+            self.pooled *= kept
+        self.epoch = epoch
+
+    def add(self, slots: Ints, features: ContextBatch, rewards: Floats, weights: Floats) -> None:
+        """Rows without features are left out."""
+        features = features.compact()
+        if UNKNOWN in (columns := self.vocabulary.columns_of(features.names)):
+            self._use(self.vocabulary.extended(features.names, MAX_COLUMNS))
+            columns = self.vocabulary.columns_of(features.names)
+        new = np.unique(slots[(self.rows_of(slots) == 0) & (np.diff(features.starts) > 0)])
+        if len(new):
+            self.rows[new] = len(self.firsts) + np.arange(len(new))
+            self.firsts = np.pad(self.firsts, ((0, len(new)), (0, 0)))
+        entries = features.starts, columns.take(features.codes), features.values
+        _add_rows(self.firsts, self.pooled, self.rows[slots], *entries, rewards, weights)
+
+    def means(self, slots: Ints) -> Floats:
+        """Each action's mean z, which is all 0 for one that has no sums."""
+        firsts = self.firsts[self.rows_of(slots)]
+        means: Floats = firsts / np.maximum(firsts[:, CONSTANT, None], 1e-200)
+        return means
+
+    def _use(self, new: Vocabulary) -> None:
+        kept = [column for name, column in self.vocabulary.columns.items() if name in new.columns]
+        added, kept = (0, len(new.names) - len(kept)), [*range(FIRST_FEATURE), *kept]
+        self.firsts = np.pad(self.firsts.take(kept, axis=1), ((0, 0), added))
+        self.pooled = np.pad(self.pooled[np.ix_(kept, kept)], added)
+        self.vocabulary = new
+
+
+@long_kernel
+def _add_rows(
+    firsts: Floats,
+    pooled: Floats,
+    rows: Ints,
+    starts: Offsets,
+    columns: Ints,
+    values: Floats,
+    rewards: Floats,
+    weights: Floats,
+) -> None:
+    index, z = np.empty(len(pooled), np.int32), np.empty(len(pooled))
+    for row in range(len(rows)):
+        if starts[row] == starts[row + 1]:
+            continue
+        count = gather(columns, values, starts[row], starts[row + 1], rewards[row], index, z)
+        for i in range(count):
+            weighted = weights[row] * z[i]
+            firsts[rows[row], index[i]] += weighted
+            for j in range(count):
+                pooled[index[i], index[j]] += weighted * z[j]
