@@ -38,7 +38,8 @@ _LIGHTEST = 1e-100  # a weight below this teaches nothing, and its products woul
 class FactorizedBandit(Bandit):
     def __init__(self, **keywords: Any) -> None:
         super().__init__(**keywords)
-        self.machine, self.ledger, self.names = Machine(self.settings.loss), Ledger(), Names()
+        self.machine = Machine(self.settings.loss, temper=self.settings.weight_cap is None)
+        self.ledger, self.names = Ledger(), Names()
         self.item_terms = ItemTerms(self.settings.hash_features)
         self._adopt(self.settings)
 

@@ -12,6 +12,7 @@ from stream_bandit.factors.layout import EPISODE, Floats, Keys, Terms
 
 # A row waits until one comes that is this many seconds newer, or until too much is waiting.
 _PATIENCE, _MOST_ROWS, _MOST_TERMS = 60.0, 4_096, 2**17
+CAP_IN_MEDIANS = 1.5
 TIME, REWARD, WEIGHT, INVERSE_PROPENSITY = range(4)
 
 
@@ -26,9 +27,18 @@ class Rows(NamedTuple):
     def take(self, rows: Keys) -> Self:
         return type(self)(terms.take(self.terms, rows), self.facts.take(rows, axis=0))
 
-    def weights(self) -> Floats:
-        """Each row's own weight times its inverse propensity, normalised in its episode."""
+    def weights(self, *, temper: bool) -> Floats:
+        """Each row's own weight times its inverse propensity, normalised in its episode.
+
+        With `temper`, an inverse propensity is first capped by those of its episode.
+        """
         own, inverse = self.facts[:, WEIGHT], self.facts[:, INVERSE_PROPENSITY]
+        if temper and inverse.min() < inverse.max():
+            whole = len(own) - len(own) % EPISODE
+            medians = np.median(inverse[:whole].reshape(-1, EPISODE), axis=1)
+            if whole < len(own):
+                medians = np.append(medians, np.median(inverse[whole:]))
+            inverse = np.minimum(inverse, CAP_IN_MEDIANS * medians.repeat(EPISODE)[: len(own)])
         firsts = np.arange(0, len(own), EPISODE)
         scales = np.add.reduceat(own, firsts) / np.add.reduceat(own * inverse, firsts)
         weights: Floats = own * inverse * scales.repeat(EPISODE)[: len(own)]

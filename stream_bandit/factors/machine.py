@@ -44,8 +44,8 @@ class Machine:
     that is undone before the next episode or snapshot. So asking never changes what is learned.
     """
 
-    def __init__(self, loss: str) -> None:
-        self._auto = loss == "auto"
+    def __init__(self, loss: str, *, temper: bool) -> None:
+        self._auto, self._temper = loss == "auto", temper
         self.queue = Queue(Rows.none(), 0)
         #: The digests of the blocks of terms that have not changed since a snapshot had them.
         self.digests: dict[int, list[str]] = {}
@@ -113,8 +113,8 @@ class Machine:
         return places
 
     def _train(self, rows: Rows, places: Places) -> None:
-        rewards = rows.facts[:, REWARD].copy()
-        train(self._table, rows.terms, places, rewards, rows.weights(), self._auto)
+        rewards, weights = rows.facts[:, REWARD].copy(), rows.weights(temper=self._temper)
+        train(self._table, rows.terms, places, rewards, weights, self._auto)
 
     def _forget_digests(self, places: Places, old_size: int) -> None:
         keys, _, _, cells, meter = self._table

@@ -7,6 +7,8 @@ from stream_bandit.model.layout import STALE, WEAR, Floats, Ints
 from stream_bandit.model.ridge import RidgeModel
 from stream_bandit.settings.bandit import BanditSettings
 
+_USUAL_CAP = 10.0
+
 
 def propensity_weights(details: Details, rows: int, settings: BanditSettings) -> Floats:
     """min(1 / (n · propensity), cap) for n candidates. Each model normalises them in its own way.
@@ -23,7 +25,9 @@ def propensity_weights(details: Details, rows: int, settings: BanditSettings) ->
     offered = np.full(rows, usual := len(settings.actions) or 1)
     if (menus := details.candidates) is not None:
         offered = np.array([len(menu) if menu else usual for menu in menus.values])[menus.codes]
-    weights = 1 / np.maximum(offered * details.propensities, 1 / settings.weight_cap)
+    weights = 1 / np.maximum(
+        offered * details.propensities, 1 / (settings.weight_cap or _USUAL_CAP)
+    )
     return np.where(np.isnan(weights), 1.0, weights)
 
 

@@ -92,8 +92,11 @@ class BanditSettings(Group):
         "ncis weights examples by capped, normalised inverse propensity. "
         "Unless given it is none for ridge and ncis for fm.",
     )
-    weight_cap: float = setting(
-        _POSITIVE, 10.0, "The most that ncis lets 1 / (candidates × propensity) be."
+    weight_cap: float | None = setting(
+        _POSITIVE,
+        None,
+        "The most that ncis lets 1 / (candidates × propensity) be. Unless given it is 10, "
+        "and for fm also at most 1.5 times the median in an episode.",
     )
     loss: str = setting(
         choice("auto", "logistic", "squared"),
