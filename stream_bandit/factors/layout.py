@@ -23,7 +23,7 @@ ABSENT = -1
 
 WIDTH = 16  # a term's weight, and then its factors
 # A term's belief is its mean, and then the columns of L, where L·Lᵀ is its covariance.
-MEAN, ROOT = 0, 1
+MEAN, ROOT, VECTORS = 0, 1, 1 + WIDTH
 
 # A term's stats. A field counts its features. The recent moments restart as the count doubles.
 COUNT, SINCE, WEIGHT, AVERAGE, SQUARES, RECENT_WEIGHT, RECENT_AVERAGE, RECENT_SQUARES = range(8)

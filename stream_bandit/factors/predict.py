@@ -20,6 +20,7 @@ from stream_bandit.factors.layout import (
     TOP_POSITION,
     TOP_ROW,
     TRAINED,
+    VECTORS,
     WIDTH,
     Floats,
     Keys,
@@ -40,6 +41,7 @@ from stream_bandit.factors.score import (
     project,
     score,
 )
+from stream_bandit.factors.vectors import add_scaled, dot
 
 
 @long_kernel
@@ -79,9 +81,7 @@ def _variance(
 ) -> float:
     if place != ABSENT:
         return project(beliefs, place, gradients, side, gradients, NO_SIDE + 1)
-    length = 0.0
-    for j in range(1, WIDTH):
-        length += gradients[side, j] ** 2
+    length = dot(gradients, side, gradients, side) - 1  # of the factors alone
     return float(priors[key & KIND_BITS, 0] ** 2 + priors[key & KIND_BITS, 1] ** 2 * length)
 
 
@@ -95,9 +95,8 @@ def _pool(
         if xs[entry]:
             for k in range(WIDTH):
                 for i in range(WIDTH):
-                    scale = np.float32(xs[entry] ** 2) * beliefs[places[entry], ROOT + k, i]
-                    for j in range(WIDTH):
-                        pooled[i, j] += scale * beliefs[places[entry], ROOT + k, j]
+                    scale = xs[entry] ** 2 * beliefs[places[entry], ROOT + k, i]
+                    add_scaled(pooled, i, scale, beliefs, places[entry] * VECTORS + ROOT + k)
 
 
 @long_kernel
@@ -119,7 +118,8 @@ def predict(
     places, xs = resolve(table, items)
     item_starts, item_keys, _ = items
     means, errors, counts = np.zeros((3, len(offered)))
-    sums, gradients = np.zeros((2, NO_SIDE + 2, WIDTH), np.float32)
+    sums = np.zeros((NO_SIDE + 2, WIDTH), np.float32)
+    gradients = np.zeros_like(sums)
     pooled = np.empty((WIDTH, WIDTH), np.float32)
     offset, unit, _ = reward_scale(stats, meter)
     shared = 0.0
@@ -144,10 +144,7 @@ def predict(
             _sum(sums, ITEM_SIDE, beliefs, places, xs, first, end)
             f, of_context = score(sums, gradients), np.float32(0)
             for i in range(WIDTH):
-                total = np.float32(0)
-                for j in range(WIDTH):
-                    total += pooled[i, j] * gradients[CONTEXT_SIDE, j]
-                of_context += total * gradients[CONTEXT_SIDE, i]
+                of_context += dot(pooled, i, gradients, CONTEXT_SIDE) * gradients[CONTEXT_SIDE, i]
             variance = shared + max(float(of_context), 0.0)
             if title < titles_end:
                 variance += _variance(

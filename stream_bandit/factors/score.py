@@ -24,11 +24,13 @@ from stream_bandit.factors.layout import (
     KIND_BITS,
     MEAN,
     ROOT,
+    VECTORS,
     WIDTH,
     Floats,
     Keys,
 )
 from stream_bandit.factors.scales import standardised
+from stream_bandit.factors.vectors import add_scaled, dot
 
 Singles = NDArray[np.float32]
 CONTEXT_SIDE, ITEM_SIDE, SHELF_SIDE, NO_SIDE = range(4)
@@ -74,8 +76,7 @@ def input_of(
 
 @inner
 def add_term(sums: Singles, side: int, beliefs: Singles, place: int, x: float) -> None:
-    for j in range(WIDTH):
-        sums[side, j] += np.float32(x) * beliefs[place, MEAN, j]
+    add_scaled(sums, side, x, beliefs, place * VECTORS + MEAN)
 
 
 @inner
@@ -97,14 +98,11 @@ def score(sums: Singles, gradients: Singles) -> float:
 def project(
     beliefs: Singles, place: int, gradients: Singles, side: int, out: Singles, at: int
 ) -> float:
-    """Write φ = Lᵀg to `out[at]`, and return the variance φ·φ. L is stored by columns."""
+    """Write φ = Lᵀg to `out[at]`, and return the variance φ·φ."""
     variance = np.float32(0)
     for k in range(WIDTH):
-        total = np.float32(0)
-        for j in range(WIDTH):
-            total += beliefs[place, ROOT + k, j] * gradients[side, j]
-        out[at, k] = total
-        variance += total * total
+        out[at, k] = phi = dot(beliefs, place * VECTORS + ROOT + k, gradients, side)
+        variance += phi * phi
     return float(variance)
 
 

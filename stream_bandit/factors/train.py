@@ -24,6 +24,7 @@ from stream_bandit.factors.layout import (
     TOP_ROW,
     TRAINED,
     UNIT,
+    VECTORS,
     WIDTH,
     Floats,
     Places,
@@ -41,6 +42,7 @@ from stream_bandit.factors.score import (
     project,
     score,
 )
+from stream_bandit.factors.vectors import add_scaled, dot
 
 #: Under the squared loss, a score of 1 is so many standard deviations of the reward.
 USUAL_GAIN = 0.5
@@ -71,15 +73,10 @@ def _update(
     for j in range(WIDTH):
         phis[spare, j] = 0
     for k in range(WIDTH):
-        phi = phis[at, k]
-        for j in range(WIDTH):
-            phis[spare, j] += beliefs[place, ROOT + k, j] * phi
-    for j in range(WIDTH):
-        beliefs[place, MEAN, j] += np.float32(step) * phis[spare, j]
+        add_scaled(phis, spare, phis[at, k], beliefs, place * VECTORS + ROOT + k)
+    add_scaled(beliefs, place * VECTORS + MEAN, step, phis, spare)
     for k in range(WIDTH):
-        phi = np.float32(shrink) * phis[at, k]
-        for j in range(WIDTH):
-            beliefs[place, ROOT + k, j] -= phi * phis[spare, j]
+        add_scaled(beliefs, place * VECTORS + ROOT + k, -shrink * phis[at, k], phis, spare)
 
 
 @kernel
@@ -126,7 +123,8 @@ def train(
     starts, keys, values = rows
     longest = np.diff(starts).max()
     xs, phis = np.empty(longest), np.empty((longest + 1, WIDTH), np.float32)
-    sums, gradients = np.zeros((2, NO_SIDE + 1, WIDTH), np.float32)
+    sums = np.zeros((NO_SIDE + 1, WIDTH), np.float32)
+    gradients = np.zeros_like(sums)
     sizes = np.empty(NO_SIDE + 1)
     offset = unit = 0.0
     for row in range(len(rewards)):
@@ -173,8 +171,6 @@ def train(
         gain = _EVIDENCE * precision / (1 + precision * variance)
         for at in range(length):
             if xs[at]:
-                x, own = xs[at], 0.0
-                for k in range(WIDTH):
-                    own += phis[at, k] ** 2
+                x, own = xs[at], dot(phis, at, phis, at)
                 shrink = gain * x * x / (1 + math.sqrt(max(1 - gain * x * x * own, 0.0)))
                 _update(beliefs, places[first + at], phis, at, step * x, shrink)
