@@ -24,7 +24,7 @@ class Shard(dict[str, tuple[Id, bytes]]):
     """By the id as text: the id as it was first given, and its features in JSON, to be small."""
 
     # Those of its records in a snapshot, once it has been in one.
-    digests: list[str] = []  # noqa: RUF012
+    digests: list[str] | None = None
 
 
 _EMPTY = Shard()

@@ -40,23 +40,23 @@ class BadItem(NamedTuple):
 
 
 class CatalogueFeed:
-    """Keeps a bandit's catalogue up to date. Bad records gather in `refused`, each once."""
+    """Keeps `catalogue` up to date. Bad records gather in `refused`, each once."""
 
     def __init__(
         self,
         broker: Broker,
         topics: TopicSettings,
-        bandit: Bandit,
+        catalogue: Catalogue,
         file: Catalogue | None = None,
         place: CataloguePlace | None = None,
     ) -> None:
-        self._broker, self._topic, self._bandit = broker, topics.catalogue, bandit
+        self._broker, self._topic, self.catalogue = broker, topics.catalogue, catalogue
         place = place or CataloguePlace()
         self._seen = dict(enumerate(place.offsets)) if place.topic == self._topic else {}
         self._next, self._file = dict(self._seen), place.file
         if file is not None and (digest := _digest(file)) != place.file:
             # The topic wins over the file, so it is read again.
-            bandit.catalogue, self._next, self._file = file, {}, digest
+            self.catalogue, self._next, self._file = file, {}, digest
         self._consumer: Consumer | None = None
         self._partitions = 0
         self.refused: list[BadItem] = []
@@ -75,7 +75,7 @@ class CatalogueFeed:
             self._seen, self._next = {}, {}
         if all(end <= self._next.get(number, 0) for number, end in ends.items()):
             return False
-        self._bandit.catalogue = self._bandit.catalogue.with_packed(self._read(ends))
+        self.catalogue = self.catalogue.with_packed(self._read(ends))
         return True
 
     def close(self) -> None:
@@ -118,8 +118,8 @@ def read_catalogue_topic(
         if topics.catalogue_topic:
             raise InputError(f"the topic {topics.catalogue} does not exist: is the name right?")
         return file
-    with closing(CatalogueFeed(broker, topics, holder := Bandit(), file)) as feed:
-        return holder.catalogue if feed.catch_up() else file
+    with closing(CatalogueFeed(broker, topics, file or Catalogue())) as feed:
+        return feed.catalogue if feed.catch_up() else file
 
 
 def item_record(topics: TopicSettings, catalogue: Catalogue, item: Id) -> Outgoing:

@@ -158,7 +158,7 @@ class LearnerSession:
             nonlocal restocked
             if not restocked:
                 restocked = True
-                store.items.catch_up()
+                store.restock()
             return store.bandit.learn_valid(joined)
 
         read, earliest = learn_step(store.feed, self._joiner, learn, now, timeout)
@@ -172,7 +172,7 @@ class LearnerSession:
 
     def _settle(self, now: float) -> bool:
         refused = len(self._joiner.refusals)
-        self._unsaved |= self._store.items.catch_up()
+        self._unsaved |= self._store.restock()
         if not (unfinished := self._joiner.settle()):
             self._settled_at = now
         self._refusal_log.note(self._joiner.refusals[refused:], now)

@@ -85,9 +85,17 @@ class LearnerStore:
             self.joiner.ledger.counts.warm_start_examples = self.bandit.summary().examples
             self.bandit.note_provenance(join=settings.join.meaning())
         place = checkpoint.catalogue if checkpoint else None
-        items = CatalogueFeed(broker, settings.topics, self.bandit, self._catalogue_file, place)
-        self.items = resources.enter_context(closing(items))
-        self.items.catch_up()
+        items = CatalogueFeed(
+            broker, settings.topics, self.bandit.catalogue, self._catalogue_file, place
+        )
+        self._items = resources.enter_context(closing(items))
+        self.restock()
+
+    def restock(self) -> bool:
+        """Bring the bandit's catalogue up to date. Return whether the topic had news."""
+        news = self._items.catch_up()
+        self.bandit.catalogue = self._items.catalogue
+        return news
 
     def save(self, now: float) -> int:
         """Publish the model, the join's state and the dead letters. Return the model's bytes."""
@@ -103,7 +111,7 @@ class LearnerStore:
         def records() -> Generator[Outgoing]:
             nonlocal size
             yield from self._dead_letters.fetch(self.joiner.refusals)
-            yield from map(self._dead_letters.item_letter, self.items.refused)
+            yield from map(self._dead_letters.item_letter, self._items.refused)
             for entry in self._journal.entries(rewrite=rewrite):
                 yield Outgoing(journal.topic, entry, partition=journal.number)
             self._trimmable = self._checkpoint(journal_start)
@@ -120,7 +128,7 @@ class LearnerStore:
         with closing(records()) as outgoing:
             self._transactor.commit(outgoing)
         self.joiner.refusals.clear()
-        self.items.refused.clear()
+        self._items.refused.clear()
         return size
 
     def trim(self) -> None:
@@ -150,7 +158,7 @@ class LearnerStore:
             summary.rank_one_updates + (restored.rank_one_updates if restored else 0),
             summary.rebuilds + (restored.rebuilds if restored else 0),
             self.seed,
-            self.items.place,
+            self._items.place,
         )
 
     def _read_journal(self, start: int) -> Generator[bytes]:

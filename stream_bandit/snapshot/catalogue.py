@@ -22,16 +22,20 @@ def write(bandit: Bandit, parts: PartsOut) -> None:
 def read(bandit: Bandit, parts: PartsIn, previous: Bandit | None) -> None:
     known = (previous or bandit).catalogue
     shards = [
-        shard if shard.digests == parts.digests.get(name, []) else _read_shard(parts, place)
+        shard if _is_stored(shard, parts.digests.get(name)) else _read_shard(parts, place)
         for place, (name, shard) in enumerate(zip(_NAMES, known.shards, strict=True))
     ]
     same = all(new is old for new, old in zip(shards, known.shards, strict=True))
     bandit.catalogue = known if same else Catalogue(shards)
 
 
+def _is_stored(shard: Shard, digests: list[str] | None) -> bool:
+    return shard.digests == digests if digests else not shard
+
+
 def _read_shard(parts: PartsIn, place: int) -> Shard:
     shard, name = Shard(), _NAMES[place]
-    shard.digests = parts.digests.get(name, [])
+    shard.digests = parts.digests.get(name)
     try:
         content = parts.content(name) if shard.digests else b"[]"
         for entry in msgspec.json.decode(content, type=list[tuple[Id, Features]]):

@@ -22,7 +22,9 @@ from stream_bandit_connectors.files.source import File
 
 logger = logging.getLogger(__name__)
 
-_WORDS = Words("an item's description", "features", "catalogue-features", "catalogue-categories")
+_WORDS = Words(
+    "an item", "is described by", "features", "catalogue-features", "catalogue-categories"
+)
 
 # A row's line, and its item and packed features or else why it is invalid.
 _Row = tuple[int, tuple[Id, bytes | None] | str]

@@ -40,6 +40,7 @@ class Words(NamedTuple):
     """What a kind of file calls its features, and the flags that choose among them."""
 
     owner: str = "context"
+    is_given_by: str = "is"
     nest: str = "context"  # the column that may hold them all
     context_flag: str = "context"
     categories_flag: str = "categories"
@@ -93,7 +94,7 @@ class ContextReader:
         if self._nest or first.is_json:
             if file.format not in vowpal.MEANINGS:
                 source = quote(self._nest) if self._nest else listed(chosen) or "empty"
-                say(f"{words.owner} is {source}")
+                say(f"{words.owner} {words.is_given_by} {source}")
             kinds.announced.update(chosen)
 
     def read(self, block: Block, reasons: Reasons) -> Any:

@@ -92,8 +92,8 @@ class ItemReader:
             patterns += [each for each in find_families(names, shown) if each not in patterns]
         for pattern in patterns:
             logger.info(
-                "%s: each column %s gives the item that it names the feature %s, and is no part "
-                "of the context; --item-columns none turns that off",
+                "%s: moved the columns %s from the context to the items that they name, as the "
+                "feature %s; --item-columns none leaves them",
                 *(name, quote(pattern), quote(feature_of(pattern))),
             )
         self._columns = ItemColumns(patterns) if patterns else None
