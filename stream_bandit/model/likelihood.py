@@ -110,19 +110,22 @@ class Likelihood:
         left_over = forms[..., :2, :2] - levels[..., :, None] * forms[..., None, 2, :2]
         return left_over, levels, determinant + np.log(forms[..., 2, 2])
 
-    def shared_slopes(self, fit: Fit, directions: Floats) -> Floats:
-        """The slopes that the actions have in common, shrunk as far as the likelihood says."""
+    def shared_slopes(self, fit: Fit, directions: Floats, sizes: Floats) -> Floats:
+        """The slopes that the actions have in common, shrunk as far as the likelihood says.
+
+        `sizes` are their prior deviations, relative to one another.
+        """
         kept = fit.slope_penalty / (self._spread + fit.slope_penalty)
         cross = self._cross - fit.pull * self._spread * self._rotate(directions)
-        roots = self._vectors * np.sqrt(self._spread * kept)[:, None]
+        roots = self._vectors * np.sqrt(self._spread * kept)[:, None] * sizes[:, None]
         information, axes = np.linalg.eigh((roots @ roots.mT).sum(axis=0))
         information = np.maximum(information, 0)
-        score = np.einsum("aij,aj->i", self._vectors, cross * kept) @ axes
+        score = np.einsum("aij,aj->i", self._vectors, cross * kept) * sizes @ axes
         solved = 1 / (information + _PENALTIES[:, None])
         cost = -np.log(solved * _PENALTIES[:, None]).sum(axis=1)
         cost -= solved @ score**2 * self.weights.sum() / fit.residual
         cost += _surprise(_PENALTIES, fit.slope_penalty) / 4
-        slopes: Floats = axes @ (score * solved[np.argmin(cost)])
+        slopes: Floats = axes @ (score * solved[np.argmin(cost)]) * sizes
         return slopes
 
     def _rotate(self, vectors: Floats) -> Floats:

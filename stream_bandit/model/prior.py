@@ -18,6 +18,8 @@ _FLAT = 1e3
 _FEW_EXAMPLES = 30
 # In standard deviations. Past it, one feature that the logger leaned on would be the whole story.
 _LARGEST_SHIFT = 0.3
+# A slot does much the same to every action, so actions differ this many times less in its effect.
+_SLOT_LIKENESS = 10.0
 
 
 class Evidence(NamedTuple):
@@ -28,6 +30,7 @@ class Evidence(NamedTuple):
     sample: Floats  # the full matrices of some actions,
     sampled: Offsets  # and which they are
     stats: Floats
+    placement: NDArray[np.bool_]  # which features are a position or a row
 
 
 class Prior(NamedTuple):
@@ -57,13 +60,15 @@ def fit_prior(evidence: Evidence, settings: BanditSettings) -> Prior:
 
 
 def _learn_prior(evidence: Evidence, in_model: NDArray[np.bool_], intercept: bool) -> Prior:
-    pooled, firsts, sample, sampled, stats = evidence
+    pooled, firsts, sample, sampled, stats, placement = evidence
     features, weight = slice(FIRST_FEATURE, None), float(pooled[CONSTANT, CONSTANT])
     moments = pooled / weight if weight > 0 else np.zeros_like(pooled)
     centre = moments[CONSTANT] * in_model * intercept
     covariance = (moments - np.outer(centre, centre))[features, features]
     scales = _scales(stats[:, features], np.diag(moments)[features], np.diag(covariance))
     scales[~in_model[features]] = np.inf
+    likeness = np.where(placement, _SLOT_LIKENESS, 1.0)
+    scales *= likeness
     average = float(moments[REWARD, CONSTANT])
     spread = float(moments[REWARD, REWARD]) - average**2
     level, slopes = average * intercept, np.zeros(len(scales))
@@ -76,10 +81,11 @@ def _learn_prior(evidence: Evidence, in_model: NDArray[np.bool_], intercept: boo
         usual = DEFAULT_PENALTY * stats[SUPPORT, CONSTANT] / max(stats[SUPPORT, REWARD], 1)
         directions = pulls
         if intercept and len(scales):
-            directions = _directions(firsts, centre[features], covariance, scales)
+            of_context = np.where(placement, np.inf, scales)
+            directions = _directions(firsts, centre[features], covariance, of_context)
         fit = likelihood.fit(slopes, directions[sampled], usual)
         if len(sample) > 1 and len(scales):
-            slopes = likelihood.shared_slopes(fit, directions[sampled])
+            slopes = likelihood.shared_slopes(fit, directions[sampled], likeness)
             fit = likelihood.fit(slopes, directions[sampled], usual)
         penalty, anchor, level, pull, residual = fit
         pulls = pull * directions

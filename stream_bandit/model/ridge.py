@@ -207,13 +207,15 @@ class RidgeModel:
         sizes: Floats = np.sqrt(mean_squares(self.arrays.stats[:, : self.size]))
         return sizes
 
-    def refit(self, labels: Sequence[str]) -> None:
-        """Fit the prior and the noise. `labels` rank the actions whose counts are equal."""
+    def refit(self, labels: Sequence[str], placement: Sequence[bool] = ()) -> None:
+        """Fit the prior and the noise. `labels` rank the actions whose counts are equal, and
+        `placement` says of each feature whether it is a position or a row.
+        """
         _, _, table, _, stats, meter = self.arrays
         shared, pulls = stats[PRIOR_MEAN:, : self.size], table[PULL, : self.size, : len(labels)]
         # Sums at the edge of the floating-point range leave the prior as it was.
         with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
-            prior = fit_prior(self._evidence(labels), self.settings)
+            prior = fit_prior(self._evidence(labels, placement), self.settings)
             fitted = np.array([prior.mean, prior.variance, prior.centre])
             finite = np.isfinite(fitted).all() and np.isfinite(prior.pulls).all()
             if finite and 0 < prior.noise < np.inf:
@@ -229,7 +231,7 @@ class RidgeModel:
     def schedule_refit(self) -> None:
         self.arrays.meter[NEXT_REFIT] = 2.0 ** self.fitted_at.bit_length()
 
-    def _evidence(self, labels: Sequence[str]) -> Evidence:
+    def _evidence(self, labels: Sequence[str], placement: Sequence[bool]) -> Evidence:
         """Its sample is the best-known actions: as many as the examples have paid for."""
         sums, _, _, ledger, stats, _ = self.arrays
         size, known, settings = self.size, len(labels), self.settings
@@ -242,7 +244,8 @@ class RidgeModel:
         wanted = 0 if settings.ridge and settings.noise else max(2, math.ceil(affordable))
         chosen = np.array([action for _, _, action in ranked[:wanted]], np.int64)
         sample = sums[chosen][:, positions] * kept[chosen, None, None]
-        return Evidence(self.pooled(), firsts, sample, chosen, stats[:, :size])
+        slots = np.array(placement, bool)
+        return Evidence(self.pooled(), firsts, sample, chosen, stats[:, :size], slots)
 
     def _kept_since(self, epochs: Floats | int) -> Floats:
         kept: Floats = 0.5 ** ((self.arrays.meter[EPOCH] - epochs) / EPOCHS_PER_HALF_LIFE)

@@ -20,6 +20,7 @@ from stream_bandit.features.vocabulary import (
     REWARD,
     UNKNOWN,
     Vocabulary,
+    is_placement,
 )
 from stream_bandit.ids import Id, IdColumn
 from stream_bandit.model.blend import prior_at
@@ -88,8 +89,8 @@ class State:
             self.actions.append(action)
 
     def known_slots(self, candidates: Any) -> Ints | None:
-        """The distinct slots of a plain list of known actions; None for anything else."""
-        if type(candidates) not in (list, tuple) or not set(map(type, candidates)) <= {int, str}:
+        """The distinct slots of a plain collection of known actions; None for anything else."""
+        if type(candidates) not in (list, tuple, dict) or not set(map(type, candidates)) <= {int, str}:
             return None
         slots = dict.fromkeys(map(self.slots.get, candidates))
         return None if None in slots or not slots else np.fromiter(slots, np.int32, len(slots))
@@ -112,7 +113,10 @@ class State:
         return self.encoder.columns[:length], self.encoder.values[:length]
 
     def refit(self) -> None:
-        self.model.refit([str(action) for action in self.actions])
+        self._fit_prior(self.vocabulary.names)
+
+    def _fit_prior(self, names: list[Name]) -> None:
+        self.model.refit(list(map(str, self.actions)), list(map(is_placement, names)))
 
     def learn(
         self, examples: Joined, *, whole: bool, refused: dict[int, str] | None = None
@@ -211,7 +215,7 @@ class State:
         if len(kept) < len(old.names):
             self.model.keep_columns([*range(FIRST_FEATURE), *kept])
             self.digests.clear()
-            State.refit(self)  # a subclass must wait for the new vocabulary
+            self._fit_prior(new.names[: len(kept)])
         self.model.grow(len(self.actions), FIRST_FEATURE + len(new.names))
         self.use(new)
 

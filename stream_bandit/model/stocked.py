@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from stream_bandit.errors import InputError, quote
+from stream_bandit.errors import InputError
 from stream_bandit.features.batch import ContextBatch
-from stream_bandit.features.catalogue import Catalogue, of_item
+from stream_bandit.features.catalogue import Catalogue
+from stream_bandit.features.described import Described
 from stream_bandit.features.vocabulary import Vocabulary
 from stream_bandit.ids import Id, IdColumn
 from stream_bandit.model.layout import Floats, Ints, Offsets
@@ -21,13 +22,10 @@ def given_features(candidates: Any) -> ContextBatch | None:
     """The features that came with the distinct candidates, if they are a mapping."""
     if not isinstance(candidates, Mapping):
         return None
-    first_given: dict[str, Any] = {}
-    for action, features in candidates.items():
-        first_given.setdefault(str(action), {} if features is None else features)
-    batch, reasons = ContextBatch.build(list(first_given.values()))
-    for row, reason in reasons.items():
-        raise InputError(of_item(f"candidate {quote([*first_given][row])}", reason))
-    return batch
+    described, reasons = Described.build([candidates])
+    if reasons:
+        raise InputError(reasons[0])
+    return described.features
 
 
 class Stocked:

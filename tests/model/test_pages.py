@@ -17,7 +17,7 @@ def page_log(rows=900, seed=0):
     rng = np.random.default_rng(seed)
     users, items, shelves, positions = rng.integers([3, 12, 3, 4], size=(rows, 4)).T
     near = rng.normal(size=rows)
-    rewards = (users == shelves) + (users == items % 3) + near / 2 - positions / 4
+    rewards = 1.0 * (users == shelves) + (users == items % 3) + near / 2 - positions / 4
     return {
         "contexts": [{"user": f"u{user}", "age": rng.normal()} for user in users],
         "actions": items,
@@ -200,7 +200,7 @@ def test_an_items_own_data_takes_over_while_features_that_vary_keep_their_effect
     def mean(item, **features):
         return bandit.bounds(CONTEXT, {item: features})[item][1]
 
-    assert mean("new", genre="g1") - mean("new", genre="g2") == pytest.approx(1, abs=0.3)
+    assert mean("new", genre="g1") - mean("new", genre="g2") == pytest.approx(1, abs=0.2)
     assert mean(1, genre="g1", near=1) - mean(1, genre="g1", near=0) == pytest.approx(0.5, abs=0.1)
     features = [{"genre": "g1"}] * 500
     bandit.learn_many(
@@ -230,3 +230,29 @@ def test_fields_that_are_dropped_leave_the_model_that_never_had_them():
         assert np.isfinite(outlook(teach(bandit, log, rows))).all()
     bandit.refit()
     np.testing.assert_allclose(outlook(bandit), outlook(expected), atol=1e-8)
+
+
+def test_too_many_shelves_leave_the_model_that_had_none(tmp_path):
+    log = page_log()
+    bandit = Bandit()
+    for rows in np.array_split(np.arange(900), 5):
+        teach(bandit, log | {"shelves": list(range(900))}, rows).save(tmp_path / "p")
+    bandit.refit()
+    del log["shelves"]
+    np.testing.assert_allclose(outlook(bandit), outlook(teach(Bandit(), log)), atol=1e-8)
+    assert load(tmp_path / "p").summary().examples == 900
+
+
+@pytest.mark.parametrize("settings", [{}, {"intercept": False}, {"half_life": 0.01}])
+@pytest.mark.parametrize("size", [0, 1e-70, 4e59])
+def test_odd_features_and_weights_leave_every_forecast_finite(settings, size, tmp_path):
+    bandit = Bandit(weighting="ncis", **settings)
+    for step, weight in enumerate([0.0, 1.0, 1e-30, 1.0, 1e9, 1.0]):
+        slot = {"position": 10**step, "shelf": step % 2, "propensity": 10.0 ** (-60 * step)}
+        features = {"size": size * (step % 3), "genre": "g1"}
+        bandit.learn(
+            CONTEXT, step % 2, step % 3, weight=weight, time=step, action_features=features, **slot
+        )
+        bandit.save(tmp_path / "p")
+        assert np.isfinite(outlook(load(tmp_path / "p"))).all()
+        assert sum(bandit.probabilities({}).values()) == pytest.approx(1)
