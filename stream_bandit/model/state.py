@@ -90,7 +90,10 @@ class State:
 
     def known_slots(self, candidates: Any) -> Ints | None:
         """The distinct slots of a plain collection of known actions; None for anything else."""
-        if type(candidates) not in (list, tuple, dict) or not set(map(type, candidates)) <= {int, str}:
+        if type(candidates) not in (list, tuple, dict) or not set(map(type, candidates)) <= {
+            int,
+            str,
+        }:
             return None
         slots = dict.fromkeys(map(self.slots.get, candidates))
         return None if None in slots or not slots else np.fromiter(slots, np.int32, len(slots))
