@@ -149,7 +149,7 @@ class ImpressionParser(EventParser):
     ) -> None:
         """Where the field describes the candidates, let it fill what the event leaves open."""
         for row, value in enumerate(given[role]):
-            if type(value) is msgspec.Raw and memoryview(value)[:1] == b"{":
+            if type(value) is msgspec.Raw and memoryview(value)[0] == ord("{"):
                 try:
                     value = msgspec.json.decode(value)
                 except (ValueError, RecursionError) as error:

@@ -33,7 +33,9 @@ class Described:
         """From valid ids to their features, for each row. An invalid row comes with its reason."""
         starts = starts_of(np.array([len(row or ()) for row in rows], np.int64))
         items = [item for row in rows for item in row or ()]
-        given = [{} if each is None else each for row in rows if row for each in row.values()]
+        given: list[Any] = [
+            {} if each is None else each for row in rows if row for each in row.values()
+        ]
         features, refused = ContextBatch.build(given)
         reasons: dict[int, str] = {}
         for entry, reason in refused.items():

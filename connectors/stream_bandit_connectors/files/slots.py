@@ -14,7 +14,7 @@ def mistaken_roles(block: Block, roles: dict[str, str], settings: ColumnSettings
     """The roles, found by name alone, whose columns mean something else."""
     found = {role: roles[role] for role in SLOT_ROLES if roles.get(role) in block.names()}
     guessed = [role for role in found if not getattr(settings, role)]
-    mistaken = [
+    mistaken: list[str] = [
         role
         for role in ("row", "position")
         if role in guessed and not _holds_numbers(block, found[role])  # such as "top"

@@ -84,7 +84,8 @@ def test_item_columns_become_features_of_their_items(save, name, columns):
 
 
 def test_item_columns_stay_in_the_context_unless_asked_for(save):
-    assert read(path := save("a.jsonl", FAMILY)).details.action_features is None
+    path = save("a.jsonl", FAMILY)
+    assert read(path).details.action_features is None
     with pytest.raises(InputError, match=r'no column "fat_\*" for --item-columns'):
         read(path, item_columns="fat_*")
 
