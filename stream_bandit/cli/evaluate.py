@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import stream_bandit
-from stream_bandit.cli.connect import LOG_SETTINGS, open_joined
+from stream_bandit.cli.connect import LOG_SETTINGS, catalogue_paths, open_catalogue, open_joined
 from stream_bandit.cli.options import JsonFlag, check_output, with_settings
 from stream_bandit.cli.output import print_result, print_table, printable
 from stream_bandit.settings.bandit import BanditSettings
@@ -52,18 +52,21 @@ def evaluate(
       stream-bandit evaluate clicks.csv
       stream-bandit evaluate next-week.csv --policy shop.policy --report shop.html
       stream-bandit evaluate clicks.csv --compare strategy=thompson --compare delay=1d,floor=0.05
+      stream-bandit evaluate pages.csv --model fm --catalogue items.csv
       stream-bandit evaluate --brokers localhost:9092 --name shop --since 2026-03-01 --json
     """
     from stream_bandit.evaluation.backtests import LEARNER_SETTINGS
 
     chosen: Any = policy if policy in (None, "uniform") else stream_bandit.load(str(policy))
-    rows = open_joined(log, settings)
+    rows = open_joined(log, settings, policy=chosen)
     if report:
-        check_output(report, *rows.paths, *map(Path, [policy] if policy else []), flag="--report")
+        inputs = *rows.paths, *catalogue_paths(settings), *map(Path, [policy] if policy else [])
+        check_output(report, *inputs, flag="--report")
     own = {name: value for name, value in settings.items() if name in {"cap", *LEARNER_SETTINGS}}
     if not log:  # these rewards are final only after the join's wait, whatever the delay
         own["window"] = JoinSettings.pick(settings).window
-    outcome = stream_bandit.evaluate(rows, chosen, compare=compare or (), **own)
+    items = open_catalogue(settings, with_topic=not log)
+    outcome = stream_bandit.evaluate(rows, chosen, compare=compare or (), catalogue=items, **own)
     if report:
         report.write_text(outcome.report(f"Evaluation on {rows.name}"), encoding="utf-8")
     unused = {"rejected": rows.rejected, "left_out": rows.left_out}
@@ -74,7 +77,7 @@ def evaluate(
 
 
 def _print(outcome: "Outcome", unused: dict[str, int]) -> None:
-    from stream_bandit.evaluation.result import ESTIMATORS
+    from stream_bandit.evaluation.result import NAMES
 
     print(printable(outcome.summary))
     if outcome.backtest:
@@ -83,12 +86,20 @@ def _print(outcome: "Outcome", unused: dict[str, int]) -> None:
     for caveat in outcome.caveats:
         print(printable(f"- {caveat}"))
     print()
-    rows = [(name, *_ends(each), ESTIMATORS[name]) for name, each in outcome.estimates.items()]
+    rows: list[tuple[object, ...]]
+    rows = [(name, *_ends(each), NAMES[name]) for name, each in outcome.estimates.items()]
     rows.append(("logged", *_ends(outcome.logged), "what the logging policy earned"))
     if outcome.disappointment:
         meaning = "what the policy expects, less dr"
         rows.append(("disappointment", *_ends(outcome.disappointment), meaning))
     print_table(rows, ("estimate", "value", "low", "high", "(95% intervals)"))
+    if outcome.slots:
+        print()
+        slots = outcome.slots_by_name().items()
+        rows = [(name, *_ends(slot.policy), slot.logged.value) for name, slot in slots]
+        if page := outcome.page:
+            rows.append(("whole page, by dr", *_ends(page.policy), page.logged.value))
+        print_table(rows, ("slot", "ncis", "low", "high", "logged"))
     if len(policies := outcome.by_name()) > 1:
         print()
         print_table(

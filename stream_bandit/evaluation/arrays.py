@@ -1,14 +1,15 @@
 """A caller's own columns as a log."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from stream_bandit.errors import InputError, quote
-from stream_bandit.features.batch import ContextBatch
-from stream_bandit.features.joined import Details, Joined
+from stream_bandit.features.joined import Joined
 from stream_bandit.ids import Coded, Id, IdColumn
 from stream_bandit.model import arguments
+from stream_bandit.model.examples import many_examples
 from stream_bandit.model.layout import Floats
 
 
@@ -21,24 +22,23 @@ def as_log(
     times: Any = None,
     candidates: Any = None,
     weights: Any = None,
+    **columns: Any,
 ) -> list[Joined]:
     """A log for `evaluate`, from columns such as `Bandit.learn_many` takes.
 
     A propensity of None or NaN is a missing one. `candidates` has a list, or None, for each row.
+    `columns` are `positions`, `rows`, `shelves`, `pages` and `action_features`.
 
     >>> [len(chunk) for chunk in as_log([{"visits": 3}, {}], ["boots", "coat"], [1, 0], [0.5, 0.5])]
     [2]
     """
-    batch, reasons = ContextBatch.build(contexts)
-    arguments.refuse_rows(reasons)
-    rows = len(batch)
-    shown, earned = arguments.action_column(actions, rows), arguments.reward_column(rewards, rows)
-    details = Details(
-        propensities=None if propensities is None else _propensities(propensities, rows),
-        weights=None if weights is None else arguments.weight_column(weights, rows),
-        candidates=None if candidates is None else _candidates(candidates, shown),
+    log = many_examples(contexts, actions, rewards, weights, times, columns)
+    details = replace(
+        log.details,
+        propensities=None if propensities is None else _propensities(propensities, len(log)),
+        candidates=None if candidates is None else _candidates(candidates, log.actions),
     )
-    return [Joined(batch, shown, earned, arguments.time_column(times, rows), details)]
+    return [replace(log, details=details)]
 
 
 def _propensities(given: Any, rows: int) -> Floats:

@@ -28,7 +28,7 @@ class Breakdown:
 
     def add(self, scored: Scored, k: Floats, w: Floats) -> None:
         kr, kw = k * scored.rewards, k * w
-        dr = k * scored.expected + kw * (scored.rewards - scored.predicted)
+        dr = k * scored.expected + kw * scored.weighed()[1]
         columns = [k, kr, dr, dr * dr, kw, kw * kw, kw * kw * kw]
         if scored.times is None:
             self._by_row.add(self._rows + np.arange(len(k), dtype=float), columns)

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from stream_bandit.bandit import Bandit
 from stream_bandit.errors import InputError, quote
+from stream_bandit.evaluation.arrange import arrange
 from stream_bandit.evaluation.backtests import (
     LEARNER_SETTINGS,
     WAIT_SETTINGS,
@@ -19,7 +20,7 @@ from stream_bandit.evaluation.backtests import (
 from stream_bandit.evaluation.blocks import blocks
 from stream_bandit.evaluation.outcome import FAIR, Outcome
 from stream_bandit.evaluation.overlap import learned_share
-from stream_bandit.evaluation.policies import Fixed, Learner, Policy, Uniform
+from stream_bandit.evaluation.policies import Fixed, Items, Learner, Policy, Uniform
 from stream_bandit.evaluation.result import Evaluation
 from stream_bandit.evaluation.scoring import score
 from stream_bandit.evaluation.spool import Spool
@@ -40,12 +41,14 @@ def evaluate(
     policy: Bandit | Literal["uniform"] | None = None,
     *,
     compare: Iterable[str | Mapping[str, Any]] = (),
+    catalogue: Items = None,
     **settings: Any,
 ) -> Outcome:
     """Estimate what `policy` would have earned on a log, and compare it with the logging policy.
 
     With no policy, back-test a learner that has `settings`. Each entry of `compare` changes some
-    of those settings for one more back-test. The log is read once, and the policy is not changed.
+    of those settings for one more back-test. `catalogue` gives items their features, as
+    `Bandit.stock` does. The log is read once, and the policy is not changed.
 
     >>> from stream_bandit import as_log
     >>> log = as_log([{}] * 400, ["boots", "coat"] * 200, [1, 0] * 200, [0.5] * 400)
@@ -63,29 +66,37 @@ def evaluate(
     backtests: dict[str, Backtest] = {name: own} if policy is None else {}
     _warn_of_idle(settings, policy is None or bool(variants))
     # A log that the caller holds in memory costs nothing more to keep.
-    with closing(Spool(math.inf if isinstance(log, Sequence) else None)) as spool, _warning_once():
+    memory = math.inf if isinstance(log, Sequence) else None
+    with closing(Spool(memory)) as spool, closing(Spool(memory)) as arranged, _warning_once():
         survey = Survey()
         for block in blocks(_checked(log)):
             survey.add(block)
             spool.add(block)
         if not survey.rows:
             raise InputError("the log has no rows to evaluate")
+        seen = learned_share(policy, spool, survey) if isinstance(policy, Bandit) else 0.0
+        reused = 0
+        if survey.paged or survey.shelved:
+            reused = arrange(spool, survey, into=arranged)
+            spool.close()
+            spool, survey = arranged, Survey()
+            for block in spool:
+                survey.add(block)
         policies: dict[str, Policy] = {}
-        seen: float | None = 0.0
         hash_features = own.settings.hash_features
         if isinstance(policy, Bandit):
-            policies[name] = Fixed(policy, survey.actions)
+            policies[name] = Fixed(policy, survey, catalogue)
             hash_features = hash_features or policy.settings.hash_features
-            if seen := learned_share(policy, spool, survey):
+            if seen:
                 known = policy.provenance.join | settings
                 waits = {key: known[key] for key in WAIT_SETTINGS & known.keys()}
                 backtests[FAIR] = Backtest.of(vars(policy.settings) | waits)
         elif policy:
             policies[name] = Uniform(survey.actions)
         backtests |= variants
-        learners = _learners(backtests, spool, survey)
+        learners = _learners(backtests, spool, survey, catalogue)
         policies |= learners
-        tallies = {each: Tally(cap) for each in policies}
+        tallies = {each: Tally(cap, survey.origin) for each in policies}
         for scored in score(spool, survey, list(policies.values()), hash_features):
             for tally, part in zip(tallies.values(), scored, strict=True):
                 tally.add(part)
@@ -96,6 +107,7 @@ def evaluate(
             in_sample=bool(seen) and each == name,
         )
         notes = backtests[each].notes(survey, learners[each].learned) if each in learners else []
+        notes += _on_slots(survey, reused)
         if each == name:
             notes += _on_overlap(seen)
         results[each] = replace(result, caveats=[*_lacking(survey), *result.caveats, *notes])
@@ -129,12 +141,17 @@ def _checked(log: Any) -> Iterator[Joined]:
         yield chunk
 
 
-def _learners(backtests: Mapping[str, Backtest], log: Spool, survey: Survey) -> dict[str, Learner]:
+def _learners(
+    backtests: Mapping[str, Backtest], log: Spool, survey: Survey, catalogue: Items
+) -> dict[str, Learner]:
     for name in backtests.keys() - {FAIR}:  # nobody asked for that one, so it makes do
         backtests[name].check(survey)
     if backtests and survey.timed and not survey.in_time_order:
         log.sort(survey.sample_times)
-    return {name: Learner(each.settings, each.lag, log, survey) for name, each in backtests.items()}
+    return {
+        name: Learner(each.settings, each.lag, log, survey, catalogue)
+        for name, each in backtests.items()
+    }
 
 
 def _warn_of_idle(settings: Mapping[str, Any], backtests: bool) -> None:
@@ -149,6 +166,23 @@ def _on_overlap(seen: float | None) -> list[str]:
             "This is fair only if the policy learned from none of these rows, which is not known."
         ]
     return [f"It learned from about {seen:.0%} of the rows."] if 0 < seen < 0.95 else []
+
+
+def _on_slots(survey: Survey, reused: int) -> list[str]:
+    notes = []
+    if reused:
+        notes.append(f"{reused:,} rows count as having no page, since theirs has a slot twice.")
+    if survey.slotted and not survey.paged:
+        notes.append(
+            "The log has no page ids, so each slot is scored on its own, and its propensity is "
+            "read as the item's chance of that position, whatever came before."
+        )
+    if survey.shelved:
+        notes.append(
+            "Each shelf stays where it was logged, and the policy chooses its cards: the log "
+            "does not tell which other shelves were on offer."
+        )
+    return notes
 
 
 def _lacking(survey: Survey) -> list[str]:

@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_bandit.evaluation.slots import leaders, page_starts
+from stream_bandit.features.joined import Joined
 from stream_bandit.model.layout import Floats
 
 FOLDS = 3
@@ -13,6 +15,7 @@ def draws(first_row: int, rows: int, purpose: int) -> Floats:
     return np.random.Generator(np.random.PCG64(purpose).advance(first_row)).random(rows)
 
 
-def folds_of(first_row: int, rows: int) -> NDArray[np.int8]:
-    """Random, since every third row of a log may well be the top slot of a page."""
-    return (draws(first_row, rows, purpose=0) * FOLDS).astype(np.int8)
+def folds_of(block: Joined, first_row: int) -> NDArray[np.int8]:
+    """Random, since every third row may well be a top slot. A page stays in one fold."""
+    folds = (draws(first_row, len(block), purpose=0) * FOLDS).astype(np.int8)
+    return folds if (pages := page_starts(block)) is None else folds[leaders(pages)]

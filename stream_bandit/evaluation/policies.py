@@ -1,21 +1,27 @@
 """The policies that can be put to a log: uniform, a fixed bandit, and one that keeps learning."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from stream_bandit.bandit import Bandit
-from stream_bandit.evaluation.blocks import cut
+from stream_bandit.evaluation.blocks import cut, page_end
+from stream_bandit.evaluation.marginals import DRAWS, slot_chances
+from stream_bandit.evaluation.slots import Slots, leaders, list_starts, page_starts, sums_by
 from stream_bandit.evaluation.survey import Survey
 from stream_bandit.features.joined import Joined
 from stream_bandit.features.menus import Menus
 from stream_bandit.ids import Id
 from stream_bandit.model.layout import Floats
+from stream_bandit.policy.outlook import Outlook
 from stream_bandit.settings.bandit import BanditSettings
 
 # A learner catches up after this share of the rows so far, or after this many if that is fewer.
 _STEP_SHARE, _LONGEST_STEP = 1 / 64, 4096
+_DRAWS_TO_A_ROW = 2**20  # so that no two blocks share a stretch of the random sequence
+
+Items = Mapping[Any, Any] | None
 
 
 class Choices(NamedTuple):
@@ -32,10 +38,34 @@ class Policy(Protocol):
 
 
 def menus_of(block: Joined, otherwise: Sequence[Id]) -> Menus:
+    """Each row's candidates. The slots of a list all have those of its first."""
     if (logged := block.details.candidates) is None:
         return Menus.of([otherwise], np.zeros(len(block), np.int32))
-    used, codes = np.unique(logged.codes, return_inverse=True)
+    firsts = leaders(list_starts(block)) if block.details.pages else slice(None)
+    used, codes = np.unique(logged.codes[firsts], return_inverse=True)
     return Menus.of((logged.values[code] or otherwise for code in used.tolist()), codes)
+
+
+def _stock(bandit: Bandit, survey: Survey, catalogue: Items) -> None:
+    """A row's `action_features` would tell its action from the others, so all rows get them."""
+    logged = survey.features.items()
+    bandit.stock({item: features for item, features in logged if item not in bandit.catalogue})
+    bandit.stock(catalogue or {})
+
+
+def _choose(bandit: Bandit, block: Joined, menus: Menus, first_row: int, survey: Survey) -> Choices:
+    details = block.details
+    if not (survey.slotted or details.shelves or details.candidate_features):
+        return Choices(menus, *bandit.chances_of(block.contexts, menus, first_row))
+    slots = Slots.of(block, survey.origin)
+    firsts = slots.lists[:-1]
+    outlook = Outlook(bandit.forecast_of(block.take(firsts), menus.take(firsts)), bandit.settings)
+    position = first_row * _DRAWS_TO_A_ROW
+    lists = slots.lists, slots.depths, menus.cells
+    chances = slot_chances(*outlook.arguments, *lists, position, DRAWS)
+    if survey.slotted:
+        return Choices(menus, chances, np.full(len(block), np.nan))
+    return Choices(menus, chances, sums_by(menus.cells, chances * outlook.scores))
 
 
 class Uniform:
@@ -49,13 +79,14 @@ class Uniform:
 
 
 class Fixed:
-    def __init__(self, bandit: Bandit, logged_actions: list[Id]) -> None:
+    def __init__(self, bandit: Bandit, survey: Survey, catalogue: Items = None) -> None:
         self._bandit = bandit.copy()  # the log's candidates would join the caller's own
-        self.actions = list(bandit.totals()) or logged_actions
+        self._survey, self.actions = survey, list(bandit.totals()) or survey.actions
+        _stock(self._bandit, survey, catalogue)
 
     def choose(self, block: Joined, first_row: int) -> Choices:
         menus = menus_of(block, self.actions)
-        return Choices(menus, *self._bandit.chances_of(block.contexts, menus, first_row))
+        return _choose(self._bandit, block, menus, first_row, self._survey)
 
 
 class Learner:
@@ -65,9 +96,15 @@ class Learner:
     """
 
     def __init__(
-        self, settings: BanditSettings, lag: float, log: Iterable[Joined], survey: Survey
+        self,
+        settings: BanditSettings,
+        lag: float,
+        log: Iterable[Joined],
+        survey: Survey,
+        catalogue: Items = None,
     ) -> None:
         self._bandit, self._survey = Bandit(**vars(settings)), survey
+        _stock(self._bandit, survey, catalogue)
         self._lag = lag if survey.timed else 0.0
         self.actions = Menus.of([[*settings.actions, *survey.actions]], np.zeros(0, int)).actions
         self._past: Iterator[Joined] = iter(log)
@@ -77,15 +114,16 @@ class Learner:
 
     def choose(self, block: Joined, first_row: int) -> Choices:
         clock = self._clock(block, first_row)
-        menus = self._menus(block, clock)
+        menus, pages = self._menus(block, clock), page_starts(block)
         chances, forecasts, start = [], [], 0
         while start < len(block):
             self._learn_before(clock[start] - self._lag)
             stop = start + min(int((first_row + start) * _STEP_SHARE) + 1, _LONGEST_STEP)
-            contexts, offered = cut(block, start, stop).contexts, menus.take(slice(start, stop))
-            step = self._bandit.chances_of(contexts, offered, first_row + start)
-            chances.append(step[0])
-            forecasts.append(step[1])
+            stop = page_end(pages, min(stop, len(block)))
+            rows, offered = cut(block, start, stop), menus.take(slice(start, stop))
+            step = _choose(self._bandit, rows, offered, first_row + start, self._survey)
+            chances.append(step.chances)
+            forecasts.append(step.forecasts)
             start = stop
         return Choices(menus, np.concatenate(chances), np.concatenate(forecasts))
 

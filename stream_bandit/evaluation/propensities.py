@@ -1,6 +1,7 @@
 """The logger's chances where the log does not give them: a cross-fitted softmax regression."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,10 @@ from scipy import optimize, sparse, special
 
 from stream_bandit.evaluation.folds import FOLDS, draws, folds_of
 from stream_bandit.evaluation.policies import menus_of
+from stream_bandit.evaluation.slots import Slots
 from stream_bandit.evaluation.survey import Survey
+from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.catalogue import overlaid
 from stream_bandit.features.joined import Joined
 from stream_bandit.features.menus import Menus
 from stream_bandit.features.vocabulary import FIRST_FEATURE, MAX_FEATURES, Vocabulary
@@ -50,8 +54,8 @@ class PropensityModel:
 
     def estimate(self, block: Joined, first_row: int) -> tuple[Floats, NDArray[np.bool_]]:
         """The chance of each logged action, and which of the log's actions each row rules out."""
-        folds = folds_of(first_row, len(block))
-        features, offsets, actions = self._rows(block, folds)
+        folds = folds_of(block, first_row)
+        features, offsets, actions = self._rows(self._with_slots(block), folds)
         logits = offsets.copy()
         for fold, slopes in enumerate(self._slopes):
             rows = np.flatnonzero(folds == fold)
@@ -72,16 +76,24 @@ class PropensityModel:
         kinds, first_row, parts, part_folds = len(self._places), 0, [], []
         shows, offers = np.zeros((FOLDS, kinds)), np.zeros((FOLDS, kinds))
         for chunk in log:
-            folds, offered = folds_of(first_row, len(chunk)), self._offered(chunk)
+            folds, offered = folds_of(chunk, first_row), self._offered(chunk)
             np.add.at(shows, (folds, self._logged(chunk)), 1)
             offers += [offered[folds == fold].sum(axis=0) for fold in range(FOLDS)]
             width = len(chunk.contexts.values) / len(chunk) + 1
             wanted = min(_SAMPLE_ROWS, _SAMPLE_CELLS / kinds, _SAMPLE_ENTRIES / width)
             kept = draws(first_row, len(chunk), purpose=2) < wanted / self._survey.rows
-            parts.append(chunk.take(np.flatnonzero(kept)))
+            parts.append(self._with_slots(chunk).take(np.flatnonzero(kept)))
             part_folds.append(folds[kept])
             first_row += len(chunk)
         return Joined.concat(parts), np.concatenate(part_folds), shows, offers
+
+    def _with_slots(self, block: Joined) -> Joined:
+        """The slot becomes a category of the context: loggers favour other items in each."""
+        if not self._survey.slotted:
+            return block
+        used, codes = np.unique(Slots.of(block, self._survey.origin).places, return_inverse=True)
+        slots = ContextBatch.build([{"position": str(place)} for place in used])[0].take(codes)
+        return replace(block, contexts=overlaid(block.contexts, slots))
 
     def _rows(self, block: Joined, folds: NDArray[np.integer]) -> _Rows:
         contexts, known = block.contexts, self._vocabulary

@@ -9,10 +9,10 @@ from stream_bandit.charts.marks import Pair, Point, Range, Series
 from stream_bandit.charts.pages import templates
 from stream_bandit.charts.scales import Scale, linear, timeline
 from stream_bandit.errors import InputError
-from stream_bandit.evaluation.result import ESTIMATORS, Details, Estimate, Evaluation
+from stream_bandit.evaluation.result import NAMES, Details, Estimate, Evaluation
 
 _TONES = {"better": "good", "worse": "bad", "cannot tell": "unsure"}
-_SHOWN_ACTIONS = 15
+_SHOWN_ACTIONS, _SHOWN_SLOTS = 15, 20
 
 
 class _Chart(NamedTuple):
@@ -33,12 +33,13 @@ def render(evaluations: Mapping[str, Evaluation], title: str) -> str:
 
 
 def _policy(name: str, found: Evaluation) -> dict[str, Any]:
-    estimates = [_range(ESTIMATORS[key], value, key) for key, value in found.estimates.items()]
+    estimates = [_range(NAMES[key], value, key) for key, value in found.estimates.items()]
     return {
         "name": name,
         "evaluation": found,
         "tone": _TONES[found.verdict],
         "estimates": [*estimates, _logged(found)],
+        "slots": _slots(found),
         "over_time": _over_time(found.details),
         "weights": _weights(found.details),
         "shares": _shares(found.details),
@@ -52,6 +53,13 @@ def _range(label: str, estimate: Estimate, note: str = "") -> Range:
 
 def _logged(found: Evaluation) -> Range:
     return _range("the logging policy", found.logged)._replace(tone="base")
+
+
+def _slots(found: Evaluation) -> list[Range]:
+    ranges = []
+    for name, slot in list(found.slots_by_name().items())[:_SHOWN_SLOTS]:
+        ranges += _range(name, slot.policy), _range("as logged", slot.logged)._replace(tone="base")
+    return ranges
 
 
 def _over_time(details: Details) -> _Chart:

@@ -15,6 +15,9 @@ ESTIMATORS = {
     "capped_ips": "capped IPS",
     "dm": "direct method",
 }
+#: Those that only a log of slots or pages has.
+PAGE_ESTIMATORS = {"slot_ncis": "NCIS, slot by slot", "pseudo_inverse": "pseudo-inverse, by page"}
+NAMES = ESTIMATORS | PAGE_ESTIMATORS
 
 Verdict = Literal["better", "worse", "cannot tell"]
 
@@ -30,6 +33,30 @@ class Estimate:
     def at(self, value: float) -> "Estimate":
         """Another estimate of the same quantity, whose bias only this one can bound."""
         return Estimate(value, min(self.low, value), max(self.high, value))
+
+    def times(self, factor: float) -> "Estimate":
+        return Estimate(self.value * factor, self.low * factor, self.high * factor)
+
+
+@dataclass(frozen=True)
+class SlotValue:
+    """The row and the position are numbered as in the log."""
+
+    row: float
+    position: float
+    impressions: float
+    logged: Estimate
+    policy: Estimate  # by NCIS
+
+
+@dataclass(frozen=True)
+class PageValue:
+    """The mean total reward of a page."""
+
+    pages: float
+    slots: float  # the mean number that a page has in the log
+    logged: Estimate
+    policy: Estimate  # by `dr`
 
 
 @dataclass(frozen=True)
@@ -84,7 +111,9 @@ class Evaluation:
     more_rows: int | None  # about how many more would tell, where more would
     difference: Estimate  # `dr_unshrunk` less the logging policy's value
     logged: Estimate  # the logging policy's value
-    estimates: dict[str, Estimate]  # by the names of ESTIMATORS
+    estimates: dict[str, Estimate]  # by the keys of NAMES
+    slots: list[SlotValue]  # where the log has positions
+    page: PageValue | None  # where it has pages
     rows: int
     effective_sample_size: float
     mean_weight: float
@@ -101,6 +130,13 @@ class Evaluation:
     def headline(self) -> Estimate:
         """The estimate to quote."""
         return self.estimates["dr"]
+
+    def slots_by_name(self) -> dict[str, SlotValue]:
+        grid = len({slot.row for slot in self.slots}) > 1
+        return {
+            f"row {slot.row:g}, " * grid + f"position {slot.position:g}": slot
+            for slot in self.slots
+        }
 
     def as_dict(self) -> dict[str, Any]:
         """All but the details, ready for JSON."""

@@ -1,29 +1,40 @@
 """q(x, a): the cross-fitted reward model of the direct and doubly robust estimates."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from stream_bandit.bandit import Bandit
 from stream_bandit.evaluation.folds import FOLDS, folds_of
-from stream_bandit.features.joined import Joined
+from stream_bandit.evaluation.slots import PLACES, Slots
+from stream_bandit.evaluation.survey import Survey
+from stream_bandit.features.joined import Details, Joined
 from stream_bandit.features.menus import Menus
 from stream_bandit.model.layout import Floats
 
+# A slot's attention leans toward that of all slots as if by this many rows, and is never less
+# than this.
+_PRIOR_ROWS, _LEAST_ATTENTION = 30, 0.01
+
 
 class RewardModel:
-    def __init__(self, log: Iterable[Joined], **settings: Any) -> None:
+    """`predict` and `expect` are for the top slot. Times `attention`, they are for a row's own."""
+
+    def __init__(self, log: Iterable[Joined], survey: Survey, **settings: Any) -> None:
         self._models = [Bandit(**settings) for _ in range(FOLDS)]
         first_row = 0
         for chunk in log:
-            folds = folds_of(first_row, len(chunk))
+            folds, own = folds_of(chunk, first_row), chunk.details
+            details = Details(weights=own.weights, positions=own.positions, rows=own.rows)
             for fold, model in enumerate(self._models):
                 if len(others := np.flatnonzero(folds != fold)):
-                    model.learn_valid(chunk.take(others), noted=False)
+                    model.learn_valid(replace(chunk, details=details).take(others), noted=False)
             first_row += len(chunk)
         for model in self._models:
             model.refit()
+        self._attention = self._fit_attention(log, survey) if survey.slotted else np.empty(0)
 
     def predict(self, block: Joined, first_row: int) -> Floats:
         """q(x, a) of the logged actions."""
@@ -33,8 +44,26 @@ class RewardModel:
 
     def expect(self, block: Joined, first_row: int, menus: Menus, chances: Floats) -> Floats:
         """Σ π(b | x)·q(x, b)."""
-        means, folds = np.empty(len(block)), folds_of(first_row, len(block))
+        means, folds = np.empty(len(block)), folds_of(block, first_row)
         for fold, model in enumerate(self._models):
-            rows = np.flatnonzero(folds == fold)
-            means[rows] = model.expect_rows(block.contexts, menus, chances, rows)[0]
+            if len(rows := np.flatnonzero(folds == fold)):
+                means[rows] = model.expect_rows(block.contexts, menus, chances, rows)[0]
         return means
+
+    def attention(self, block: Joined, first_row: int, slots: Slots) -> Floats:
+        return self._attention[folds_of(block, first_row), slots.places]
+
+    def _fit_attention(self, log: Iterable[Joined], survey: Survey) -> Floats:
+        """By fold and slot, the least-squares slope of the other folds' rewards on q."""
+        sums, first_row = np.zeros((2, FOLDS, PLACES)), 0
+        for chunk in log:
+            cells = folds_of(chunk, first_row), Slots.of(chunk, survey.origin).places
+            predicted = self.predict(chunk, first_row)
+            np.add.at(sums[0], cells, predicted * chunk.rewards)
+            np.add.at(sums[1], cells, predicted * predicted)
+            first_row += len(chunk)
+        others = sums.sum(axis=1, keepdims=True) - sums
+        prior = others.sum(axis=2, keepdims=True) * _PRIOR_ROWS / survey.rows
+        products, squares = others + prior
+        slopes = np.divide(products, squares, out=np.ones_like(squares), where=squares > 0)
+        return np.maximum(slopes, _LEAST_ATTENTION)

@@ -1,9 +1,10 @@
 """What a policy and the reward model say of a stretch of logged rows."""
 
 from dataclasses import dataclass
+from typing import Self
 
 from stream_bandit.ids import Id, IdColumn
-from stream_bandit.model.layout import Floats
+from stream_bandit.model.layout import Floats, Offsets
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,3 +22,27 @@ class Scored:
     forecasts: Floats | None  # Σ π(b | x)·(the policy's own score of b), if it has scores
     unsupported: Floats  # π's chance of an action that the log cannot speak for
     shares: dict[Id, float]  # Σ π(b | x) over the rows, times their weights, for each action b
+    places: Offsets | None = None  # the row's slot, as in `Slots`
+    borrowed: Floats | None = None  # π's chance here of the actions logged earlier in the list
+    outcomes: Floats | None = None  # [row, 2] r and r − q, averaged with theirs by weight
+    pages: Offsets | None = None  # each page's first row, and then the number of rows
+    evening: Floats | None = None  # of each page: its chance under even choice over its logged one
+    page_weights: Floats | None = None  # of each page: the pseudo-inverse's, under even choice
+
+    def weighed(self) -> tuple[Floats, Floats]:
+        """The reward and the residual r − q that a row's weight multiplies."""
+        if self.outcomes is None:
+            return self.rewards, self.rewards - self.predicted
+        return self.outcomes[:, 0], self.outcomes[:, 1]
+
+    def take(self, rows: Offsets) -> Self:
+        """Some rows as independent ones, for `Sums`."""
+        return type(self)(
+            **{
+                name: None if column is None else column[rows]
+                for name, column in vars(self).items()
+                if name not in ("actions", "shares", "pages", "evening", "page_weights")
+            },
+            actions=self.actions.take(rows),
+            shares={},
+        )

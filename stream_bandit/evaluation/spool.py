@@ -11,6 +11,7 @@ import numpy as np
 
 from stream_bandit.evaluation.blocks import blocks, cut
 from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.described import Described
 from stream_bandit.features.joined import Details, Joined
 from stream_bandit.ids import Coded
 from stream_bandit.model.layout import Floats
@@ -25,7 +26,13 @@ _ROW_BYTES, _NAME_BYTES = 32, 100
 def size_of(chunk: Joined) -> int:
     menus = chunk.details.candidates.values if chunk.details.candidates else []
     names = len(chunk.contexts.names) + sum(len(menu or ()) for menu in menus)
-    return chunk.contexts.nbytes + _ROW_BYTES * len(chunk) + _NAME_BYTES * names
+    described = chunk.details.candidate_features
+    batches = chunk.contexts, chunk.details.action_features, described and described.features
+    return (
+        sum(batch.nbytes for batch in batches if batch)
+        + _ROW_BYTES * len(chunk)
+        + _NAME_BYTES * names
+    )
 
 
 class Spool:
@@ -88,7 +95,7 @@ class Spool:
     def _write(self, value: Any) -> Callable[[], Any]:
         """Move a chunk, or a column of one, to the file. Return what reads it back."""
         kind = type(value)
-        if isinstance(value, Joined | Details):
+        if isinstance(value, Joined | Details | Described):
             parts = {name: self._write(each) for name, each in vars(value).items()}
             return lambda: kind(**{name: load() for name, load in parts.items()})
         if isinstance(value, ContextBatch):

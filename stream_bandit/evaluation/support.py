@@ -7,7 +7,7 @@ from stream_bandit.compiled import long_kernel
 from stream_bandit.model.layout import Floats, Ints, Offsets
 
 # A logger this sure of its action could have shown no other.
-_CERTAIN = 1 - 1e-9
+CERTAIN = 1 - 1e-9
 
 
 @long_kernel
@@ -31,7 +31,7 @@ def spread_of(
     rows, cell = len(menu_codes), 0
     of_logged, unsupported, shares = np.zeros(rows), np.zeros(rows), np.zeros(len(lifetimes))
     for row, menu in enumerate(menu_codes):
-        certain, time = propensities[row] >= _CERTAIN, times[row]
+        certain, time = propensities[row] >= CERTAIN, times[row]
         for entry in range(menu_starts[menu], menu_starts[menu + 1]):
             action, chance = np.uint64(entries[np.uint64(entry)]), chances[np.uint64(cell)]
             shares[action] += weights[row] * chance

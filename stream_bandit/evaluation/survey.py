@@ -6,9 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
+from stream_bandit.features.catalogue import Features
 from stream_bandit.features.joined import Joined
 from stream_bandit.ids import Id
 from stream_bandit.model.layout import Floats
+from stream_bandit.policy.forecast import each_context
 
 _SAMPLE_EVERY = 64
 # An action was not on offer in a stretch that should have shown it this many times, and did not.
@@ -33,6 +35,11 @@ class Survey:
         self.rows = self.timed_rows = self.rows_with_propensity = 0
         self.longest_menu = 0
         self.in_time_order = True
+        self.paged = self.slotted = False
+        #: The features that each action was first logged with, where candidates have none.
+        self.features: dict[Id, Features] = {}
+        self._shelves: dict[str, dict[str, Id]] = {}
+        self._least_slot = np.ones(2)
         self._latest = -math.inf
         self._samples: list[Floats] = []
 
@@ -44,7 +51,22 @@ class Survey:
     def timed(self) -> bool:
         return self.timed_rows == self.rows
 
+    @property
+    def shelved(self) -> bool:
+        return bool(self._shelves)
+
+    @property
+    def origin(self) -> tuple[float, float]:
+        """What the log calls its top row and first position: 1, unless it has a lower one."""
+        row, position = self._least_slot.tolist()
+        return row, position
+
+    def shelf_items(self, shelf: Id) -> tuple[Id, ...]:
+        return tuple(self._shelves.get(str(shelf), {}).values())
+
     def add(self, chunk: Joined) -> None:
+        self._add_slots(chunk)
+        self._add_features(chunk)
         codes, kinds = chunk.actions.codes, len(chunk.actions.values)
         firsts, lasts, least = np.full(kinds, np.inf), np.full(kinds, -np.inf), np.ones(kinds)
         if (times := chunk.times) is not None:
@@ -68,6 +90,28 @@ class Survey:
             shown.reward_sum += float(sums[code])
             shown.first, shown.last = min(shown.first, firsts[code]), max(shown.last, lasts[code])
             shown.least_propensity = min(shown.least_propensity, least[code])
+
+    def _add_slots(self, chunk: Joined) -> None:
+        details, actions = chunk.details, chunk.actions
+        self.paged |= details.pages is not None
+        for axis, column in enumerate((details.rows, details.positions)):
+            if column is not None and np.isfinite(column).any():
+                self.slotted = True
+                self._least_slot[axis] = min(self._least_slot[axis], np.nanmin(column))
+        if (shelves := details.shelves) is not None:
+            pairs = np.unique(shelves.codes.astype(np.int64) * len(actions.values) + actions.codes)
+            for shelf, code in (divmod(pair, len(actions.values)) for pair in pairs.tolist()):
+                if shelves.values[shelf] is not None:
+                    items = self._shelves.setdefault(str(shelves.values[shelf]), {})
+                    items.setdefault(str(actions.values[code]), actions.values[code])
+
+    def _add_features(self, chunk: Joined) -> None:
+        if (given := chunk.details.action_features) is None or chunk.details.candidate_features:
+            return
+        described = np.flatnonzero(np.diff(given.starts))
+        codes, firsts = np.unique(chunk.actions.codes[described], return_index=True)
+        for code, features in zip(codes, each_context(given.take(described[firsts])), strict=True):
+            self.features.setdefault(chunk.actions.values[code], features)
 
     @cached_property
     def sample_times(self) -> Floats:

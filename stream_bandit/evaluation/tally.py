@@ -5,6 +5,7 @@ import numpy as np
 from stream_bandit.errors import InputError
 from stream_bandit.evaluation import estimators
 from stream_bandit.evaluation.breakdown import Breakdown
+from stream_bandit.evaluation.page_tally import PageTally
 from stream_bandit.evaluation.result import Estimate, Evaluation
 from stream_bandit.evaluation.scored import Scored
 from stream_bandit.evaluation.sums import Sums, Term
@@ -18,19 +19,22 @@ _LIMIT = 1e40
 class Tally:
     """Its memory grows with the actions, and not with the rows.
 
-    `cap` limits the weights of capped IPS and NCIS.
+    `cap` limits the weights of capped IPS and NCIS. `origin` is that of `Survey`.
     """
 
-    def __init__(self, cap: float = DEFAULT_CAP) -> None:
+    def __init__(self, cap: float = DEFAULT_CAP, origin: tuple[float, float] = (0, 0)) -> None:
         if not cap > 0:
             raise InputError(f"the cap on weights is {cap:g}, expected a positive number")
         self._sums, self._breakdown = Sums(cap), Breakdown()
+        self._pages = PageTally(cap, origin)
 
     def add(self, scored: Scored) -> None:
         if not len(scored.rewards):
             return
         k = np.ones(len(scored.rewards)) if scored.weights is None else scored.weights
         w = scored.chances / scored.propensities
+        if scored.borrowed is not None:
+            w += scored.borrowed
         checked = {
             "a reward": scored.rewards,
             "a row's weight": k,
@@ -43,6 +47,7 @@ class Tally:
         if k.any():
             self._sums.add(scored, k, w)
             self._breakdown.add(scored, k, w)
+            self._pages.add(scored, k, w)
 
     def result(
         self, *, estimated_propensities: bool = False, in_sample: bool = False
@@ -53,7 +58,7 @@ class Tally:
             raise InputError("the log has no rows to evaluate")
         logged = estimators.logged_value(sums)
         found = estimators.weighted(sums, logged)
-        squares = sums.products[Term.W, Term.W]
+        squares = sums.weight_powers[0]
         effective = float(sums.totals[Term.W] ** 2 / squares) if squares else 0.0
         doubts = Doubts(
             in_sample,
@@ -63,14 +68,18 @@ class Tally:
             effective,
         )
         finding = judge(found, logged, sums.rows, doubts)
+        slots = self._pages.slots(sums.span)
+        of_pages = self._pages.estimates(slots, sums, found.estimates["snips"])
         return Evaluation(
             verdict=finding.verdict,
             summary=finding.summary,
-            caveats=caveats(doubts),
+            caveats=[*caveats(doubts), *self._pages.caveats(sums)],
             more_rows=finding.more_rows,
             difference=found.difference,
             logged=logged,
-            estimates=found.estimates,
+            estimates=found.estimates | of_pages,
+            slots=slots,
+            page=self._pages.page(sums, found.estimates["dr"], logged),
             rows=sums.rows,
             effective_sample_size=doubts.effective_rows,
             mean_weight=sums.mean(Term.W),

@@ -10,6 +10,7 @@ from stream_bandit.errors import InputError
 from stream_bandit.features.batch import ContextBatch
 from stream_bandit.features.catalogue import Catalogue
 from stream_bandit.features.context import flatten
+from stream_bandit.features.joined import Joined
 from stream_bandit.features.menus import Menus
 from stream_bandit.ids import Id
 from stream_bandit.model.layout import Floats, Offsets
@@ -89,6 +90,20 @@ class Forecaster:
             rated = self._forecast_rows(contexts.take(rows), menus.take(rows))
         shifts = np.repeat(menus.cells[rows] - rated.starts[:-1], np.diff(rated.starts))
         return expectations(rated, chances[shifts + np.arange(len(shifts))], draws)
+
+    def forecast_of(self, rows: Joined, menus: Menus) -> Forecast:
+        """A shelf for each logged row: its menu, under its shelf's id and with its features."""
+        shelves, described = rows.details.shelves, rows.details.candidate_features
+        with self._lock:
+            if shelves is None and described is None:
+                return self._forecast_rows(rows.contexts, menus)
+            offers: Iterable[Iterable[Id]] = forecast.each_menu(menus)
+            if described is not None:
+                features = forecast.each_context(described.of_cells(menus))
+                offers = ({item: next(features) or None for item in menu} for menu in offers)
+            ids = [shelves.values[at] for at in shelves.codes] if shelves else [None] * len(rows)
+            asked = zip(forecast.each_context(rows.contexts), ids, offers, strict=True)
+            return forecast.concat([self._forecast(x, [(id, offer)]) for x, id, offer in asked])
 
     def totals(self) -> dict[Id, tuple[int, float]]:
         """Each action's number of examples and sum of rewards, neither weighted nor faded."""

@@ -35,7 +35,7 @@ def test_the_reward_model_is_the_one_fitted_without_the_rows_fold(zeros):
     visits.contexts[np.random.default_rng(0).random((300, 4)) < zeros] = 0
     found = {name: scored_column(visits.log(), policy, name) for name in ("predicted", "expected")}
     for fold in range(FOLDS):
-        own = folds_of(0, 300) == fold
+        own = folds_of(visits.log()[0], 0) == fold
         model = taught(visits.take(~own))
         model.refit()
         ids, means, _ = model.estimate_many(visits.contexts[own])

@@ -50,5 +50,5 @@ def survey_of(log):
 
 def scored_column(log, policy, name):
     survey = survey_of(log)
-    parts = score(log, survey, [Fixed(policy, survey.actions)])
+    parts = score(log, survey, [Fixed(policy, survey)])
     return np.concatenate([getattr(part, name) for (part,) in parts])
