@@ -14,6 +14,8 @@ STUDIES = {
     "defaults": "stream_bandit.experiments.defaults.study",
     "delay": "stream_bandit.experiments.delay.study",
     "dial": "stream_bandit.experiments.delay.sweep",
+    "pages": "stream_bandit.experiments.pages.study",
+    "epsilon": "stream_bandit.experiments.pages.tuning",
     "coverage": "stream_bandit.experiments.coverage.study",
 }
 

@@ -73,7 +73,8 @@ class HomePage:
         self._attention = (1.0 + rows) ** -rng.uniform(0.2, 0.7)
         self._attention = self._attention * (1.0 + positions) ** -rng.uniform(0.3, 0.9)
         self._scrolls_down, self._scrolls_right = rng.uniform(0.65, 0.9, 2)
-        self._editors_view = self._quality + rng.normal(0, 0.7, layout.items)
+        #: What editors think of each item's quality.
+        self.editors_view = self._quality + rng.normal(0, 0.7, layout.items)
 
     def _draw_items(self, rng: np.random.Generator) -> Places:
         count = self.layout.items
@@ -149,7 +150,7 @@ class HomePage:
 
     def editors_pages(self, count: int, progress: float) -> Pages:
         """One fixed order for all, by editors who have a rough idea of each item's quality."""
-        view = np.where(self._arrivals <= progress, self._editors_view, -np.inf)
+        view = np.where(self._arrivals <= progress, self.editors_view, -np.inf)
         order = np.argsort(-view[self._preselected], axis=1)[:, : self.layout.columns]
         cards = np.take_along_axis(self._preselected, order, axis=1)
         shelves = np.argsort(-view[cards].sum(axis=1))[: self.layout.rows]

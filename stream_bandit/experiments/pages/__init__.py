@@ -1,0 +1,1 @@
+"""Bart and our defaults on the simulated home page."""
