@@ -60,13 +60,15 @@ def connect(settings: dict[str, Any]) -> "KafkaBroker":
     return KafkaBroker(ConnectionSettings.pick(settings))
 
 
-def open_catalogue(settings: dict[str, Any], *, with_topic: bool = False) -> "Catalogue | None":
+def open_catalogue(
+    settings: dict[str, Any], *, with_topic: bool = False, whole: bool = False
+) -> "Catalogue | None":
     """The items of `--catalogue`, if any, and `with_topic` those of the topic over them."""
     catalogue = None
     if _only(settings, CatalogueSettings):
         from stream_bandit_connectors.files.catalogue import catalogue_of
 
-        catalogue = catalogue_of(CatalogueSettings.pick(settings))
+        catalogue = catalogue_of(CatalogueSettings.pick(settings), whole=whole)
     if not (with_topic and "brokers" in settings):
         return catalogue
     from stream_bandit.pipeline.catalogue import read_catalogue_topic

@@ -75,7 +75,7 @@ def send(
         raise InputError("standard input can give only one kind of event")
     # A missing file is found before the wait for a broker.
     inputs = [Inputs.of(where, columns.format) for where in (log, impressions, rewards) if where]
-    catalogue, sent = open_catalogue(settings), {}
+    catalogue, sent = open_catalogue(settings, whole=prune), {}
     with connect(settings) as broker:
         if catalogue:
             sent = send_catalogue(broker, pipeline.topics, catalogue, prune=prune)

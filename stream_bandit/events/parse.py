@@ -2,7 +2,6 @@
 
 import math
 import re
-from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -20,6 +19,7 @@ MAX_EVENT_BYTES = 1_000_000
 _TIME_SECONDS_AHEAD = 86_400
 # Kafka 4 has the same limit. A record waits until its timestamp, and can hold up its partition.
 _TIMESTAMP_SECONDS_AHEAD = 3_600
+_OPENING_BRACE = ord("{")
 _ABSENT = msgspec.UNSET
 _JSON_ID = rb'\s*:\s*("(?:[^"\\]|\\.){1,6000}"|-?\d{1,40}(?=(?:\.0+)?(?![\d.eE])))'
 
@@ -129,11 +129,12 @@ class ImpressionParser(EventParser):
 
     def details(self, events: list[Any], invalid: dict[int, str]) -> Details:
         """The optional fields in columns. A row with a wrong one is noted in `invalid`."""
-        given = {}
-        for role in CARRIED.keys() & self._names.keys():
-            values = list(map(attrgetter(role), events))
-            if values.count(None) < len(values):
-                given[role] = values
+        fields = zip(*map(msgspec.structs.astuple, events), strict=True)
+        given = {
+            role: list(values)
+            for role, values in zip(self._names, fields, strict=False)
+            if role in CARRIED and values.count(None) < len(values)
+        }
         for role in DESCRIBING:
             if role in given:
                 self._take_features(events, role, given, invalid)
@@ -149,7 +150,9 @@ class ImpressionParser(EventParser):
     ) -> None:
         """Where the field describes the candidates, let it fill what the event leaves open."""
         for row, value in enumerate(given[role]):
-            if type(value) is msgspec.Raw and memoryview(value)[0] == ord("{"):
+            if type(value) is msgspec.Raw:
+                if memoryview(value)[0] != _OPENING_BRACE:
+                    continue
                 try:
                     value = msgspec.json.decode(value)
                 except (ValueError, RecursionError) as error:

@@ -22,6 +22,7 @@ from stream_bandit_connectors.files.source import File
 
 logger = logging.getLogger(__name__)
 
+_TOTALS = ("total", "totals", "grand total")
 _WORDS = Words(
     "an item", "is described by", "features", "catalogue-features", "catalogue-categories"
 )
@@ -30,10 +31,11 @@ _WORDS = Words(
 _Row = tuple[int, tuple[Id, bytes | None] | str]
 
 
-def read_catalogue(where: Where, **settings: Any) -> Catalogue:
+def read_catalogue(where: Where, *, whole: bool = False, **settings: Any) -> Catalogue:
     """Read files as a log is read: an invalid row is reported with its line, and skipped.
 
-    The keywords are `catalogue_id`, `catalogue_features` and `catalogue_categories`.
+    With `whole` it is an error.
+    The other keywords are `catalogue_id`, `catalogue_features` and `catalogue_categories`.
     """
     refuse_unknown(settings, CatalogueSettings)
     inputs, reader = Inputs.of(where, None), _Reader(CatalogueSettings.pick(settings))
@@ -50,16 +52,18 @@ def read_catalogue(where: Where, **settings: Any) -> Catalogue:
             else:
                 valid += 1
     rejects.finish(valid)
+    if whole and rejects.count:
+        raise InputError(f"{inputs} has invalid rows, whose items would be removed; repair them")
     logger.info("%s: %s items", inputs, f"{len(items):,}")
     return Catalogue().with_packed(items.values())
 
 
-def catalogue_of(settings: CatalogueSettings) -> Catalogue | None:
+def catalogue_of(settings: CatalogueSettings, *, whole: bool = False) -> Catalogue | None:
     """The one that the settings name, if any."""
     given = {name: value for name, value in vars(settings).items() if value}
     if given and not settings.catalogue:
         raise InputError(f"--{next(iter(given)).replace('_', '-')} needs --catalogue")
-    return read_catalogue(settings.catalogue, **given) if settings.catalogue else None
+    return read_catalogue(settings.catalogue, whole=whole, **given) if settings.catalogue else None
 
 
 class _Reader:
@@ -106,6 +110,8 @@ class _Reader:
 def _items(block: Block, name: str, features: ContextReader) -> Iterator[_Row]:
     reasons: Reasons = {}
     ids = columns.read_actions(block, name, reasons, columns.holds_whole_numbers(block, name))
+    if str(last := ids.values[ids.codes[-1]]).casefold() in _TOTALS:
+        reasons.setdefault(len(block) - 1, f"{quote(last)} is a spreadsheet's total, not an item")
     given = as_objects(features.read(block, reasons))
     for row, (line, code) in enumerate(zip(block.lines.tolist(), ids.codes.tolist(), strict=True)):
         try:

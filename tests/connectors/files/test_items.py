@@ -59,6 +59,10 @@ def test_flags_choose_a_catalogues_columns(save):
 def test_an_invalid_item_is_reported_and_one_given_twice_is_refused(save, caplog):
     assert list(read_catalogue(save("a.csv", "id,price\na,1\nb,inf\nc,2\n"))) == ["a", "c"]
     assert 'a.csv line 3: item "b": field "price" is inf' in caplog.text
+    path = save("c.csv", "id,price\na,1\nTotal,1\n")
+    assert list(read_catalogue(path)) == ["a"]
+    with pytest.raises(InputError, match="invalid rows, whose items would be removed"):
+        read_catalogue(path, whole=True)
     with pytest.raises(InputError, match='line 3: item "a" has other features'):
         read_catalogue(save("b.csv", "id,price\na,1\na,2\n"))
 
