@@ -113,9 +113,14 @@ class RidgeCore(Bandit):
         return Forecast(self._ids(slots), starts, means, widths, counts, state.model.noise)
 
     def _forecast_known(self, context: Any) -> Forecast:
-        if self._state.actions:
+        state, slots = self._state, self._everyone(context)
+        if not len(slots):
+            return super()._forecast_known(context)
+        if state.shares:
             return self._forecast(context, [(None, None)])
-        return super()._forecast_known(context)
+        starts, counts = np.array([0, len(slots)]), state.model.arrays.ledger[: len(slots), COUNT]
+        rated = state.estimate(context, slots)
+        return Forecast(state.actions.copy(), starts, *rated, counts.copy(), state.model.noise)
 
     def _learn(self, joined: Joined, *, whole: bool, refused: dict[int, str]) -> dict[int, str]:
         return self._state.learn(joined, whole=whole, refused=refused)

@@ -24,7 +24,8 @@ from stream_bandit.model.ridge import RidgeModel
 from stream_bandit.model.tally import Tally
 
 # The shares of the actions' variance that features may explain. A fixed grid, as for the prior.
-_SHARES = np.array([0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
+# It stops short of 1, so that an action unlike its kin is soon believed.
+_SHARES = np.array([0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9])
 _WITHIN_PENALTY = 30.0
 
 

@@ -256,3 +256,17 @@ def test_odd_features_and_weights_leave_every_forecast_finite(settings, size, tm
         bandit.save(tmp_path / "p")
         assert np.isfinite(outlook(load(tmp_path / "p"))).all()
         assert sum(bandit.probabilities({}).values()) == pytest.approx(1)
+
+
+def test_many_items_are_ranked_rightly_from_a_log_that_put_the_worse_ones_on_top():
+    rng = np.random.default_rng(0)
+    truth = np.linspace(0.1, 0.3, 20)
+    items = np.argsort(truth + rng.normal(0, 0.1, (15_000, 20)), axis=1)[:, ::4].ravel()
+    positions = np.tile(np.arange(5), 15_000)
+    rewards = rng.random(len(items)) < truth[items] / (1 + positions) ** 0.7
+    log, agreement = (rng.normal(size=(len(items), 3)), items, rewards), []
+    for slots in ({}, {"positions": positions}):
+        bandit = Bandit(actions=range(20))
+        bandit.learn_many(*log, **slots)
+        agreement.append(np.corrcoef(bandit.estimate_many([[0, 0, 0]])[1][0], truth)[0, 1])
+    assert agreement[1] > 0.9 > agreement[0] + 0.3
