@@ -10,7 +10,7 @@ import numpy as np
 from stream_bandit.simulation.demo_loop import SLOWEST_CLICK_TICKS, TICKS_PER_PERIOD
 from stream_bandit.simulation.home_page import HomePage, Pages
 
-VISITORS_PER_TICK = 40
+VISITORS_PER_TICK = 20
 
 
 class PageFront(Protocol):
@@ -74,10 +74,7 @@ def _serve(
 
 
 def _shuffled(world: HomePage, progress: float, rng: np.random.Generator) -> Pages:
-    """One random page, which all of a tick's visitors get."""
-    offers = list(world.shelves(progress).values())
-    shelves = rng.permutation(len(offers))[: world.layout.rows]
-    items = [rng.permutation(offers[shelf])[: world.layout.columns] for shelf in shelves]
-    return Pages(
-        np.tile(shelves, (VISITORS_PER_TICK, 1)), np.tile(items, (VISITORS_PER_TICK, 1, 1))
-    )
+    offers, layout = list(world.shelves(progress).values()), world.layout
+    shelves = [rng.permutation(len(offers))[: layout.rows] for _ in range(VISITORS_PER_TICK)]
+    items = [[rng.permutation(offers[at])[: layout.columns] for at in page] for page in shelves]
+    return Pages(np.array(shelves), np.array(items))
