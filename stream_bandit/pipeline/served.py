@@ -42,12 +42,17 @@ class Served(NamedTuple):
     context: Any
     rows: list[_Row]
     unique: bool = False
+    #: The request's features, for evaluation. A page would repeat them in each of its slots.
+    candidate_features: dict[str, Any] | None = None
 
     @classmethod
     def choose(cls, policy: Policy, id: Id, context: Any, candidates: Any, values: Any) -> Self:
         offer = request.offer(candidates)
         cards = [policy.bandit.choose(context, offer, values=values)]
-        return cls("choose", id, policy.version, context, [_row(policy, cards, offer)])
+        given = offer.items() if isinstance(offer, dict) else ()
+        features = {str(action): each for action, each in given if each is not None} or None
+        rows = [_row(policy, cards, offer)]
+        return cls("choose", id, policy.version, context, rows, candidate_features=features)
 
     @classmethod
     def rank(
@@ -103,6 +108,7 @@ class Served(NamedTuple):
                         "candidates": list(left.values()) or None,
                         "policy": self.policy,
                         "action_features": features,
+                        "candidate_features": self.candidate_features,
                         "page": self.id if paged else None,
                         "shelf": row.shelf,
                         "shelf_propensity": row.propensity,

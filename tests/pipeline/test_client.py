@@ -133,6 +133,7 @@ def test_the_chosen_features_are_logged_as_the_model_saw_them(client, broker):
         {"price": 60, "colour": "red"},
         {"look.size": "s"},
     ]
+    assert logged(broker, "impressions")[1]["candidate_features"] == {"7": {"price": 60}}
 
 
 def test_old_pages_make_way_when_memory_is_spent(client, monkeypatch):
