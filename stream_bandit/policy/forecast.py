@@ -20,7 +20,7 @@ _ENTRIES_AT_A_TIME = 2**18
 class Forecast(NamedTuple):
     """An entry for each candidate of each shelf. Shelf s has those from `starts[s]` on."""
 
-    actions: list[Id]
+    actions: list[Id]  # each as the model first got it, so 7 and "7" do not both occur
     starts: Offsets  # and then the number of entries
     means: Floats
     widths: Floats  # the standard error of a mean is noise · width

@@ -36,8 +36,8 @@ class Pages:
         self.rows, self.columns = fit_page([stop - start for start, stop in runs], rows, columns)
         items = np.arange(len(self.actions))
         if unique:
-            first_entry: dict[str, int] = {}
-            firsts = map(first_entry.setdefault, map(str, self.actions), range(len(items)))
+            first_entry: dict[Id, int] = {}
+            firsts = map(first_entry.setdefault, self.actions, range(len(items)))
             items = np.fromiter(firsts, np.int64, len(items))
         losses = -self._scores
         by_score = np.concatenate([start + losses[start:stop].argsort() for start, stop in runs])

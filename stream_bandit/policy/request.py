@@ -43,14 +43,22 @@ def offer(candidates: Any) -> Offer | None:
 
 def distinct(candidates: Any) -> Offer:
     """Each candidate once, as first given, with its features if a mapping gives any."""
-    kinds = set(map(type, candidates)) if type(candidates) in (list, tuple, dict) else None
-    plain = (
-        kinds == {str} and all(candidates) and len(max(candidates, key=len)) <= MAX_ID_LENGTH
-    ) or (kinds == {int} and min(candidates) > -(2**64) and max(candidates) < 2**64)
-    if plain:
-        return candidates if type(candidates) is dict else list(dict.fromkeys(candidates))
+    if type(candidates) is tuple:
+        candidates = list(candidates)
+    if type(candidates) in (list, dict) and _plain(candidates):
+        return candidates  # type: ignore[no-any-return]
     ids = check_candidates(candidates)
     return {each: candidates[each] for each in ids} if isinstance(candidates, Mapping) else ids
+
+
+def _plain(candidates: Any) -> bool:
+    """Whether they are valid and distinct as they stand. This is much quicker than each check."""
+    kinds = set(map(type, candidates))
+    if kinds not in ({str}, {int}) or len(ids := set(candidates)) < len(candidates):
+        return False
+    if kinds == {int}:
+        return bool(min(ids) > -(2**64) and max(ids) < 2**64)
+    return "" not in ids and max(map(len, candidates)) <= MAX_ID_LENGTH
 
 
 def check_shelves(shelves: Any) -> dict[Id, Offer]:

@@ -131,7 +131,7 @@ def test_epsilon_greedy_puts_the_shelf_with_the_best_free_cards_on_top():
 def test_a_page_is_as_full_as_its_candidates_allow(model):
     bandit = Bandit(model=model, seed=0)
     assert sorted(card.action for card in bandit.rank({}, 10**9, [7, "7", 8, 7])) == [7, 8]
-    shelves = {"empty": [], "one": iter([7]), "same": np.array([7, 7]), "none": {}}
+    shelves = {"empty": [], "one": iter([7]), "same": np.array([7, 7]), "text": ["7"], "none": {}}
     assert [len(shelf.cards) for shelf in bandit.grid({}, shelves, 9, 9, unique=True)] == [1]
     (shelf,) = bandit.grid({}, {4: {"hat": {"price": 3}}}, 2, 2, titles={"4": "For you"})
     assert (shelf.id, shelf.title, shelf.cards[0].action) == (4, "For you", "hat")
@@ -153,7 +153,6 @@ def test_a_page_is_as_full_as_its_candidates_allow(model):
         (lambda b: b.grid({}, {"s": ["x"]}, 1, -1), "columns is -1"),
         (lambda b: b.grid({}, {"s": ["x"], "t": ["y", ""]}, 1, 1), 'shelf "t": a candidate'),
         (lambda b: b.grid({}, {"s": ["x"], "t": "xy"}, 1, 1), 'shelf "t": candidates'),
-        (lambda b: b.grid({}, {"s": ["x"], "t": {"y": {"v": math.nan}}}, 1, 1), '"v"'),
         (lambda b: b.grid({}, {7: ["x"], "7": ["y"]}, 1, 1), "twice"),
         (lambda b: b.learn({}, "x", 1, position="top"), "position"),
         (lambda b: b.learn_many([{}], ["x"], [1], propensities=np.zeros(1)), "row 0: propensity"),
@@ -167,6 +166,16 @@ def test_bad_input_is_refused_and_changes_nothing(model, call, cause):
     with pytest.raises(InputError, match=cause):
         call(bandit)
     assert (bandit.position, bandit.summary().actions) == (before, 0)
+
+
+@models
+def test_bad_features_on_a_later_shelf_admit_no_action(model):
+    bandit = Bandit(model=model)
+    bandit.learn_many([{}] * 8, range(8), [0, 1] * 4, action_features=[{"v": 0}, {"v": 1}] * 4)
+    bandit.refit()
+    with pytest.raises(InputError, match='candidate "y"'):
+        bandit.grid({}, {"s": ["x"], "t": {"y": {"v": math.nan}}}, 1, 1)
+    assert bandit.summary().actions == 8
 
 
 @rules
