@@ -2,6 +2,7 @@
 
 import math
 import re
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -129,12 +130,11 @@ class ImpressionParser(EventParser):
 
     def details(self, events: list[Any], invalid: dict[int, str]) -> Details:
         """The optional fields in columns. A row with a wrong one is noted in `invalid`."""
-        fields = zip(*map(msgspec.structs.astuple, events), strict=True)
-        given = {
-            role: list(values)
-            for role, values in zip(self._names, fields, strict=False)
-            if role in CARRIED and values.count(None) < len(values)
-        }
+        given = {}
+        for role in CARRIED.keys() & self._names.keys():
+            values = list(map(attrgetter(role), events))
+            if values.count(None) < len(values):
+                given[role] = values
         for role in DESCRIBING:
             if role in given:
                 self._take_features(events, role, given, invalid)
