@@ -138,7 +138,7 @@ def test_the_top_slot_is_not_credited_to_its_item(first, field, settings):
     low = worse ^ (rng.random(20_000) < 0.9)
     rewards = rng.random(20_000) < np.where(worse, 0.3, 0.4) * np.where(low, 0.3, 1)
     log = [{}] * 20_000, np.where(worse, "worse", "better"), rewards
-    blind, bandit = Bandit(), Bandit(**settings)
+    blind, bandit = Bandit(floor=0), Bandit(floor=0, **settings)
     blind.learn_many(*log)
     bandit.learn_many(*log, **{field: low + first})
     assert (blind.choose({}).action, bandit.choose({}).action) == ("worse", "better")
@@ -261,7 +261,7 @@ def test_odd_features_and_weights_leave_every_forecast_finite(settings, size, tm
 def test_many_items_are_ranked_rightly_from_a_log_that_put_the_worse_ones_on_top():
     rng = np.random.default_rng(0)
     truth = np.linspace(0.1, 0.3, 20)
-    items = np.argsort(truth + rng.normal(0, 0.1, (15_000, 20)), axis=1)[:, ::4].ravel()
+    items = np.argsort(truth + rng.normal(0, 0.04, (15_000, 20)), axis=1)[:, ::4].ravel()
     positions = np.tile(np.arange(5), 15_000)
     rewards = rng.random(len(items)) < truth[items] / (1 + positions) ** 0.7
     log, agreement = (rng.normal(size=(len(items), 3)), items, rewards), []
