@@ -38,7 +38,7 @@ CONTEXT_SIDE, ITEM_SIDE, SHELF_SIDE, NO_SIDE = range(4)
 SIDES = np.array([0, 0, 1, 1, 1, 2, 3, 3])
 #: For each kind, the prior standard deviation of a weight and of a factor.
 PRIORS = np.array(
-    [[0.5, 0.1], [0.5, 0.1], [0.4, 0.3], [0.4, 0.3], [0.4, 0.3], [0.3, 0.4], [0.5, 0], [0, 0]]
+    [[0.5, 0.25], [0.5, 0.25], [0.3, 0.3], [0.3, 0.3], [0.3, 0.3], [0.25, 0.4], [0.7, 0], [0, 0]]
 )
 _RARE = 2.0
 

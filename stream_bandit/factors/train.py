@@ -47,7 +47,7 @@ from stream_bandit.factors.vectors import add_scaled, dot
 #: Under the squared loss, a score of 1 is so many standard deviations of the reward.
 USUAL_GAIN = 0.5
 # Terms that come together share their evidence, which their separate covariances cannot show.
-_EVIDENCE = 0.7
+EVIDENCE = 0.7
 _LEAST_BIAS_DEVIATION = 0.03  # the bias must keep up with the mean reward
 _WILD_NUMBER, _WILD_REWARD = 10.0, 300.0  # standard deviations
 _LEAST_RESIDUAL = 1e-3
@@ -168,7 +168,7 @@ def train(
             change = (error * meter[GAIN]) ** 2 - meter[RESIDUAL]
             residual = meter[RESIDUAL] + change / (10 + meter[TRAINED] / 4)
             meter[RESIDUAL] = max(residual, _LEAST_RESIDUAL)
-        gain = _EVIDENCE * precision / (1 + precision * variance)
+        gain = EVIDENCE * precision / (1 + precision * variance)
         for at in range(length):
             if xs[at]:
                 x, own = xs[at], dot(phis, at, phis, at)

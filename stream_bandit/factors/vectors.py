@@ -15,7 +15,7 @@ _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, number: Any) -> Any:
-    assert kind.dtype == types.float32 and kind.layout == "C"
+    assert (kind.dtype, kind.layout) == (types.float32, "C")
     data = context.make_array(kind)(context, builder, array).data
     return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [number])
 

@@ -111,8 +111,8 @@ def _read_terms(machine: Machine, document: Document, parts: PartsIn) -> None:
         stored, end = _unpacked(parts, name := f"terms/{block}", _TERM), min(first + BLOCK, size)
         require(len(stored) == end - first, f"its part {name} is cut short")
         require(abs(stored["belief"]).max() <= _LARGEST_BELIEF, f"its part {name} is corrupt")
-        for target, column in zip(table[:3], ("key", "belief", "stats"), strict=True):
-            target[first:end] = stored[column]
+        table.keys[first:end], table.stats[first:end] = stored["key"], stored["stats"]
+        table.beliefs[first:end] = stored["belief"]
         machine.digests[block] = parts.digests[name]
     require(_is_sound(table, size), "its terms are corrupt")
     machine.adopt(table)
