@@ -110,7 +110,8 @@ def _whole_pages(ranked: Spool) -> Iterator[Joined]:
 def _in_reading_order(chunk: Joined, times: Floats | None) -> Joined:
     assert chunk.times is not None
     ranks, details = chunk.times.astype(np.int64), chunk.details
-    keys = details.positions, details.shelves and details.shelves.codes, details.rows, ranks
+    shelves = None if details.shelves is None else details.shelves.codes
+    keys = details.positions, shelves, details.rows, ranks
     order = np.lexsort([key for key in keys if key is not None])
     chunk, codes = chunk.take(order), (ranks - ranks[0]).astype(np.int32)
     pages: Coded[Id | None] = Coded(list(range(ranks[0], ranks[-1] + 1)), codes)

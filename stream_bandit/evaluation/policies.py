@@ -115,7 +115,8 @@ class Learner:
     def choose(self, block: Joined, first_row: int) -> Choices:
         clock = self._clock(block, first_row)
         menus, pages = self._menus(block, clock), page_starts(block)
-        chances, forecasts, start = [], [], 0
+        chances, start = [], 0
+        forecasts: list[Any] = []
         while start < len(block):
             self._learn_before(clock[start] - self._lag)
             stop = start + min(int((first_row + start) * _STEP_SHARE) + 1, _LONGEST_STEP)

@@ -56,7 +56,7 @@ def _logged(found: Evaluation) -> Range:
 
 
 def _slots(found: Evaluation) -> list[Range]:
-    ranges = []
+    ranges: list[Range] = []
     for name, slot in list(found.slots_by_name().items())[:_SHOWN_SLOTS]:
         ranges += _range(name, slot.policy), _range("as logged", slot.logged)._replace(tone="base")
     return ranges

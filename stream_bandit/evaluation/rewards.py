@@ -66,4 +66,5 @@ class RewardModel:
         prior = others.sum(axis=2, keepdims=True) * _PRIOR_ROWS / survey.rows
         products, squares = others + prior
         slopes = np.divide(products, squares, out=np.ones_like(squares), where=squares > 0)
-        return np.maximum(slopes, _LEAST_ATTENTION)
+        attention: Floats = np.maximum(slopes, _LEAST_ATTENTION)
+        return attention

@@ -1,7 +1,7 @@
 """What a policy and the reward model say of a stretch of logged rows."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from stream_bandit.ids import Id, IdColumn
 from stream_bandit.model.layout import Floats, Offsets
@@ -37,12 +37,9 @@ class Scored:
 
     def take(self, rows: Offsets) -> Self:
         """Some rows as independent ones, for `Sums`."""
-        return type(self)(
-            **{
-                name: None if column is None else column[rows]
-                for name, column in vars(self).items()
-                if name not in ("actions", "shares", "pages", "evening", "page_weights")
-            },
-            actions=self.actions.take(rows),
-            shares={},
-        )
+        whole = ("actions", "shares", "pages", "evening", "page_weights")
+        own = {name: each for name, each in vars(self).items() if name not in whole}
+        taken: dict[str, Any] = {
+            name: None if each is None else each[rows] for name, each in own.items()
+        }
+        return type(self)(**taken, actions=self.actions.take(rows), shares={})

@@ -82,8 +82,9 @@ class HomePage:
         visible = rng.uniform(0.3, 0.7)  # the share of the variance that features can explain
 
         def blend(shown: Floats) -> Floats:
-            mixed: Floats = visible**0.5 * shown
-            return mixed + (1 - visible) ** 0.5 * rng.normal(size=shown.shape)
+            hidden = rng.normal(size=shown.shape)
+            mixed: Floats = visible**0.5 * shown + (1 - visible) ** 0.5 * hidden
+            return mixed
 
         traits = blend(rng.normal(size=(_GENRES, _TRAITS))[genres])
         self._traits = traits * rng.uniform(0.5, 1.1) / _TRAITS**0.5

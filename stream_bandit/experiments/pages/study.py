@@ -26,7 +26,7 @@ class Size(NamedTuple):
 
 FULL, QUICK = Size(12, 30, 2500, 400), Size(2, 4, 200, 100)
 #: The best in `stream-bandit experiment epsilon`.
-EPSILON = 0.1
+EPSILON = 0.01
 _LEARNERS: dict[str, dict[str, Any]] = {
     BART: loop.bart(EPSILON),
     UNWEIGHTED: loop.bart(EPSILON, "none"),
