@@ -31,7 +31,7 @@ class Pages:
         self, outlook: Outlook, shelves: list[Any], rows: int, columns: int, unique: bool
     ) -> None:
         self.shelves, self.actions = shelves, outlook.forecast.actions
-        self.starts = outlook.forecast.starts
+        self.starts, self._unique = outlook.forecast.starts, unique
         self._scores, runs = outlook.scores, list(pairwise(self.starts.tolist()))
         self.rows, self.columns = fit_page([stop - start for start, stop in runs], rows, columns)
         items = np.arange(len(self.actions))
@@ -83,7 +83,10 @@ class Pages:
                 raise InputError(f"{quote(cards)} were not offered on {quote(shelf)}") from None
             picks[0, row, : 1 + len(cards)] = at, *entries
         asked = picks[0] != OPEN
-        return np.where(asked, fill_pages(*self._arguments, picks, 0)[0][0], 0.0)
+        chances = fill_pages(*self._arguments, picks, 0)[0][0]
+        if self._unique and (asked != (picks[0] != OPEN))[:-1].any():
+            raise InputError("with unique, a row depends on every card above it, so give them all")
+        return np.where(asked, chances, 0.0)
 
     def _blank(self, pages: int) -> Offsets:
         return np.full((pages, self.rows, 1 + self.columns), OPEN, np.int64)

@@ -125,6 +125,8 @@ def test_epsilon_greedy_puts_the_shelf_with_the_best_free_cards_on_top():
     )
     without_a = bandit.pages({}, shelves, 2, 2, unique=True).propensities(page)
     assert without_a[1, 0] == pytest.approx(0.15)
+    with pytest.raises(InputError, match="every card above"):
+        bandit.pages({}, shelves, 2, 2, unique=True).propensities([("best", "a"), ("other", "c")])
 
 
 @models
