@@ -153,3 +153,12 @@ def test_estimate_many_gives_the_estimates_of_each_context():
         expected = bandit.estimate(context)
         assert actions == list(expected)
         assert np.allclose(np.column_stack([mean, width]), list(expected.values()), 1e-12, 0)
+
+
+@pytest.mark.parametrize("model", ["ridge", "fm"])
+def test_a_candidates_bad_features_are_refused_before_any_have_been_learned(model):
+    bandit = Bandit(model=model)
+    for call in (bandit.choose, bandit.bounds, lambda *request: bandit.rank({}, 1, request[1])):
+        with pytest.raises(ValueError, match="price"):
+            call({}, {"boots": {"price": 1}, "coat": {"price": float("nan")}})
+    assert bandit.summary().actions == 0

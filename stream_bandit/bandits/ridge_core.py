@@ -89,6 +89,8 @@ class RidgeCore(Bandit):
             ids = arguments.check_candidates(candidates)
             worth = NO_VALUES if values is None else arguments.check_values(values, ids)
             flatten(context)
+            if not state.kinship:  # otherwise `_forecast` has read them
+                given_features(candidates)
             state.add_actions(ids)
             slots = np.array([state.slots[str(action)] for action in ids], np.int32)
         elif len(slots):
