@@ -43,13 +43,14 @@ class Faulty:
 
 
 class Simulation:
-    def __init__(self, seed, impressions=40):
+    def __init__(self, seed, impressions=40, **settings):
         self.rng = rng = random.Random(seed)
         self.rules = Rules(combine=rng.choice(list(COMBINE)), default_reward=rng.choice([0, -1]))
         self.events = timeline(rng, self.rules, impressions)
         shared = {"rewards_topic": "sim.impressions"} if rng.random() < 0.2 else {}
+        settings = self.rules.settings() | shared | settings
         self.settings = PipelineSettings.of(
-            name="sim", delay=rng.choice([0, 40]), partitions=1, **self.rules.settings(), **shared
+            name="sim", delay=rng.choice([0, 40]), partitions=1, **settings
         )
         # With no slack, the watermarks and the forgetting are what is tested.
         self.capacity = rng.choice([Capacity(), Capacity(remembered=0, lookahead=1)])
