@@ -13,6 +13,7 @@ from stream_bandit.bandit import Bandit
 from stream_bandit.errors import InputError
 from stream_bandit.factors import layout, terms
 from stream_bandit.factors.episodes import Rows
+from stream_bandit.factors.inbox import Example, as_batch
 from stream_bandit.factors.items import ItemTerms, Ledger, no_room
 from stream_bandit.factors.layout import CONTEXT_CATEGORY, ITEM_CATEGORY, Floats, Keys, Terms
 from stream_bandit.factors.machine import Machine
@@ -25,23 +26,64 @@ from stream_bandit.features.batch import ContextBatch
 from stream_bandit.features.context import flatten
 from stream_bandit.features.joined import Joined
 from stream_bandit.features.menus import Menus
-from stream_bandit.ids import Id
+from stream_bandit.ids import Id, check_id
 from stream_bandit.model import arguments, report
 from stream_bandit.model.weighting import propensity_weights
 from stream_bandit.policy.forecast import Forecast, Shelves
 from stream_bandit.settings.bandit import BanditSettings
+from stream_bandit.times import Moment
 
 _STANDARD_ERRORS = 1.96
+_INBOX = 512
 _LIGHTEST = 1e-100  # a weight below this teaches nothing, and its products would underflow
 
 
 class FactorizedBandit(Bandit):
     def __init__(self, **keywords: Any) -> None:
         super().__init__(**keywords)
-        self.machine = Machine(self.settings.loss, temper=self.settings.weight_cap is None)
-        self.ledger, self.names = Ledger(), Names()
+        self._machine = Machine(self.settings.loss, temper=self.settings.weight_cap is None)
+        self._ledger, self.names = Ledger(), Names()
+        self._inbox: list[Example] = []
+        self._inbox_catalogue = self.catalogue
         self.item_terms = ItemTerms(self.settings.hash_features)
         self._adopt(self.settings)
+
+    @property
+    def machine(self) -> Machine:
+        self._empty_inbox()
+        return self._machine
+
+    @property
+    def ledger(self) -> Ledger:
+        self._empty_inbox()
+        return self._ledger
+
+    def learn(
+        self,
+        context: Any,
+        action: Id,
+        reward: float,
+        *,
+        weight: float = 1.0,
+        time: Moment | None = None,
+        **impression: Any,
+    ) -> None:
+        with self._lock:
+            may_refuse = self.settings.loss == "logistic" or self._ledger.may_overflow(_INBOX)
+            if impression or may_refuse:
+                super().learn(context, action, reward, weight=weight, time=time, **impression)
+                return
+            example = Example(
+                *flatten(context),
+                check_id(action, "action"),
+                arguments.check_reward(reward),
+                arguments.check_weight(weight),
+                math.nan if time is None else arguments.check_time(time),
+            )
+            if len(self._inbox) == _INBOX or self.catalogue is not self._inbox_catalogue:
+                self._empty_inbox()
+            self._inbox.append(example)
+            self._inbox_catalogue = self.catalogue
 
     def totals(self) -> dict[Id, tuple[int, float]]:
         with self._lock:
@@ -50,10 +92,9 @@ class FactorizedBandit(Bandit):
 
     def copy(self) -> Bandit:
         with self._lock:
-            twin = copy.copy(self)
-            twin._lock = threading.RLock()
-            twin.machine = self.machine.copy()
-            twin.ledger, twin.names = copy.deepcopy((self.ledger, self.names))
+            machine, twin = self.machine.copy(), copy.copy(self)
+            twin._lock, twin._machine, twin._inbox = threading.RLock(), machine, []
+            twin._ledger, twin.names = copy.deepcopy((self.ledger, self.names))
             return twin
 
     def refit(self) -> None:
@@ -83,6 +124,11 @@ class FactorizedBandit(Bandit):
                 interval = mean - margin, mean, mean + margin
                 reports.append(report.ActionReport(action, count, *interval, effects[slot]))
             return reports
+
+    def _empty_inbox(self) -> None:
+        if examples := self._inbox:
+            self._inbox = []
+            self._learn(as_batch(examples, self._inbox_catalogue), whole=True, refused={})
 
     def _adopt(self, settings: BanditSettings) -> None:
         for name, asked in (
