@@ -76,7 +76,7 @@ class ItemTerms:
     def given(self, offer: Mapping[Any, Any], items: list[Id], catalogue: Catalogue) -> Terms:
         """With the features of a request, which win over the catalogue's."""
         features = {str(item): each for item, each in reversed(list(offer.items()))}
-        rows = [{} if (own := features[str(item)]) is None else own for item in items]
+        rows: list[Any] = [{} if (own := features[str(item)]) is None else own for item in items]
         batch, reasons = ContextBatch.build(rows)
         for row, reason in reasons.items():
             raise InputError(of_item(f"candidate {quote(items[row])}", reason))

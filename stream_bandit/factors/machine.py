@@ -126,8 +126,8 @@ class Machine:
 
 def _resized(old: Table, capacity: int) -> Table:
     new, size = empty_table(capacity, old.meter.copy()), int(old.meter[SIZE])
-    for target, source in zip(new[:3], old[:3], strict=True):
-        target[:size] = source[:size]
+    new.keys[:size], new.stats[:size] = old.keys[:size], old.stats[:size]
+    new.beliefs[:size] = old.beliefs[:size]
     return new
 
 

@@ -46,7 +46,7 @@ def feature_keys(names: Iterable[Name], category: int, buckets: int | None) -> K
 def of_features(batch: ContextBatch, category: int, buckets: int | None) -> Terms:
     keys = feature_keys(batch.names, category, buckets).take(batch.codes)
     return Terms(
-        *(np.require(each, requirements="CW") for each in (batch.starts, keys, batch.values))
+        *(np.require(each, requirements=("C", "W")) for each in (batch.starts, keys, batch.values))
     )
 
 
