@@ -6,7 +6,7 @@ import multiprocessing
 import resource
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
@@ -129,20 +129,29 @@ def catalogue() -> dict[str, float]:
     for items in np.arange(CATALOGUE).reshape(-1, 1_000).tolist():
         bandit.learn_many(log.contexts, items, log.clicks)
         bandit.choose({}, items)
-    grids, choices = [], []
-    for context in log.contexts[:200]:
-        first, second = rng.choice(CATALOGUE, (2, 10, 100), replace=False)
-        shelves, menu = dict(enumerate(first.tolist())), second.ravel().tolist()
+    draws = [rng.choice(CATALOGUE, (10, 100), replace=False) for _ in range(200)]
+    figures, context = {}, log.contexts[0]
+    for name, offers in ("recurring", draws[:1] * 200), ("ever other", draws):
+        grids = _milliseconds(
+            lambda shelves: bandit.grid(context, shelves, 10, 10),
+            (dict(enumerate(each.tolist())) for each in offers),
+        )
+        menus = (each.ravel().tolist() for each in offers)
+        figures[f"ms for a 10 × 10 grid, 1,000 {name} items"] = grids
+        figures[f"ms to choose, 1,000 {name} items"] = _milliseconds(
+            lambda menu: bandit.choose(context, menu), menus
+        )
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return figures | {"MB with 100,000 items": peak}
+
+
+def _milliseconds(call: Callable[..., object], arguments: Iterable[object]) -> float:
+    times = []
+    for argument in arguments:
         start = time.process_time()
-        bandit.grid(context, shelves, 10, 10)
-        grids.append((between := time.process_time()) - start)
-        bandit.choose(context, menu)
-        choices.append(time.process_time() - between)
-    return {
-        "ms for a 10 × 10 grid from 1,000 candidates": 1e3 * statistics.median(grids),
-        "ms to choose among 1,000 candidates": 1e3 * statistics.median(choices),
-        "MB with 100,000 items": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
-    }
+        call(argument)
+        times.append(time.process_time() - start)
+    return 1e3 * statistics.median(times)
 
 
 def main() -> None:
@@ -158,7 +167,7 @@ def main() -> None:
     figures |= {f"{name}, a second": rate for name, rate in speeds.items()}
     for call in ("learn_many", "learn"):
         figures[f"{call} over River"] = speeds[f"ours {call}"] / speeds["river learn"]
-    lines = (f"{name:<46}{value:>14,.2f}" for name, value in figures.items())
+    lines = (f"{name:<50}{value:>14,.2f}" for name, value in figures.items())
     print(json.dumps(figures) if options.json else "\n".join(lines))
 
 

@@ -5,6 +5,7 @@ import math
 import threading
 from collections.abc import Mapping
 from functools import reduce
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -175,7 +176,13 @@ class FactorizedBandit(Bandit):
         """Each shelf's distinct candidates, and their terms. New ones join if all is valid."""
         ledger, cache, catalogue = self.ledger, self.item_terms, self.catalogue
         known = [ledger.known(offer) for offer in given]
-        offers = [ids or self._checked(offer) for ids, offer in zip(known, given, strict=True)]
+        offers = [
+            [ledger.ids[slot] for slot in slots] if slots else self._checked(offer)
+            for slots, offer in zip(known, given, strict=True)
+        ]
+        if all(known):
+            found = np.fromiter(chain.from_iterable(filter(None, known)), np.int64)
+            return offers, cache.of_slots(found, ledger, catalogue)
         if any(isinstance(offer, Mapping) for offer in given):
             parts = [
                 cache.given(offer, ids, catalogue)
@@ -186,10 +193,7 @@ class FactorizedBandit(Bandit):
             items = reduce(terms.concat, parts)
         else:
             items = cache.of([action for ids in offers for action in ids], catalogue)
-        for at, ids in enumerate(known):
-            if ids is None:
-                offers[at] = [ledger.ids[slot] for slot in ledger.join(offers[at])]
-        return offers, items
+        return [[ledger.ids[slot] for slot in ledger.join(ids)] for ids in offers], items
 
     def _checked(self, offer: Any) -> list[Id]:
         if offer is not None:

@@ -2,6 +2,8 @@
 
 import threading
 from collections.abc import Iterable, Mapping
+from itertools import count
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from stream_bandit.features.catalogue import Catalogue, of_item, overlaid
 from stream_bandit.ids import Id
 
 MAX_ITEMS = 1_000_000
+_eras = count(1)
 
 
 class Ledger:
@@ -24,6 +27,8 @@ class Ledger:
         #: Each action under its text, and also under its integer if it was given as one.
         self.slots: dict[Id, int] = {}
         self.totals = np.zeros((0, 2))  # with spare rows
+        #: Kept by `ItemTerms`: its row for each slot, and the era in which those hold.
+        self.rows, self.rows_as_of = np.empty(0, np.int64), 0
         #: For snapshots: the length and digests of each block of ids.
         self.digests: dict[int, tuple[int, list[str]]] = {}
 
@@ -48,12 +53,15 @@ class Ledger:
             self.totals = np.pad(self.totals, ((0, len(self.ids)), (0, 0)))
         return slots
 
-    def known(self, candidates: Any) -> list[Id] | None:
-        """A plain list of known actions, distinct and as first given; None for anything else."""
+    def known(self, candidates: Any) -> list[int] | None:
+        """The distinct slots of a plain list of known actions; None for anything else."""
         if type(candidates) not in (list, tuple) or not set(map(type, candidates)) <= {int, str}:
             return None
-        slots: dict[Any, None] = dict.fromkeys(map(self.slots.get, candidates))
-        return None if None in slots or not slots else list(map(self.ids.__getitem__, slots))
+        try:
+            slots = itemgetter(candidates[0], *candidates)(self.slots)
+        except LookupError:
+            return None
+        return list(dict.fromkeys(slots))
 
 
 class ItemTerms:
@@ -61,17 +69,24 @@ class ItemTerms:
 
     def __init__(self, buckets: int | None) -> None:
         self._buckets, self._lock = buckets, threading.Lock()
-        self._catalogue = Catalogue()
+        self._catalogue, self._era = Catalogue(), next(_eras)
         self._clear()
 
     def of(self, items: list[Id], catalogue: Catalogue) -> Terms:
         with self._lock:
             self._follow(catalogue)
-            try:
-                return terms.take(self._terms, self._rows_of(items))
-            except KeyError:
-                self._add([item for item in dict.fromkeys(items) if item not in self._rows])
-                return terms.take(self._terms, self._rows_of(items))
+            rows = self._rows_of(items)
+            return terms.take(self._terms, rows)
+
+    def of_slots(self, slots: Keys, ledger: Ledger, catalogue: Catalogue) -> Terms:
+        """`of` for known actions, without looking each one up again."""
+        with self._lock:
+            self._follow(catalogue)
+            if ledger.rows_as_of != self._era or len(ledger.rows) < len(ledger.ids):
+                ledger.rows, ledger.rows_as_of = np.full(len(ledger.totals), -1), self._era
+            if len(missing := slots[ledger.rows[slots] < 0]):
+                ledger.rows[missing] = self._rows_of([ledger.ids[at] for at in missing.tolist()])
+            return terms.take(self._terms, ledger.rows[slots])
 
     def given(self, offer: Mapping[Any, Any], items: list[Id], catalogue: Catalogue) -> Terms:
         """With the features of a request, which win over the catalogue's."""
@@ -89,6 +104,8 @@ class ItemTerms:
         self._terms, self._used = terms.of_ids([], ITEM), 0  # with spare room
 
     def _rows_of(self, items: list[Id]) -> Keys:
+        if new := [item for item in items if item not in self._rows]:
+            self._add(list(dict.fromkeys(new)))
         return np.fromiter(map(self._rows.__getitem__, items), np.int64, len(items))
 
     def _follow(self, catalogue: Catalogue) -> None:
@@ -98,7 +115,7 @@ class ItemTerms:
             self._rows.pop(text := str(item), None)
             if len(text) <= 41 and text.removeprefix("-").isdecimal():
                 self._rows.pop(int(text), None)
-        self._catalogue = catalogue
+        self._catalogue, self._era = catalogue, next(_eras)
         if self._used > 2 * len(self._rows):
             self._clear()
 

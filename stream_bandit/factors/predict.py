@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from stream_bandit.compiled import inner, long_kernel
-from stream_bandit.factors.index import find, is_dropped
+from stream_bandit.factors.index import find, is_dropped, mix
 from stream_bandit.factors.layout import (
     ABSENT,
     BIAS_KEY,
@@ -41,7 +41,7 @@ from stream_bandit.factors.score import (
     project,
     score,
 )
-from stream_bandit.factors.vectors import add_scaled, dot
+from stream_bandit.factors.vectors import add_scaled, dot, prefetch
 
 
 @long_kernel
@@ -50,10 +50,16 @@ def resolve(table: Table, rows: Terms) -> tuple[Places, Floats]:
     known, _, stats, index, meter = table
     starts, keys, values = rows
     places, xs = np.empty(len(keys), np.int32), np.zeros(len(keys))
+    # Two short loops, whose waits for memory overlap, settle nearly all lookups.
+    for entry in range(len(keys)):
+        places[entry] = index[mix(keys[entry]) & (len(index) - 1)]
+    for entry in range(len(keys)):
+        if known[places[entry]] != keys[entry]:
+            places[entry] = find(known, index, keys[entry])
     for row in range(len(starts) - 1):
         size = 0.0
         for entry in range(starts[row], starts[row + 1]):
-            place = places[entry] = find(known, index, keys[entry])
+            place = places[entry]
             if not is_dropped(known, index, stats, keys[entry]):
                 kind = keys[entry] & KIND_BITS
                 xs[entry], own = input_of(stats, place, kind, values[entry], meter[TRAINED])
@@ -140,6 +146,10 @@ def predict(
         shelf_place = shelf_places[title] if title < titles_end else ABSENT
         shelf_key = shelves.keys[title] if title < titles_end else 0
         for cell in range(cells[shelf], cells[shelf + 1]):
+            coming = offered[min(cell + 2, len(offered) - 1)]
+            for at in range(item_starts[coming], item_starts[coming + 1]):
+                for vector in range(VECTORS):
+                    prefetch(beliefs, max(places[at], 0) * VECTORS + vector)
             first, end = item_starts[offered[cell]], item_starts[offered[cell] + 1]
             _sum(sums, ITEM_SIDE, beliefs, places, xs, first, end)
             f, of_context = score(sums, gradients), np.float32(0)
@@ -158,6 +168,7 @@ def predict(
                 means[cell], errors[cell] = unit * p, unit * p * (1 - p) * math.sqrt(variance)
             else:
                 means[cell], errors[cell] = offset + unit * f, unit * math.sqrt(variance)
-            if places[first] != ABSENT:
-                counts[cell] = stats[places[first], COUNT]
+    for cell, item in enumerate(offered):
+        if places[item_starts[item]] != ABSENT:
+            counts[cell] = stats[places[item_starts[item]], COUNT]
     return means, errors, counts
