@@ -46,7 +46,7 @@ class Table(NamedTuple):
     keys: Keys
     beliefs: NDArray[np.float32]
     stats: Floats
-    index: Places  # from key to place, by linear probing
+    places: Places  # the index from key to place, by linear probing
     meter: Floats
 
 

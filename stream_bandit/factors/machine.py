@@ -101,7 +101,7 @@ class Machine:
 
     def adopt(self, table: Table) -> None:
         """Take a table whose index is still empty."""
-        index.link(table.keys, table.index, int(table.meter[SIZE]))
+        index.link(table.keys, table.places, int(table.meter[SIZE]))
         self._table = table
 
     def _admit(self, keys: Keys) -> Places:

@@ -45,9 +45,8 @@ def feature_keys(names: Iterable[Name], category: int, buckets: int | None) -> K
 
 def of_features(batch: ContextBatch, category: int, buckets: int | None) -> Terms:
     keys = feature_keys(batch.names, category, buckets).take(batch.codes)
-    return Terms(
-        *(np.require(each, requirements=("C", "W")) for each in (batch.starts, keys, batch.values))
-    )
+    # Copies are contiguous and writable, so that each kernel is compiled only once.
+    return Terms(batch.starts.copy(), keys, batch.values.copy())
 
 
 def of_ids(ids: Sequence[Id | None], kind: int) -> Terms:
