@@ -98,20 +98,14 @@ class RidgeBandit(RidgeCore):
             )
 
     def expect_rows(
-        self,
-        contexts: ContextBatch,
-        menus: Menus,
-        chances: Floats,
-        rows: Offsets,
-        draws: Floats | None = None,
-    ) -> tuple[Floats, Floats]:
+        self, contexts: ContextBatch, menus: Menus, chances: Floats, rows: Offsets
+    ) -> Floats:
         with self._lock:
             if self._state.shares:
-                return super().expect_rows(contexts, menus, chances, rows, draws)
+                return super().expect_rows(contexts, menus, chances, rows)
             cells = self._rows(contexts, menus)
-            _, inverse, table, _, stats, meter = self._state.model.arrays
-            quantiles = NO_VALUES if draws is None else draws
-            return expect_rows(inverse, table, stats, meter, *cells, chances, rows, quantiles)
+            arrays = self._state.model.arrays
+            return expect_rows(arrays.table, arrays.meter, *cells, chances, rows)
 
     def learn(
         self,

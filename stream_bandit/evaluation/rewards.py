@@ -47,7 +47,7 @@ class RewardModel:
         means, folds = np.empty(len(block)), folds_of(block, first_row)
         for fold, model in enumerate(self._models):
             if len(rows := np.flatnonzero(folds == fold)):
-                means[rows] = model.expect_rows(block.contexts, menus, chances, rows)[0]
+                means[rows] = model.expect_rows(block.contexts, menus, chances, rows)
         return means
 
     def attention(self, block: Joined, first_row: int, slots: Slots) -> Floats:

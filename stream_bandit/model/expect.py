@@ -1,31 +1,15 @@
 """The kernel that reads what a model expects of a policy's chances."""
 
-import math
-
 import numpy as np
 
 from stream_bandit.compiled import long_kernel
 from stream_bandit.features.vocabulary import FIRST_FEATURE
-from stream_bandit.model.layout import (
-    ACTIONS,
-    NOISE,
-    SIZE,
-    THETA,
-    Floats,
-    Ints,
-    Offsets,
-    dot,
-    gather,
-    row_start,
-)
-from stream_bandit.model.predict import unseen_variance
+from stream_bandit.model.layout import ACTIONS, SIZE, THETA, Floats, Ints, Offsets, dot, gather
 
 
 @long_kernel
 def expect_rows(
-    inverse: Floats,
     table: Floats,
-    stats: Floats,
     meter: Floats,
     columns: Ints,
     values: Floats,
@@ -36,10 +20,9 @@ def expect_rows(
     cells: Offsets,
     chances: Floats,
     rows: Offsets,
-    draws: Floats,
-) -> tuple[Floats, Floats]:
-    """For each of `rows`, Σ π(b)·xᵀθ_b, and noise·width of the b at the quantile `draws` of π."""
-    means, errors = np.empty(len(rows)), np.zeros(len(rows))
+) -> Floats:
+    """For each of `rows`, Σ π(b)·xᵀθ_b."""
+    means = np.empty(len(rows))
     room = int(meter[SIZE]) + FIRST_FEATURE
     index, z = np.empty(room, np.int32), np.empty(room)
     known, stride = int(meter[ACTIONS]), table.shape[2]
@@ -60,20 +43,4 @@ def expect_rows(
                 for i in range(1, count):
                     mean += chances[cell + k] * z[i] * thetas[index[i] * stride + slots[first + k]]
         means[at] = mean
-        if len(draws) == 0:
-            continue
-        drawn, left = 0, draws[at] - chances[cell]
-        while left >= 0 and drawn < offered - 1:
-            drawn += 1
-            left -= chances[cell + drawn]
-        own = inverse[slots[first + drawn]]
-        variance, dense = 0.0, index[count - 1] == count - 1
-        for i in range(1, count):
-            line = row_start(index[i])
-            across = dot(own, line, z, 0, i) if dense else 0.0
-            for j in range(0 if dense else i):
-                across += own[np.uint64(line + index[j])] * z[j]
-            variance += z[i] * (2 * across + own[line + index[i]] * z[i])
-        unseen = unseen_variance(stats, meter, columns, values, start, stop)
-        errors[at] = meter[NOISE] * math.sqrt(max(variance, 0.0) + unseen)
-    return means, errors
+    return means

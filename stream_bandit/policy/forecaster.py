@@ -16,7 +16,6 @@ from stream_bandit.ids import Id
 from stream_bandit.model.layout import Floats, Offsets
 from stream_bandit.policy import dial, forecast, request
 from stream_bandit.policy.forecast import Forecast, Shelves
-from stream_bandit.policy.outlook import expectations
 from stream_bandit.settings.bandit import BanditSettings
 
 Candidates = Iterable[Id] | None
@@ -76,20 +75,14 @@ class Forecaster:
         }
 
     def expect_rows(
-        self,
-        contexts: ContextBatch,
-        menus: Menus,
-        chances: Floats,
-        rows: Offsets,
-        draws: Floats | None = None,
-    ) -> tuple[Floats, Floats]:
-        """For each of `rows`, the mean reward of acting by `chances`, and the standard error of
-        the mean of the action at the quantile `draws` of those chances (0 without `draws`).
-        """
+        self, contexts: ContextBatch, menus: Menus, chances: Floats, rows: Offsets
+    ) -> Floats:
+        """For each of `rows`, the mean reward of acting by `chances`."""
         with self._lock:
             rated = self._forecast_rows(contexts.take(rows), menus.take(rows))
         shifts = np.repeat(menus.cells[rows] - rated.starts[:-1], np.diff(rated.starts))
-        return expectations(rated, chances[shifts + np.arange(len(shifts))], draws)
+        earned = rated.means * chances[shifts + np.arange(len(shifts))]
+        return np.add.reduceat(earned, rated.starts[:-1])
 
     def forecast_of(self, rows: Joined, menus: Menus) -> Forecast:
         """A shelf for each logged row: its menu, under its shelf's id and with its features."""

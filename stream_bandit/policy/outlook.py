@@ -26,16 +26,3 @@ class Outlook:
     def draw(self, position: int) -> tuple[Floats, Offsets]:
         """Each entry's chance within its shelf, and the entry drawn from each shelf."""
         return distribute_each(*self.arguments, position)
-
-
-def expectations(
-    forecast: Forecast, chances: Floats, draws: Floats | None
-) -> tuple[Floats, Floats]:
-    """Each shelf's Σ chance · mean, and the standard error of its mean at the quantile `draws`."""
-    firsts, lasts = forecast.starts[:-1], forecast.starts[1:] - 1
-    means = np.add.reduceat(chances * forecast.means, firsts)
-    if draws is None:
-        return means, np.zeros(len(means))
-    passed = np.cumsum(chances)
-    drawn = np.searchsorted(passed, passed[firsts] - chances[firsts] + draws, side="right")
-    return means, forecast.noise * forecast.widths[np.clip(drawn, firsts, lasts)]

@@ -98,7 +98,7 @@ def test_every_way_to_ask_agrees(left_out):
     np.testing.assert_allclose(bandit.estimate_many([CONTEXT])[2][0], rated.widths)
     rows = ContextBatch.build([CONTEXT])[0], Menus.of([chances], np.zeros(1, int))
     np.testing.assert_allclose(cells := bandit.chances_of(*rows)[0], list(chances.values()))
-    assert bandit.expect_rows(*rows, cells, np.arange(1))[0] == pytest.approx(cells @ rated.means)
+    assert bandit.expect_rows(*rows, cells, np.arange(1)) == pytest.approx(cells @ rated.means)
     twin, many = bandit.copy(), bandit.choose_many([CONTEXT] * 20)
     for action, propensity in zip(many.actions, many.propensities, strict=True):
         assert twin.choose(CONTEXT).action == action

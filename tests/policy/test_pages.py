@@ -205,6 +205,6 @@ def test_the_calls_built_on_a_forecast_agree_with_the_ridge_models_own(rule):
     for first, second in [
         both("estimate_many", contexts),
         both("chances_of", batch, menus, 3),
-        both("expect_rows", batch, menus, chances, rows, np.array([0.1, 0.5, 0.9])),
+        both("expect_rows", batch, menus, chances, rows),
     ]:
         assert all(a == pytest.approx(b) for a, b in zip(first, second, strict=True))
