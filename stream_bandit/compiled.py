@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parent
@@ -30,15 +30,25 @@ def _announce() -> None:
     logging.getLogger(__name__).info("compiling for this machine, once; this can take a minute")
 
 
+class _Files(IndexDataCacheFile):  # type: ignore[misc]
+    """numba numbers a kernel's variants in turn, so workers that start together could swap two."""
+
+    def save(self, key: Any, data: Any) -> None:
+        name = self._data_name(int(hashlib.sha256(repr(key).encode()).hexdigest()[:12], 16))
+        self._save_data(name, data)
+        self._save_index(self._load_index() | {key: name})
+
+
 class _Cache(FunctionCache):  # type: ignore[misc]
     """numba's own watches only the kernel's file, though constants and callees come from others.
 
     After an upgrade in place it would mix old machine code with new, and give wrong answers.
     """
 
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        source = Path(self._py_func.__code__.co_filename)
-        return *super()._index_key(signature, codegen), _digest(source)
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        digest = _digest(Path(function.__code__.co_filename))
+        self._cache_file = _Files(self.cache_path, self._impl.filename_base, digest)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         if (found := super().load_overload(signature, context)) is None:
