@@ -56,7 +56,8 @@ class StreamBandit:
         """The largest error in some means and widths, after learning the whole log once."""
         world = self.world
         with self.bandit.locked_state() as state:
-            columns = [1, *state.vocabulary.columns_of([str(column) for column in range(world.size.features)])]
+            names = [str(column) for column in range(world.size.features)]
+            columns = [1, *state.vocabulary.columns_of(names)]
             arrays = state.model.arrays
             mean, variance, centre = arrays.stats[PRIOR_MEAN:, columns]
             pulls = arrays.table[PULL, columns].T
