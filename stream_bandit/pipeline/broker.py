@@ -16,6 +16,10 @@ class BrokerError(OperationError):
     """A failure that may pass. A stage drops what it holds and restores from the topics."""
 
 
+# Takes None once a record is written, or else why it was not.
+OnDone = Callable[[OperationError | None], None]
+
+
 class Partition(NamedTuple):
     topic: str
     number: int
@@ -64,8 +68,12 @@ class Membership(Protocol):
 
 
 class Producer(Protocol):
-    def send(self, record: Outgoing) -> None:
-        """Queue a record. Raises `BrokerError` if too many are waiting."""
+    def send(self, record: Outgoing, on_done: OnDone | None = None) -> None:
+        """Queue a record. Raises `BrokerError` if too many are waiting.
+
+        Unless it raises, `on_done` is called once the broker has answered, on any thread, and
+        must neither wait nor raise. A failure is also raised by the next `flush`.
+        """
 
     def flush(self) -> None:
         """Wait for every acknowledgement. Raises if a record failed since the last flush."""

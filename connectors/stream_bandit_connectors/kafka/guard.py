@@ -37,10 +37,14 @@ def translated(doing: str) -> Iterator[None]:
     try:
         yield
     except (errors.KafkaError, ConnectionError) as error:
-        failure = OperationError if isinstance(error, _LASTING) else BrokerError
-        # A reply's error goes on to quote the whole request, with the records in it.
-        detail = str(error).split("Request '")[0].splitlines() or [type(error).__name__]
-        raise failure(f"could not {doing}: {detail[0][:_LONGEST_DETAIL].strip(': ')}") from None
+        raise failure(doing, error) from None
+
+
+def failure(doing: str, error: BaseException) -> OperationError:
+    kind = OperationError if isinstance(error, _LASTING) else BrokerError
+    # A reply's error goes on to quote the whole request, with the records in it.
+    detail = str(error).split("Request '")[0].splitlines() or [type(error).__name__]
+    return kind(f"could not {doing}: {detail[0][:_LONGEST_DETAIL].strip(': ')}")
 
 
 def within(seconds: float, doing: str, call: Callable[[], T]) -> T:

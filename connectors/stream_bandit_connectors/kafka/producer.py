@@ -8,8 +8,8 @@ from typing import Any
 from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.errors import KafkaError
 
-from stream_bandit.pipeline.broker import Assignment, BrokerError, Outgoing, Partition
-from stream_bandit_connectors.kafka.guard import translated, within
+from stream_bandit.pipeline.broker import Assignment, BrokerError, OnDone, Outgoing, Partition
+from stream_bandit_connectors.kafka.guard import failure, translated, within
 
 DELIVERY_SECONDS = 25
 # kafka-python queues without limit, so these are ours.
@@ -25,7 +25,7 @@ class Producer:
         self._failed, self._first_error = 0, ("", KafkaError())
         self._settled = threading.Condition()
 
-    def send(self, record: Outgoing) -> None:
+    def send(self, record: Outgoing, on_done: OnDone | None = None) -> None:
         size = len(record.value or b"") + _BYTES_FOR_EACH_RECORD
         if self.queued_bytes > _MOST_QUEUED_BYTES:
             raise BrokerError(f"could not write to {record.topic}: too much is waiting for Kafka")
@@ -37,9 +37,12 @@ class Producer:
                 raise KafkaError(error) from None
         with self._settled:
             self.queued_bytes += size
-        future.add_both(self._settle, topic, size)
+        future.add_both(self._settle, topic, size, on_done)
 
-    def _settle(self, topic: str, size: int, outcome: Any) -> None:
+    def _settle(self, topic: str, size: int, on_done: OnDone | None, outcome: Any) -> None:
+        if on_done:
+            failed = isinstance(outcome, BaseException)
+            on_done(failure(f"write to {topic}", outcome) if failed else None)
         with self._settled:
             self.queued_bytes -= size
             if isinstance(outcome, BaseException):

@@ -8,7 +8,14 @@ from dataclasses import dataclass, field
 
 from stream_bandit.errors import OperationError
 from stream_bandit.events.records import PlainRecord
-from stream_bandit.pipeline.broker import Assignment, BrokerError, Clock, Outgoing, Partition
+from stream_bandit.pipeline.broker import (
+    Assignment,
+    BrokerError,
+    Clock,
+    OnDone,
+    Outgoing,
+    Partition,
+)
 from stream_bandit_connectors.memory.log import Log
 
 _DEFAULT_CONFIG = {
@@ -164,9 +171,11 @@ class _Membership:
 class _Producer:
     broker: MemoryBroker
 
-    def send(self, record: Outgoing) -> None:
+    def send(self, record: Outgoing, on_done: OnDone | None = None) -> None:
         self.broker.check_size(record)
         self.broker.append(record)
+        if on_done:
+            on_done(None)
 
     def flush(self) -> None:
         """Each record was written as it was sent."""
