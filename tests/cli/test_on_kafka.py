@@ -143,7 +143,7 @@ def test_send_holds_back_what_is_pending_and_an_infinite_delay_ends_the_run(brok
     (tmp_path / "clicks.csv").write_text("id,time,reward\n" + clicks)
     files = flags(impressions=tmp_path / "shown.csv", rewards=tmp_path / "clicks.csv")
     sent = run_cli("send", *where, *files, "--json").json()
-    assert sent == {"impressions": 18, "rewards": 9, "pending": 11, "rejected": 2}
+    assert sent == {"impressions": 18, "rewards": 9, "pending": 11, "rejected": 2, "left_out": 0}
     with Worker(brokers, name, delay="inf") as worker:
         assert worker.process.wait(90) == 0
     live = run_cli("inspect", *where, "--json").json()
