@@ -20,6 +20,7 @@ from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
 if TYPE_CHECKING:
     from stream_bandit.features.catalogue import Catalogue
     from stream_bandit.pipeline.logs import JoinedLog
+    from stream_bandit_connectors.confluent import ConfluentBroker
     from stream_bandit_connectors.kafka import KafkaBroker
 
 # The settings that `open_joined` and `open_catalogue` read.
@@ -51,13 +52,21 @@ def columns_as_fields(settings: dict[str, Any]) -> dict[str, Any]:
     return settings | {"fields": dict(FieldSettings.pick(settings).fields) | named}
 
 
-def connect(settings: dict[str, Any]) -> "KafkaBroker":
-    from stream_bandit_connectors.kafka import KafkaBroker
-
+def connect(settings: dict[str, Any]) -> "KafkaBroker | ConfluentBroker":
     topics = TopicSettings.pick(settings)
     for kind in ("impression", "reward"):
         topics.source(kind)  # a missing name is found before the wait for a broker
-    return KafkaBroker(ConnectionSettings.pick(settings))
+    return open_broker(ConnectionSettings.pick(settings))
+
+
+def open_broker(connection: ConnectionSettings) -> "KafkaBroker | ConfluentBroker":
+    if connection.client == "confluent":
+        from stream_bandit_connectors.confluent import ConfluentBroker
+
+        return ConfluentBroker(connection)
+    from stream_bandit_connectors.kafka import KafkaBroker
+
+    return KafkaBroker(connection)
 
 
 def open_catalogue(

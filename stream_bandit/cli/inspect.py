@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import stream_bandit
+from stream_bandit.cli.connect import open_broker
 from stream_bandit.cli.options import JsonFlag, check_output, with_settings
 from stream_bandit.cli.output import print_result, print_table
 from stream_bandit.errors import InputError
@@ -72,10 +73,9 @@ def _read_snapshot(settings: dict[str, Any]) -> tuple["Bandit", dict[str, Any]]:
         raise InputError("give a policy file, or --brokers and --name")
     from stream_bandit.pipeline.checkpoint import counts_of
     from stream_bandit.pipeline.snapshots import read_newest
-    from stream_bandit_connectors.kafka import KafkaBroker
 
     topics = TopicSettings.pick(settings)
-    with KafkaBroker(ConnectionSettings.pick(settings)) as broker:
+    with open_broker(ConnectionSettings.pick(settings)) as broker:
         snapshot = read_newest(broker, topics)
     origin = {"version": snapshot.version, "published_at": format_time(snapshot.published_at)}
     return snapshot.bandit(), {**origin, **counts_of(snapshot)}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from stream_bandit.errors import InputError, quote
-from stream_bandit.settings.declare import Group, Kind, duration, integer, setting
+from stream_bandit.settings.declare import Group, Kind, choice, duration, integer, setting
 from stream_bandit.settings.properties import PROPERTIES
 
 _ADDRESS = re.compile(r"([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?")
@@ -38,6 +38,11 @@ def _parse_brokers(value: Any) -> str:
 class ConnectionSettings(Group):
     brokers: str | None = setting(
         Kind("HOST:PORT", _parse_brokers), None, "Kafka's bootstrap servers, with commas between."
+    )
+    client: str = setting(
+        choice("kafka-python", "confluent"),
+        "kafka-python",
+        "The library that talks to Kafka. confluent takes less CPU, and is an extra.",
     )
     kafka: Mapping[str, Any] = setting(
         PROPERTIES,

@@ -10,15 +10,15 @@ from stream_bandit.errors import OperationError
 from stream_bandit.pipeline.broker import BrokerError, Outgoing, Partition
 from stream_bandit.pipeline.reading import read_at, read_until
 from stream_bandit_connectors.memory import MemoryBroker
-from tests.support.kafka import connect, eventually, fresh_name
+from tests.support.kafka import CLIENTS, connect, eventually, fresh_name
 
 
-@pytest.fixture(params=["memory", pytest.param("kafka-python", marks=pytest.mark.kafka)])
+@pytest.fixture(params=["memory", *(pytest.param(c, marks=pytest.mark.kafka) for c in CLIENTS)])
 def broker(request):
     if request.param == "memory":
         yield MemoryBroker(time.time)
     else:
-        with connect(request.getfixturevalue("brokers")) as kafka:
+        with connect(request.getfixturevalue("brokers"), request.param) as kafka:
             yield kafka
 
 
@@ -128,9 +128,69 @@ def test_members_share_partitions_and_an_old_generation_commits_nothing(broker, 
     assert values_in(broker, partition) == [b"owner"]
 
 
+def test_a_sender_hears_of_each_answer_without_a_flush(broker, partition, keep):
+    producer, answers = keep(broker.producer([partition.topic])), []
+    for record in to(partition, b"a", b"b"):
+        producer.send(record, answers.append)
+    eventually(lambda: len(answers) == 2)
+    assert (answers, values_in(broker, partition)) == ([None, None], [b"a", b"b"])
+
+
+def test_the_start_of_1970_is_not_taken_for_now(broker, partition, keep):
+    keep(broker.transactor(fresh_name(), 10)).commit([Outgoing(partition.topic, b"", None, 0, 0)])
+    (record,) = read_until(keep(broker.consumer({partition: 0})), partition, 1)
+    assert record.timestamp <= 1
+
+
+def test_a_long_wait_and_a_seek_lose_and_repeat_nothing(broker, partition, keep):
+    other, values = Partition(partition.topic, 1), [b"%9000d" % n for n in range(2_000)]
+    keep(broker.transactor(fresh_name(), 30)).commit(to(partition, *values) + to(other, *values))
+    consumer = keep(broker.consumer({partition: 0, other: 0}))
+    early = eventually(lambda: consumer.poll([other], 0.1))[other]
+    assert [record.value for record in read_until(consumer, partition, 2_001)] == values
+    assert [record.value for record in [*early, *read_until(consumer, other, 2_001)]] == values
+    for offset in (1_500, 3, 900, 2):
+        assert [record.value for record in read_at(consumer, other, [offset])] == [values[offset]]
+
+
+def test_an_offset_past_the_end_is_an_error(broker, partition, keep):
+    with pytest.raises(BrokerError):
+        list(read_until(keep(broker.consumer({partition: 5})), partition, 6))
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_a_refused_record_reaches_its_sender_and_the_next_flush(brokers, client, keep):
+    broker, answers = keep(connect(brokers, client)), []
+    broker.create(topic := fresh_name(), 1, {"max.message.bytes": "1000"})
+    producer = keep(broker.producer([topic]))
+    producer.send(Outgoing(topic, b"x" * 2_000), answers.append)
+    with pytest.raises(OperationError, match=topic):
+        producer.flush()
+    producer.send(Outgoing(topic, b"small"), answers.append)
+    producer.flush()
+    assert [type(answer) for answer in answers] == [OperationError, type(None)]
+
+
+def test_both_libraries_put_a_key_in_the_same_partition(brokers, keep):
+    keys, places = [b"", "é".encode(), *(b"e%d" % n for n in range(100))], []
+    for client in CLIENTS:
+        broker = keep(connect(brokers, client))
+        broker.create(topic := fresh_name(), 7, {})
+        producer = keep(broker.producer([topic]))
+        for key in keys:
+            producer.send(Outgoing(topic, b"", key))
+        producer.flush()
+        ends = {Partition(topic, number): end for number, end in enumerate(broker.ends(topic))}
+        consumer = keep(broker.consumer(dict.fromkeys(ends, 0)))
+        places.append([[r.key for r in read_until(consumer, *each)] for each in ends.items()])
+    assert places[0] == places[1]
+    assert all(places[0])
+
+
 @pytest.mark.kafka
-def test_a_producer_closed_with_unsent_records_leaves_no_thread(brokers):
-    with connect(brokers, linger_ms=10_000) as kafka:
+@pytest.mark.parametrize("client", CLIENTS)
+def test_a_producer_closed_with_unsent_records_leaves_no_thread(brokers, client):
+    with connect(brokers, client, linger_ms=10_000) as kafka:
         kafka.create(topic := fresh_name(), 1, {})
         before = set(threading.enumerate())
         producer = kafka.producer([topic])

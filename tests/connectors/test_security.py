@@ -18,11 +18,20 @@ from kafka.admin import UserScramCredentialUpsertion
 from stream_bandit.errors import InputError, OperationError
 from stream_bandit.pipeline.broker import BrokerError
 from stream_bandit.settings.topics import ConnectionSettings
+from stream_bandit_connectors import confluent
 from stream_bandit_connectors.kafka import Client
 from stream_bandit_connectors.kafka.properties import resolve
 from tests.support.broker import LocalBroker
 from tests.support.cli import run_cli
-from tests.support.kafka import Worker, await_counts, connect, eventually, flags, fresh_name
+from tests.support.kafka import (
+    CLIENTS,
+    Worker,
+    await_counts,
+    connect,
+    eventually,
+    flags,
+    fresh_name,
+)
 
 MARK = "tulip"
 PASSWORD = f"{MARK},{MARK}=7,x"
@@ -114,31 +123,43 @@ def as_flags(properties):
 
 
 @pytest.mark.kafka
-@pytest.mark.parametrize(("listener", "mechanism"), LOGINS)
-def test_every_command_works_and_shows_no_secret(secured, listener, mechanism, tmp_path, caplog):
+@pytest.mark.parametrize(
+    ("library", "listener", "mechanism"),
+    [("kafka-python", *login) for login in LOGINS]
+    + [("confluent", *login) for login in (LOGINS[1], LOGINS[2], LOGINS[-1])],
+)
+def test_every_command_works_and_shows_no_secret(
+    secured, library, listener, mechanism, tmp_path, caplog
+):
     caplog.set_level(logging.DEBUG)
     address, login, name = secured.at[listener], secured.login(listener, mechanism), fresh_name()
-    where = [*flags(brokers=address, name=name, partitions=1), *as_flags(login)]
+    where = [*flags(brokers=address, name=name, partitions=1, client=library), *as_flags(login)]
     (tmp_path / "log.csv").write_text("time,action,reward\n1772355600,boots,1\n")
     sent = run_cli("send", tmp_path / "log.csv", *where)
     assert sent.status == 0, sent.err
     from_variable = {key: "env:LOGIN" for key in login if key.endswith("password")}
     arguments, env = as_flags(login | from_variable), {**os.environ, "LOGIN": PASSWORD}
-    with Worker(address, name, *arguments, env=env) as worker, connect(address, **login) as broker:
+    with (
+        Worker(address, name, *arguments, env=env, client=library) as worker,
+        connect(address, library, **login) as broker,
+    ):
         snapshot = await_counts(broker, name, examples=1)
         assert worker.stop() == 0
         shown = [worker.log, repr(snapshot.values), repr(snapshot.extra), repr(vars(broker))]
     inspected = run_cli("inspect", *where, "--json")
     assert inspected.json()["examples"] == 1
-    with Client(address, name, kafka=login) as client:
+    with (confluent.Client if library == "confluent" else Client)(
+        address, name, kafka=login
+    ) as client:
         eventually(lambda: client.version)
         assert client.choose({}).action == "boots"
-    assert "Sending request" in caplog.text
+    assert library == "confluent" or "Sending request" in caplog.text
     assert MARK not in "".join([*shown, sent.err, inspected.out, inspected.err, caplog.text])
 
 
 @pytest.mark.kafka
-def test_a_failed_connection_names_its_likely_cause(secured, folder):
+@pytest.mark.parametrize("library", CLIENTS)
+def test_a_failed_connection_names_its_likely_cause(secured, folder, library):
     login, wrong = secured.login, {"sasl.password": MARK}
     cases = [
         ("SASL_SSL", login("SASL_SSL", "PLAIN") | wrong, "refused the login"),
@@ -156,7 +177,7 @@ def test_a_failed_connection_names_its_likely_cause(secured, folder):
 
     def complaint(case):
         with pytest.raises((OperationError, BrokerError)) as caught:
-            connect(secured.at[case[0]], **case[1])
+            connect(secured.at[case[0]], library, **case[1])
         return str(caught.value)
 
     threads, started = threading.active_count(), time.monotonic()
@@ -179,9 +200,10 @@ def test_a_wrong_password_is_one_line_and_exit_1(secured):
 
 
 @pytest.mark.kafka
-def test_the_check_of_host_names_can_be_turned_off(secured):
+@pytest.mark.parametrize("library", CLIENTS)
+def test_the_check_of_host_names_can_be_turned_off(secured, library):
     login = secured.login("SSL") | {"ssl.check.hostname": "false"}
-    with closing(connect(secured.at["MISNAMED"], **login)) as broker:
+    with closing(connect(secured.at["MISNAMED"], library, **login)) as broker:
         assert broker.partitions(fresh_name()) == 0
 
 

@@ -23,7 +23,7 @@ from stream_bandit.pipeline.reading import read_until
 from stream_bandit.pipeline.snapshots import SnapshotFollower, newest_snapshot
 from stream_bandit.settings.pipeline import PipelineSettings
 from tests.support.broker import LocalBroker
-from tests.support.kafka import Worker, await_counts, connect, eventually
+from tests.support.kafka import CLIENTS, Worker, await_counts, connect, eventually
 from tests.support.timelines import Rules, assert_matches_offline, timeline
 
 NAME, WORKERS, SESSION_SECONDS = "chaos", 3, 3
@@ -33,11 +33,12 @@ _IMPRESSIONS_IN_A_ROUND = 100
 
 
 class Chaos:
-    def __init__(self, seed, stack):
+    def __init__(self, seed, stack, client):
+        self.client = client
         self.rng, self.stack = random.Random(seed), stack
         data = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         self.kafka = stack.enter_context(LocalBroker(data))
-        self.broker = stack.enter_context(connect(self.kafka.address))
+        self.broker = stack.enter_context(connect(self.kafka.address, client))
         self.settings = PipelineSettings.of(name=NAME, **RULES.settings())
         Layout(self.settings).prepare(self.broker)
         self._compact_eagerly()
@@ -71,7 +72,7 @@ class Chaos:
 
     def _start_worker(self):
         settings = {**RULES.settings(), "kafka": f"session.timeout.ms={SESSION_SECONDS * 1000}"}
-        worker = Worker(self.kafka.address, NAME, log_every="1m", **settings)
+        worker = Worker(self.kafka.address, NAME, log_every="1m", client=self.client, **settings)
         return self.stack.enter_context(worker)
 
     def _inject(self, fault):
@@ -173,18 +174,19 @@ class Chaos:
             admin.alter_configs([ConfigResource("TOPIC", f"{NAME}.snapshots", eager)])
 
 
-def survive(seed, faults):
+def survive(seed, faults, client):
     with ExitStack() as stack:
-        return Chaos(seed, stack).run(faults)
+        return Chaos(seed, stack, client).run(faults)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--faults", type=int, default=200)
+    parser.add_argument("--client", choices=CLIENTS, default=CLIENTS[0])
     given, started = parser.parse_args(), time.monotonic()
     plan = random.Random(given.seed).choices(list(FAULTS), list(FAULTS.values()), k=given.faults)
-    chaos = survive(given.seed, plan)
+    chaos = survive(given.seed, plan, given.client)
     print(f"faults: {dict(chaos.faults)}\ncounts: {chaos.counts}")
     print(f"{chaos.versions_seen} whole snapshots read, in {time.monotonic() - started:.0f}s")
     print("counts exact, and estimates within 1e-8 of the offline join")

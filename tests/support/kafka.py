@@ -9,18 +9,20 @@ import tempfile
 import time
 import uuid
 
+from stream_bandit.cli.connect import open_broker
 from stream_bandit.pipeline.checkpoint import counts_of
 from stream_bandit.pipeline.snapshots import SnapshotFollower
 from stream_bandit.settings.topics import ConnectionSettings
-from stream_bandit_connectors.kafka import KafkaBroker
+
+CLIENTS = ("kafka-python", "confluent")
 
 
 def fresh_name():
     return f"t{uuid.uuid4().hex[:10]}"
 
 
-def connect(brokers, **properties):
-    return KafkaBroker(ConnectionSettings(brokers=brokers, kafka=properties))
+def connect(brokers, client="kafka-python", **properties):
+    return open_broker(ConnectionSettings(brokers=brokers, client=client, kafka=properties))
 
 
 def flags(**settings):

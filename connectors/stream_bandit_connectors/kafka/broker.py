@@ -3,27 +3,28 @@
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from typing import Any, Self, TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
 from kafka.admin import ConfigResource
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.protocol.consumer import OffsetSpec
 
-from stream_bandit.errors import InputError
 from stream_bandit.pipeline.broker import BrokerError, Partition
 from stream_bandit.settings.topics import ConnectionSettings
+from stream_bandit_connectors.cluster.broker import ClusterBroker
+from stream_bandit_connectors.cluster.limits import CALL_SECONDS, DELIVERY_SECONDS, QUEUED_MS
 from stream_bandit_connectors.kafka.consumer import Consumer, close_consumer
 from stream_bandit_connectors.kafka.contact import first_contact
 from stream_bandit_connectors.kafka.guard import translated, within
 from stream_bandit_connectors.kafka.membership import Membership
-from stream_bandit_connectors.kafka.producer import DELIVERY_SECONDS, Producer, Transactor
+from stream_bandit_connectors.kafka.producer import Producer, Transactor
 from stream_bandit_connectors.kafka.properties import resolve
 from stream_bandit_connectors.kafka.secrecy import hide_credentials
 
 T = TypeVar("T")
 
-_CALL_SECONDS = 20
 _COMMON = {
     "client_id": "stream-bandit",
     "bootstrap_timeout_ms": 10_000,
@@ -55,16 +56,15 @@ _WRITING = {
     "batch_size": 256 * 2**10,
     "linger_ms": 5,
     "max_request_size": 9 * 2**20,
-    "max_block_ms": _CALL_SECONDS * 1000,
+    "max_block_ms": CALL_SECONDS * 1000,
     "delivery_timeout_ms": DELIVERY_SECONDS * 1000,
 }
 
 
-class KafkaBroker:
+class KafkaBroker(ClusterBroker):
     def __init__(self, connection: ConnectionSettings) -> None:
-        if not connection.brokers:
-            raise InputError("the brokers are missing: give --brokers HOST:PORT")
-        self._brokers, self._properties = connection.brokers, resolve(connection.kafka)
+        super().__init__(connection)
+        self._properties = resolve(connection.kafka)
         hide_credentials()
         self._admin = first_contact(self._connect, self._brokers)
 
@@ -107,18 +107,6 @@ class KafkaBroker:
 
         self._call(f"add partitions to {topic}", grow)
 
-    def starts(self, topic: str) -> list[int]:
-        return self._offsets(topic, OffsetSpec.EARLIEST, "read_uncommitted")
-
-    def ends(self, topic: str, *, stable: bool = False) -> list[int]:
-        isolation = "read_committed" if stable else "read_uncommitted"
-        return self._offsets(topic, OffsetSpec.LATEST, isolation)
-
-    def offsets_at(self, topic: str, timestamp: int) -> list[int]:
-        ends = self.ends(topic)  # first, so that no record written meanwhile is passed over
-        found = self._offsets(topic, timestamp, "read_uncommitted")
-        return [end if offset < 0 else offset for offset, end in zip(found, ends, strict=False)]
-
     def trim(self, offsets: Mapping[Partition, int]) -> None:
         before = {TopicPartition(*each): offset for each, offset in offsets.items() if offset}
         if before:
@@ -146,12 +134,14 @@ class KafkaBroker:
         )
 
     def producer(self, topics: Collection[str]) -> Producer:
-        # Queued events outlast an outage. `flush` has its own, much shorter, limit.
-        client = self._connect(KafkaProducer, {**_WRITING, "delivery_timeout_ms": 86_400_000})
+        connect = partial(
+            self._connect, KafkaProducer, {**_WRITING, "delivery_timeout_ms": QUEUED_MS}
+        )
+        client = connect()
         with translated("find the topics' leaders"):
             for topic in topics:
                 client.partitions_for(topic)
-        return Producer(client)
+        return Producer(client, connect)
 
     def transactor(self, transactional_id: str, timeout: float) -> Transactor:
         defaults = {**_WRITING, "transaction_timeout_ms": round(timeout * 1000)}
@@ -164,21 +154,16 @@ class KafkaBroker:
         with suppress(BrokerError):
             within(5, "close", self._admin.close)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     def _connect(self, client: Any, defaults: Mapping[str, Any], **fixed: Any) -> Any:
         config = {**_COMMON, **defaults, **self._properties}
         known = {name: value for name, value in config.items() if name in client.DEFAULT_CONFIG}
         with translated(f"reach Kafka at {self._brokers}"):
             return client(bootstrap_servers=self._brokers, **known, **fixed)
 
-    def _offsets(self, topic: str, spec: Any, isolation: str) -> list[int]:
+    def _offsets(self, topic: str, timestamp: int, *, stable: bool = False) -> list[int]:
+        isolation = "read_committed" if stable else "read_uncommitted"
         partitions = [TopicPartition(topic, number) for number in range(self.partitions(topic))]
-        specs = dict.fromkeys(partitions, spec)
+        specs = dict.fromkeys(partitions, OffsetSpec(timestamp) if timestamp < 0 else timestamp)
         found = self._call(
             f"read the offsets of {topic}",
             lambda: self._admin.list_partition_offsets(specs, isolation),
@@ -189,15 +174,15 @@ class KafkaBroker:
 
     def _call(self, doing: str, call: Callable[[], T]) -> T:
         """The admin client does not retry, although a new topic takes a moment to settle."""
-        deadline = time.monotonic() + _CALL_SECONDS
+        deadline = time.monotonic() + CALL_SECONDS
 
         def retrying() -> T:
             while True:
                 try:
                     return call()
                 except errors.RetriableError:
-                    if time.monotonic() > deadline - _CALL_SECONDS / 2:
+                    if time.monotonic() > deadline - CALL_SECONDS / 2:
                         raise
                     time.sleep(0.1)
 
-        return within(_CALL_SECONDS, doing, retrying)
+        return within(CALL_SECONDS, doing, retrying)

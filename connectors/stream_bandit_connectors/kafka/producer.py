@@ -1,7 +1,7 @@
 """Writing records, one by one or in transactions."""
 
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -9,26 +9,32 @@ from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.errors import KafkaError
 
 from stream_bandit.pipeline.broker import Assignment, BrokerError, OnDone, Outgoing, Partition
+from stream_bandit_connectors.cluster.limits import (
+    BYTES_FOR_EACH_RECORD,
+    DELIVERY_SECONDS,
+    MOST_QUEUED_BYTES,
+)
 from stream_bandit_connectors.kafka.guard import failure, translated, within
 
-DELIVERY_SECONDS = 25
-# kafka-python queues without limit, so these are ours.
-_MOST_QUEUED_BYTES = 128 * 2**20
 _BYTES_BETWEEN_WAITS = 8 * 2**20
-_BYTES_FOR_EACH_RECORD = 600
 
 
 class Producer:
-    def __init__(self, client: KafkaProducer) -> None:
-        self._client = client
+    def __init__(self, client: KafkaProducer, connect: Callable[[], Any] | None = None) -> None:
+        self._client, self._connect, self._renewing = client, connect, threading.Lock()
         self.queued_bytes = 0
         self._failed, self._first_error = 0, ("", KafkaError())
         self._settled = threading.Condition()
 
     def send(self, record: Outgoing, on_done: OnDone | None = None) -> None:
-        size = len(record.value or b"") + _BYTES_FOR_EACH_RECORD
-        if self.queued_bytes > _MOST_QUEUED_BYTES:
+        size = len(record.value or b"") + BYTES_FOR_EACH_RECORD
+        if self.queued_bytes > MOST_QUEUED_BYTES:  # kafka-python queues without limit
             raise BrokerError(f"could not write to {record.topic}: too much is waiting for Kafka")
+        if self._connect and self._is_spent():
+            with self._renewing:
+                if self._is_spent():
+                    self.close()
+                    self._client = self._connect()
         topic, value, key, partition, timestamp, headers = record
         with translated(f"write to {topic}"):
             try:
@@ -38,6 +44,11 @@ class Producer:
         with self._settled:
             self.queued_bytes += size
         future.add_both(self._settle, topic, size, on_done)
+
+    def _is_spent(self) -> bool:
+        """Once the broker has refused one record, kafka-python fails every later one."""
+        manager = self._client._transaction_manager
+        return bool(manager and manager.has_fatal_error())
 
     def _settle(self, topic: str, size: int, on_done: OnDone | None, outcome: Any) -> None:
         if on_done:

@@ -1,0 +1,89 @@
+"""What only the confluent-kafka connector has to get right."""
+
+import sys
+from contextlib import closing
+
+import pytest
+from confluent_kafka import KafkaError, KafkaException
+
+from stream_bandit.errors import InputError
+from stream_bandit.pipeline.broker import BrokerError, Outgoing, Partition
+from stream_bandit.pipeline.reading import read_until
+from stream_bandit_connectors.confluent import Client
+from tests.support.cli import run_cli
+from tests.support.kafka import connect, dead_address, fresh_name
+
+
+def test_without_the_extra_the_install_command_is_given(monkeypatch):
+    monkeypatch.setitem(sys.modules, "confluent_kafka", None)
+    monkeypatch.delitem(sys.modules, "stream_bandit_connectors.confluent")
+    with dead_address() as address:
+        outcome = run_cli("inspect", "--brokers", address, "--name=shop", "--client=confluent")
+    assert outcome.status == 2
+    assert "pip install '.[confluent]'" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("key", "complaint"),
+    [
+        ("no.such", 'no property "no.such"'),
+        ("compression.codec", 'given for "compression.codec"'),
+        ("request.required.acks", "cannot be changed"),
+        ("enable.ssl.certificate.verification", "cannot be changed"),
+    ],
+)
+def test_a_bad_property_is_named_without_its_value(key, complaint):
+    with dead_address() as address, pytest.raises(InputError, match=complaint) as caught:
+        connect(address, "confluent", **{key: "tulip"})
+    assert "tulip" not in str(caught.value)
+
+
+def test_no_broker_is_one_error_and_nothing_on_stderr(capfd):
+    with dead_address() as address, pytest.raises(BrokerError, match="refused"):
+        Client(address, "shop", kafka={"bootstrap.timeout.ms": 100})
+    assert capfd.readouterr().err == ""
+
+
+def test_a_full_queue_refuses_and_closing_answers_the_rest(brokers):
+    slow, answers = {"queue.buffering.max.messages": 2, "linger.ms": 60_000}, []
+    with connect(brokers, "confluent", **slow) as broker:
+        broker.create(topic := fresh_name(), 1, {})
+        with closing(broker.producer([topic])) as producer:
+            for _ in range(2):
+                producer.send(Outgoing(topic, b""), answers.append)
+            with pytest.raises(BrokerError, match="too much is waiting"):
+                producer.send(Outgoing(topic, b""), answers.append)
+    assert [type(answer) for answer in answers] == [BrokerError] * 2
+
+
+def test_a_producer_goes_on_after_a_fatal_error(brokers):
+    class Spent(list):
+        poll = purge = staticmethod(lambda *_: 0)
+
+        def produce(self, *_):
+            raise KafkaException(KafkaError(KafkaError._FATAL))
+
+    with connect(brokers, "confluent") as broker:
+        broker.create(topic := fresh_name(), 1, {})
+        with closing(broker.producer([topic])) as producer:
+            producer._client = Spent()
+            with pytest.raises(BrokerError):
+                producer.send(Outgoing(topic, b"refused"))
+            producer.send(Outgoing(topic, b"kept"))
+            producer.flush()
+        assert broker.ends(topic) == [1]
+
+
+def test_a_header_name_that_is_not_text_does_not_stop_the_stream(brokers):
+    class NotText(str):
+        def encode(self, *_):
+            return b"\xff"
+
+    with connect(brokers, "confluent") as broker, connect(brokers) as writer:
+        broker.create(topic := fresh_name(), 1, {})
+        with closing(writer.producer([topic])) as producer:
+            producer.send(Outgoing(topic, b"odd", headers=[(NotText("x"), b"")]))
+            producer.flush()
+        with closing(broker.consumer({(partition := Partition(topic, 0)): 0})) as consumer:
+            (record,) = read_until(consumer, partition, 1)
+    assert (record.value, record.headers) == (b"odd", ())
