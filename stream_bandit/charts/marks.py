@@ -13,17 +13,18 @@ class Point(NamedTuple):
 class Series(NamedTuple):
     name: str
     points: list[Point]
-    #: A class of `style.css`: "main" or "base".
+    #: A class of `style.css`: "main", "base", "good" or "unsure".
     tone: str = "main"
 
 
 class Range(NamedTuple):
     label: str
-    value: float
-    low: float
-    high: float
+    value: float | None  # None leaves the row without a mark
+    low: float | None
+    high: float | None
     note: str = ""
     tone: str = "main"
+    share: float | None = None
 
 
 class Pair(NamedTuple):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from stream_bandit.cli.options import JsonFlag
+from stream_bandit.cli.options import JsonFlag, with_settings
 from stream_bandit.cli.output import print_result
 from stream_bandit.cli.storefronts import kafka_storefront, memory_storefront
 from stream_bandit.simulation.demo_loop import Period, run_demo
@@ -20,6 +20,7 @@ _BAR_PER_CLICK_RATE = 160
 _BAR_PER_RANDOM_PAGE = 12
 
 
+@with_settings()
 def demo(
     brokers: Annotated[
         str | None,

@@ -8,13 +8,14 @@ from typing import Annotated
 
 import typer
 
-from stream_bandit.cli.options import JsonFlag
+from stream_bandit.cli.options import JsonFlag, with_settings
 from stream_bandit.cli.output import print_result, print_table
 from stream_bandit.experiments.study import STUDIES, find_study
 
 logger = logging.getLogger(__name__)
 
 
+@with_settings()
 def experiment(
     study: Annotated[str, typer.Argument(help=f"One of {', '.join(STUDIES)}.")] = "pessimism",
     quick: Annotated[bool, typer.Option("--quick", help="Run a small part of it.")] = False,

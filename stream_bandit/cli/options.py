@@ -13,8 +13,10 @@ from typing import Annotated, Any
 import typer
 
 import stream_bandit.settings
+from stream_bandit.cli.output import log_to_stderr
 from stream_bandit.errors import InputError
 from stream_bandit.settings.declare import SWITCH, Group, Setting, refuse_unknown
+from stream_bandit.settings.monitoring import LogSettings
 from stream_bandit.settings.properties import PROPERTIES, refuse_visible_secrets
 
 Command = Callable[..., None]
@@ -57,12 +59,13 @@ def with_settings(
     shown_defaults: Mapping[str, str] | None = None,
     only: Mapping[type[Group], set[str]] | None = None,
 ) -> Callable[[Command], Command]:
-    """Replace a command's parameter `settings` with the options of `groups`.
+    """Replace a command's parameter `settings` with the options of `groups`, and of the log.
 
     The command receives only the settings that were given, checked but not parsed.
     `shown_defaults` corrects the help where the command has a default of its own, and
     `only` names the settings of a group of which the command uses just a few.
     """
+    groups = (LogSettings, *groups)
     declared = {
         setting.name: setting
         for group in groups
@@ -79,14 +82,18 @@ def with_settings(
             settings = {}
             for name, setting in declared.items():
                 value = _resolve(setting, arguments.pop(name), from_file, config)
-                if value is not None:
+                if name == "log_format":  # the first, so that it holds for the others' errors
+                    log_to_stderr(LogSettings(log_format=value or setting.default))
+                elif value is not None:
                     settings[name] = value
-            command(settings=settings, **arguments)
+            command(**arguments, **({"settings": settings} if "settings" in own else {}))
 
-        own = inspect.signature(command, eval_str=True).parameters.values()
+        own = inspect.signature(command, eval_str=True).parameters
         added = {name: _option(setting, defaults[name]) for name, setting in declared.items()}
         keyword = inspect.Parameter.KEYWORD_ONLY
-        parameters = [each.replace(kind=keyword) for each in own if each.name != "settings"] + [
+        parameters = [
+            each.replace(kind=keyword) for name, each in own.items() if name != "settings"
+        ] + [
             inspect.Parameter(name, keyword, default=None, annotation=annotation)
             for name, annotation in {**added, "config": ConfigFlag}.items()
         ]

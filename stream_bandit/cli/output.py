@@ -5,7 +5,10 @@ import logging
 import math
 import sys
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Any
+
+from stream_bandit.settings.monitoring import LogSettings
 
 _WIDTH_WHEN_PIPED = 10_000
 
@@ -47,12 +50,14 @@ def print_table(rows: Sequence[Sequence[Any]], header: Sequence[str] = ()) -> No
 
 
 def print_error(message: str) -> None:
-    print(f"error: {printable(message)}", file=sys.stderr)
+    logging.getLogger("stream_bandit").error("%s", message)
 
 
-def log_to_stderr() -> None:
+def log_to_stderr(settings: LogSettings | None = None) -> None:
+    """A record's figures, given as `extra={"figures": {...}}`, become fields of its JSON."""
     handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter())
+    as_json = settings and settings.log_format == "json"
+    handler.setFormatter(_JsonFormatter() if as_json else _Formatter())
     for package in ("stream_bandit", "stream_bandit_connectors"):
         logger = logging.getLogger(package)
         logger.handlers = [handler]
@@ -63,6 +68,20 @@ class _Formatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
         return level + printable(record.message)
+
+
+class _JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        fields = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        if record.exc_info:
+            fields["traceback"] = self.formatException(record.exc_info)
+        figures = _strict(getattr(record, "figures", {}))
+        return json.dumps(fields | {k: v for k, v in figures.items() if k not in fields})
 
 
 def _readable(value: Any) -> str:

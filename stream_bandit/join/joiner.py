@@ -168,6 +168,10 @@ class Joiner:
         return self._closed_through() >= due - _PATIENCE_SECONDS * MICROSECONDS
 
     @property
+    def impression_lanes(self) -> dict[int, ImpressionLane]:
+        return {source.partition: lane for source, lane in self._impressions.items()}
+
+    @property
     def waiting(self) -> int:
         """Impressions not yet closed. Those still unread are counted by their offsets."""
         return sum(

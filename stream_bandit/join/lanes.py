@@ -116,6 +116,11 @@ class ImpressionLane(Lane):
     def earliest(self) -> int:
         return min((waiting.earliest for waiting in self.waiting), default=FOREVER)
 
+    def open_through(self, limit: int) -> int:
+        """How many of the rows in hand are still open, with stamps up to `limit`."""
+        due = (each for each in self.waiting if each.earliest <= limit)
+        return sum(int((each.open & (each.batch.rows["stamp"] <= limit)).sum()) for each in due)
+
     def keep(self, waiting: Waiting) -> None:
         waiting.take(-FOREVER)
         if waiting.earliest < FOREVER:

@@ -1,6 +1,7 @@
 """What the join remembers: the ids of closed impressions, and rewards with what became of them."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
@@ -52,6 +53,8 @@ class Ledger:
         self.marks, self.counts = Marks(), Counts()
         # Serials of rewards whose state changed, until a journal takes them.
         self.changed: list[NDArray[np.int64]] | None = None
+        # Is told how many seconds rewards took, the ones that missed the window included.
+        self.note_delays: Callable[[NDArray[np.float64]], None] | None = None
         self._settings = settings
         self._remembered = remembered
         self._first_open = 0
@@ -97,6 +100,8 @@ class Ledger:
         self.seen.end += int((serials >= 0).sum())
         self._count(used[:, 2], -1)
         self._count_states(used[:, 1], +1)
+        if self.note_delays and len(used):
+            self.note_delays(self._delays(impressions, used))
         marks.watermark = int(impressions["stamp"][count // 2])
         return Matches(outcomes, values, serials, used)
 
@@ -136,12 +141,26 @@ class Ledger:
         self._count_states(settled[:count, 0].copy(), +1)
         rewards = zip(self._rewards(settled[:count, 0]), settled[:count, 1].tolist(), strict=True)
         refusals = [self._refuse(*pair) for pair in rewards if pair[0]["state"] != State.DUPLICATE]
+        if self.note_delays and refusals:
+            needed = settled[:count, 1]
+            counted = self._rewards(settled[:count, 0])["state"] != State.DUPLICATE
+            self.note_delays(needed[counted & (needed < FOREVER)] / MICROSECONDS)
         unfinished = count == SETTLED_AT_ONCE
         for table in () if unfinished else (self.seen, self.held):
             forgettable, latest = self._count_forgettable(table, horizon)
             table.first += forgettable
             self.marks.forgotten = max(self.marks.forgotten, latest)
         return refusals, unfinished
+
+    def _delays(self, impressions: Rows, used: NDArray[np.int64]) -> NDArray[np.float64]:
+        """Of the rewards that were just credited, timed as the window times them."""
+        held, places = self.held.view.rows, used[:, 1] - self.held.view.base
+        rewarded, shown = held["time"][places], impressions["time"][used[:, 0]]
+        by_stamp = held["stamp"][places] - impressions["stamp"][used[:, 0]]
+        gaps = np.where((rewarded >= 0) & (shown >= 0), rewarded - shown, by_stamp)
+        fresh = (held["state"][places] == State.CREDITED.value) & (used[:, 2] == State.OPEN.value)
+        seconds: NDArray[np.float64] = np.clip(gaps[fresh], 0, self.window.length) / MICROSECONDS
+        return seconds
 
     def _count_forgettable(self, table: Table, horizon: int) -> tuple[int, int]:
         spare = table.between(table.first, max(table.first, table.end - self._remembered))

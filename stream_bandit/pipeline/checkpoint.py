@@ -12,6 +12,8 @@ from stream_bandit.pipeline.catalogue import CataloguePlace
 from stream_bandit.pipeline.seed import Seed
 from stream_bandit.settings.pipeline import PipelineSettings
 from stream_bandit.snapshot.reader import Snapshot
+from stream_bandit.snapshot.records import Manifest
+from stream_bandit.telemetry.record import Pulse, Telemetry
 
 FORMAT = 1
 
@@ -28,6 +30,7 @@ class Checkpoint(msgspec.Struct):
     rebuilds: int
     seed: Seed | None = None
     catalogue: CataloguePlace | None = None
+    telemetry: Telemetry = msgspec.field(default_factory=Telemetry)
 
     def to_bytes(self) -> bytes:
         return msgspec.msgpack.encode(self)
@@ -37,7 +40,7 @@ class _Header(msgspec.Struct):
     format: int
 
 
-def checkpoint_of(snapshot: Snapshot) -> Checkpoint:
+def checkpoint_of(snapshot: Snapshot | Manifest) -> Checkpoint:
     try:
         if (found := msgspec.msgpack.decode(snapshot.extra, type=_Header).format) != FORMAT:
             raise ValueError(f"it has format {found}, and this release reads {FORMAT}")
@@ -46,7 +49,13 @@ def checkpoint_of(snapshot: Snapshot) -> Checkpoint:
         raise InputError(f"the snapshot's checkpoint cannot be read: {error}") from None
 
 
-def counts_of(snapshot: Snapshot) -> dict[str, float]:
+def with_pulse(manifest: Manifest, pulse: Pulse) -> bytes:
+    checkpoint = checkpoint_of(manifest)
+    checkpoint.telemetry.pulse = pulse
+    return checkpoint.to_bytes()
+
+
+def counts_of(snapshot: Snapshot | Manifest) -> dict[str, float]:
     checkpoint = checkpoint_of(snapshot)
     counts = msgspec.structs.replace(checkpoint.ledger.counts, pending=checkpoint.pending)
     work = {"rank_one_updates": checkpoint.rank_one_updates, "rebuilds": checkpoint.rebuilds}

@@ -22,6 +22,7 @@ from stream_bandit.pipeline.reports import ProgressLog, RefusalLog, describe_mis
 from stream_bandit.pipeline.store import LearnerStore
 from stream_bandit.pipeline.warm_start import WarmStart, decide, may_have_learned, topics_at
 from stream_bandit.settings.pipeline import PipelineSettings
+from stream_bandit.snapshot.records import Manifest
 from stream_bandit.stretches import within
 
 # All in seconds.
@@ -53,7 +54,9 @@ class LearnerSession:
     ) -> None:
         self._broker, self._settings, self._clock = broker, settings, clock
         started = clock()
-        self._store = LearnerStore(broker, settings, capacity, resources, warm_start, catalogue)
+        self._store = LearnerStore(
+            broker, settings, capacity, resources, warm_start, catalogue, clock
+        )
         self._joiner, now = self._store.joiner, clock()
         if self._store.seed:
             self._joiner.leave_out = self._leaves_out
@@ -62,7 +65,7 @@ class LearnerSession:
         self._unsaved = True  # the settings may be new
         self._in_backlog = False
         self._probed_at = self._settled_at = self._saved_at = self._refit_from = -math.inf
-        self._closed_at = self._trimmed_at = now
+        self._closed_at = self._trimmed_at = self._reported_at = now
         self._pause = 0.0  # after a save
         self._first_probe = self._probe()
         examples = self._store.bandit.summary().examples
@@ -72,6 +75,11 @@ class LearnerSession:
     def done(self) -> bool:
         """Whether a learner with an infinite delay has closed all that was due at its start."""
         return self._settings.frozen and self._joiner.has_closed(self._first_probe)
+
+    @property
+    def manifest(self) -> Manifest | None:
+        """Of the newest snapshot."""
+        return self._store.manifest
 
     def outlives(self, assignment: Assignment | None) -> bool:
         """The transactional id keeps two learners apart, so a rebalance need not stop this one."""
@@ -87,6 +95,9 @@ class LearnerSession:
             self._settle(now)
         if self._save_is_due(now) and not self._holds_back(surely=False):
             self._save(refit=self._in_backlog and joiner.caught_up and now >= self._refit_from)
+        elif now - max(self._saved_at + self._pause, self._reported_at) >= _HEARTBEAT_EVERY:
+            self._store.report()  # it holds back
+            self._reported_at = now
         if now - self._trimmed_at >= _TRIM_EVERY:
             self._store.trim()
             self._trimmed_at = now
@@ -100,6 +111,7 @@ class LearnerSession:
             pass
         if self._holds_back(surely=True):
             self._progress.tick(self._store.bandit, self._clock(), force=True)
+            self._store.report()
         else:
             self._save(refit=self._in_backlog)
         self._store.trim()
@@ -159,7 +171,7 @@ class LearnerSession:
             if not restocked:
                 restocked = True
                 store.restock()
-            return store.bandit.learn_valid(joined)
+            return store.vitals.learn(store.bandit, joined)
 
         read, earliest = learn_step(store.feed, self._joiner, learn, now, timeout)
         self._refusal_log.note(self._joiner.refusals[refused:], now)

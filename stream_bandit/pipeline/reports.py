@@ -13,6 +13,7 @@ from stream_bandit.times import format_duration
 
 NO_REWARDS = "no reward has been seen in %s: every example has the default reward"
 _SECONDS_BETWEEN_SAMPLES = 10
+_LOGGED_COUNTS = ("rewards", "duplicates", "late_rewards", "orphan_rewards", "rejected", "left_out")
 log = logging.getLogger(__name__)
 
 
@@ -29,7 +30,16 @@ class RefusalLog:
             if now - self._logged_at.get(sort, -math.inf) >= _SECONDS_BETWEEN_SAMPLES:
                 self._logged_at[sort] = now
                 origin = input_partition(self._topics, refusal.source)
-                log.warning("%s %s at %s offset %d: %s", *sort, origin, *refusal[1::2])
+                place = {
+                    "topic": origin.topic,
+                    "partition": origin.number,
+                    "offset": refusal.offset,
+                }
+                log.warning(
+                    "%s %s at %s offset %d: %s",
+                    *(*sort, origin, refusal.offset, refusal.reason),
+                    extra={"figures": {"verdict": sort[0], "kind": sort[1]} | place},
+                )
 
 
 def describe_mismatch(joiner: Joiner, impressions: str, rewards: str) -> str:
@@ -51,12 +61,16 @@ class ProgressLog:
             return
         joiner, counts, summary = self._joiner, self._joiner.ledger.counts, bandit.summary()
         rate = (counts.examples - self._examples) / max(now - self._at, 1e-3)
+        totals = {
+            "pending": joiner.waiting,
+            **{name: getattr(counts, name) for name in _LOGGED_COUNTS},
+            "rank_one_updates": summary.rank_one_updates,
+            "rebuilds": summary.rebuilds,
+        }
         log.info(
-            "examples=%d (%.0f/s) pending=%d rewards=%d duplicates=%d late_rewards=%d "
-            "orphan_rewards=%d rejected=%d left_out=%d rank_one_updates=%d rebuilds=%d",
-            *(summary.examples, rate, joiner.waiting, counts.rewards, counts.duplicates),
-            *(counts.late_rewards, counts.orphan_rewards, counts.rejected, counts.left_out),
-            *(summary.rank_one_updates, summary.rebuilds),
+            "examples=%d (%.0f/s) %s",
+            *(summary.examples, rate, " ".join(f"{name}={n}" for name, n in totals.items())),
+            extra={"figures": {"examples": summary.examples, "examples_per_second": rate} | totals},
         )
         impressions, rewards = self._topics.source(IMPRESSION), self._topics.source(REWARD)
         if joiner.never_matched():
@@ -74,5 +88,11 @@ class ProgressLog:
                 "%d more rewards came late; a window of %s would have caught all late ones",
                 counts.late_rewards - self._late,
                 format_duration(math.ceil(counts.window_needed)),
+                extra={
+                    "figures": {
+                        "late_rewards": counts.late_rewards,
+                        "window_needed": counts.window_needed,
+                    }
+                },
             )
         self._at, self._examples, self._late = now, counts.examples, counts.late_rewards

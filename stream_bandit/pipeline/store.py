@@ -3,6 +3,8 @@
 from collections.abc import Generator
 from contextlib import ExitStack, closing
 
+from msgspec.structs import replace
+
 from stream_bandit.bandit import Bandit
 from stream_bandit.errors import InputError, OperationError
 from stream_bandit.events.records import KINDS, EventKind, Source
@@ -10,17 +12,19 @@ from stream_bandit.features.catalogue import Catalogue
 from stream_bandit.join.joiner import Capacity, Joiner
 from stream_bandit.join.journal import Journal
 from stream_bandit.join.lanes import Cursor
-from stream_bandit.pipeline.broker import Broker, BrokerError, Outgoing
+from stream_bandit.pipeline.broker import Broker, BrokerError, Clock, Outgoing
 from stream_bandit.pipeline.catalogue import CatalogueFeed
-from stream_bandit.pipeline.checkpoint import FORMAT, Checkpoint, resumable
+from stream_bandit.pipeline.checkpoint import FORMAT, Checkpoint, resumable, with_pulse
 from stream_bandit.pipeline.dead_letters import DeadLetters
 from stream_bandit.pipeline.decoded import DecodedFeed, first_needed
 from stream_bandit.pipeline.layout import Layout
 from stream_bandit.pipeline.reading import read_until
 from stream_bandit.pipeline.snapshots import newest_snapshot
+from stream_bandit.pipeline.vitals import Vitals
 from stream_bandit.pipeline.warm_start import WarmStart
 from stream_bandit.settings.pipeline import PipelineSettings
 from stream_bandit.snapshot.reader import Snapshot
+from stream_bandit.snapshot.records import MANIFEST_KEY, Manifest, decode, encode, payload_of, seal
 from stream_bandit.snapshot.writer import SnapshotWriter
 
 # Room for the largest journal. A successor ends a dead learner's transaction at once.
@@ -36,6 +40,7 @@ class LearnerStore:
         resources: ExitStack,
         warm_start: WarmStart | None,
         catalogue: Catalogue | None,
+        clock: Clock,
     ) -> None:
         self._warm_start, self._catalogue_file = warm_start, catalogue
         self._broker, self._settings, self._layout = broker, settings, Layout(settings)
@@ -45,6 +50,7 @@ class LearnerStore:
         self._transactor = resources.enter_context(closing(transactor))
         snapshot = newest_snapshot(broker, layout.snapshots.topic)
         self._sequence = snapshot.sequence if snapshot else 0
+        self.manifest = snapshot.manifest if snapshot else None  # the latest
         self._writer = SnapshotWriter(resume=snapshot)
         self._dead_letters = DeadLetters(broker, settings.topics)
         self._trimmable: Checkpoint | None = None
@@ -56,6 +62,8 @@ class LearnerStore:
             if newest and newest.sequence != self._sequence:
                 raise BrokerError("another learner took over during the restore") from None
             raise
+        stored = self._restored.telemetry if self._restored else None
+        self.vitals = Vitals(broker, settings, self.joiner, stored, clock)
 
     def _restore(self, snapshot: Snapshot | None, capacity: Capacity, resources: ExitStack) -> None:
         broker, settings, layout = self._broker, self._settings, self._layout
@@ -105,11 +113,12 @@ class LearnerStore:
             self._journal_start = self._broker.ends(journal.topic)[0]
         journal_start = self._journal_start
         self._sequence += 1
+        manifest = b""
         if self.seed:
             self.bandit.note_provenance(skipped=self.seed.skipped)
 
         def records() -> Generator[Outgoing]:
-            nonlocal size
+            nonlocal size, manifest
             yield from self._dead_letters.fetch(self.joiner.refusals)
             yield from map(self._dead_letters.item_letter, self._items.refused)
             for entry in self._journal.entries(rewrite=rewrite):
@@ -122,14 +131,25 @@ class LearnerStore:
                 extra=self._trimmable.to_bytes(),
             ):
                 size += len(value or b"")
+                manifest = value or b""  # it comes last
                 yield Outgoing(snapshots.topic, value, key, snapshots.number)
 
         # Left to the garbage collector, its consumer would leak and could hang the exit.
         with closing(records()) as outgoing:
             self._transactor.commit(outgoing)
+        self.manifest = decode(payload_of(manifest), Manifest)
         self.joiner.refusals.clear()
         self._items.refused.clear()
         return size
+
+    def report(self) -> None:
+        """Say how the learner is, and commit none of its work. The policy keeps its age."""
+        if last := self.manifest:
+            self._sequence += 1
+            extra = with_pulse(last, self.vitals.pulse(self.bandit))
+            self.manifest = replace(last, sequence=self._sequence, extra=extra)
+            value, target = seal(MANIFEST_KEY, encode(self.manifest)), self._layout.snapshots
+            self._transactor.commit([Outgoing(target.topic, value, MANIFEST_KEY, target.number)])
 
     def trim(self) -> None:
         """Delete the internal records that the last checkpoint does not need."""
@@ -159,6 +179,7 @@ class LearnerStore:
             summary.rebuilds + (restored.rebuilds if restored else 0),
             self.seed,
             self._items.place,
+            self.vitals.telemetry(self.bandit),
         )
 
     def _read_journal(self, start: int) -> Generator[bytes]:

@@ -1,0 +1,1 @@
+"""What the learner measures about itself. It is small, and travels in the checkpoint."""

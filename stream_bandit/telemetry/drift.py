@@ -1,0 +1,71 @@
+"""River's ADWIN on the forecast's error, which stays near zero while the world stays the same.
+
+The reward itself would not do: it rises whenever the policy improves.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from stream_bandit.model.layout import Floats
+from stream_bandit.telemetry.record import Drift
+
+BLOCK = 100  # errors to a score
+_KEPT = 400  # scores
+# A score is a block's error in standard deviations, in steps of an eighth, so that it fits a byte.
+_STEPS = 8
+# ADWIN's bound is made for inputs that span about 1. Here that is four standard deviations.
+_UNIT = 4 * _STEPS
+_DELTA = 1e-4
+_NOISE_MEMORY = 20_000  # errors
+
+
+class DriftWatch:
+    def __init__(self, drift: Drift) -> None:
+        self._drift = drift
+        self._unread = drift.scores
+        self._known = len(drift.scores)  # of the unread, how many were judged before a restart
+        self._errors = np.empty(0)
+        self._squares = self._count = 0.0
+        self._adwin: Any = None
+
+    def add(self, errors: Floats) -> None:
+        errors = np.concatenate([self._errors, errors])
+        whole = len(errors) - len(errors) % BLOCK
+        self._errors = errors[whole:]
+        if not whole:
+            return
+        kept = math.exp(-whole / _NOISE_MEMORY)
+        self._squares = kept * self._squares + float(errors[:whole] @ errors[:whole])
+        self._count = kept * self._count + whole
+        deviation = math.sqrt(BLOCK * self._squares / self._count) or 1.0
+        scores = _STEPS * errors[:whole].reshape(-1, BLOCK).sum(axis=1) / deviation
+        unread = self._unread + np.clip(scores.round(), -127, 127).astype(np.int8).tobytes()
+        self._known = max(self._known - max(len(unread) - 10 * _KEPT, 0), 0)
+        self._unread = unread[-10 * _KEPT :]
+
+    def judge(self, now: float) -> None:
+        """Give ADWIN the new scores. The first call that has any loads River."""
+        if len(self._unread) <= self._known:
+            return
+        drift = self._drift
+        if self._adwin is None:
+            from river.drift import ADWIN
+
+            self._adwin, drift.scores = ADWIN(delta=_DELTA, clock=4), b""
+        scores = np.frombuffer(drift.scores + self._unread, np.int8)
+        start, new = 0, len(drift.scores)
+        for at, score in enumerate(scores[new:].tolist(), new):
+            self._adwin.update(score / _UNIT)
+            if not self._adwin.drift_detected:
+                continue
+            # ADWIN keeps the part of its window that follows the change.
+            after = self._adwin.estimation * _UNIT
+            before = scores[start : max(at + 1 - int(self._adwin.width), start + 1)].mean()
+            # An error that shrinks is the model catching up, which is no news.
+            if at >= self._known and abs(scores[max(at - 7, 0) : at + 1].mean()) > abs(before):
+                drift.detections += 1
+                drift.at, drift.rose = now, bool(after > before)
+            start = at + 1
+        drift.scores, self._unread, self._known = scores[start:][-_KEPT:].tobytes(), b"", 0
