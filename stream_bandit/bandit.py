@@ -14,11 +14,12 @@ from stream_bandit.features.catalogue import Catalogue
 from stream_bandit.features.joined import Joined
 from stream_bandit.ids import Id
 from stream_bandit.model import arguments, report
-from stream_bandit.model.examples import many_examples, one_example
+from stream_bandit.model.examples import many_examples, offered_features, one_example
 from stream_bandit.model.provenance import Provenance
 from stream_bandit.policy import dial
 from stream_bandit.policy.choosing import Choosing, Values
 from stream_bandit.policy.forecaster import Candidates
+from stream_bandit.policy.offered import Offered
 from stream_bandit.settings.bandit import BanditSettings
 from stream_bandit.settings.declare import refuse_unknown
 from stream_bandit.times import Moment
@@ -63,6 +64,7 @@ class Bandit(Choosing):
         self.position = random_position(self.settings.seed)
         #: The features of items, as `stock` gave them.
         self.catalogue = Catalogue()
+        self._offered = Offered()
         self._lock = threading.RLock()
 
     def __repr__(self) -> str:
@@ -89,6 +91,8 @@ class Bandit(Choosing):
         **impression: Any,
     ) -> None:
         """Learn one example now. An impression's optional fields are accepted as keywords."""
+        if offered_features(action, impression.get("candidates")) is None:
+            impression.setdefault("action_features", self._offered.get(str(action)))
         joined = one_example(context, action, reward, weight, time, impression)
         with self._lock:
             if refused := self._learn(self._with_features(joined), whole=True, refused={}):

@@ -162,3 +162,26 @@ def test_a_candidates_bad_features_are_refused_before_any_have_been_learned(mode
         with pytest.raises(ValueError, match="price"):
             call({}, {"boots": {"price": 1}, "coat": {"price": float("nan")}})
     assert bandit.summary().actions == 0
+
+
+@pytest.mark.parametrize("model", ["ridge", "fm"])
+@pytest.mark.parametrize("way", ["candidates", "many", "chosen", "ranked"])
+def test_features_reach_learning_however_they_were_given(model, way):
+    items = {number: {"genre": "ab"[number % 2]} for number in range(30)}
+    told, other = (Bandit(model=model, floor=1, seed=0) for _ in range(2))
+    for _ in range(300):
+        action = told.choose({}, list(items)).action
+        if way == "chosen":
+            other.choose({}, {action: items[action]})
+        elif way == "ranked":
+            other.rank({}, 1, {action: items[action]})
+        if way == "many":
+            other.learn_many([{}], [action], [action % 2], candidates=[items])
+        else:
+            other.learn({}, action, action % 2, candidates=items if way == "candidates" else None)
+        told.learn({}, action, action % 2, action_features=items[action])
+    told.refit(), other.refit()
+    new = {"x": {"genre": "a"}, "y": {"genre": "b"}}
+    bounds = other.bounds({}, new)
+    assert bounds["y"][1] > bounds["x"][1] + 0.5
+    assert bounds["y"] == pytest.approx(told.bounds({}, new)["y"])

@@ -71,7 +71,7 @@ class FactorizedBandit(Bandit):
     ) -> None:
         with self._lock:
             may_refuse = self.settings.loss == "logistic" or self._ledger.may_overflow(_INBOX)
-            if impression or may_refuse:
+            if impression or may_refuse or self._offered:
                 super().learn(context, action, reward, weight=weight, time=time, **impression)
                 return
             example = Example(
@@ -96,6 +96,7 @@ class FactorizedBandit(Bandit):
             machine, twin = self.machine.copy(), copy.copy(self)
             twin._lock, twin._machine, twin._inbox = threading.RLock(), machine, []
             twin._ledger, twin.names = copy.deepcopy((self.ledger, self.names))
+            twin._offered = copy.copy(self._offered)
             return twin
 
     def refit(self) -> None:

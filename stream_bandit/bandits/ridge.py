@@ -4,7 +4,7 @@ They read an action's own model alone. So once shelves or the features of action
 they give way to `Bandit`'s methods, which go through a forecast.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,8 @@ class RidgeBandit(RidgeCore):
             slots, (place, propensity, score) = self._decide(context, candidates, values)
             self.position += 1
             slot = place if candidates is None else slots[place]
+            if candidates is not None and (self._offered or type(candidates) is not list):
+                self._offered.note([self._state.actions[slot]], candidates)
             return Decision(self._state.actions[slot], propensity, score)
         finally:
             self._lock.release()
@@ -135,8 +137,13 @@ class RidgeBandit(RidgeCore):
             if slot is None:
                 slot = state.slots.get(str(check_id(action, "action")))
             kept = 1.0 if moment is None else state.model.kept_of(moment)
-            plain = self._unweighted and not (impression and impression.keys() & _PAGE_FIELDS)
-            if slot is not None and kept is not None and plain and not self.catalogue:
+            plain = self._unweighted and not (impression and _tells_of_page(impression))
+            if (
+                slot is not None
+                and kept is not None
+                and plain
+                and not (self.catalogue or self._offered)
+            ):
                 learner = state.learner or self._bind_learner()
                 outcome = learner(state.encoder.encode(context), slot, reward, weight * kept)
                 if outcome == LEARNED:
@@ -206,3 +213,8 @@ class RidgeBandit(RidgeCore):
             return slots, outcome
         flatten(context)
         raise AssertionError("a context that the kernel refuses must be invalid")
+
+
+def _tells_of_page(impression: Mapping[str, Any]) -> bool:
+    described = isinstance(impression.get("candidates"), Mapping)
+    return described or not _PAGE_FIELDS.isdisjoint(impression)

@@ -43,6 +43,7 @@ class RidgeCore(Bandit):
         with self._lock:
             twin = copy.copy(self)
             twin._lock, twin._state = threading.RLock(), copy.deepcopy(self._state)
+            twin._offered = copy.copy(self._offered)
             return twin
 
     def refit(self) -> None:

@@ -39,7 +39,9 @@ def one_example(
         if (value := impression.get(field)) is not None:
             details[name] = (np.array if name in _NUMERIC else Coded.of)([check(value)])
     batch, reasons = ContextBatch.build([context])
-    if not reasons and (features := impression.get("action_features")) is not None:
+    if (features := impression.get("action_features")) is None:
+        features = offered_features(action, impression.get("candidates"))
+    if not reasons and features is not None:
         details["action_features"], reasons = _features([features])
     if reasons:
         raise InputError(reasons[0])
@@ -58,18 +60,32 @@ def many_examples(
     batch, reasons = ContextBatch.build(contexts)
     arguments.refuse_rows(reasons)
     rows = len(batch)
-    details = {
-        name: _column(name, each, rows) for name, each in columns.items() if each is not None
-    }
+    shown, given = arguments.action_column(actions, rows), dict(columns)
+    if given.get("action_features") is None and isinstance(given.get("candidates"), list | tuple):
+        pairs = zip(shown.codes.tolist(), given["candidates"], strict=False)
+        offered = [offered_features(shown.values[code], offer) for code, offer in pairs]
+        if len(offered) == rows and any(each is not None for each in offered):
+            given["action_features"] = offered
+    details = {name: _column(name, each, rows) for name, each in given.items() if each is not None}
     if weights is not None:
         details["weights"] = arguments.weight_column(weights, rows)
     return Joined(
         batch,
-        arguments.action_column(actions, rows),
+        shown,
         arguments.reward_column(rewards, rows),
         arguments.time_column(times, rows),
         Details(**details),
     )
+
+
+def offered_features(action: Any, candidates: Any) -> Any:
+    """The features that a mapping of candidates gives to one of them, or None."""
+    if not isinstance(candidates, Mapping):
+        return None
+    if isinstance(action, str | int) and action in candidates:
+        return candidates[action]
+    text = str(action)
+    return next((each for key, each in candidates.items() if str(key) == text), None)
 
 
 def _features(features: Any) -> tuple[ContextBatch, dict[int, str]]:

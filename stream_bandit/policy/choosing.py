@@ -13,6 +13,7 @@ from stream_bandit.model.layout import Floats
 from stream_bandit.policy import forecast, request
 from stream_bandit.policy.decision import Decision, Decisions, Shelf
 from stream_bandit.policy.forecaster import Candidates, Forecaster
+from stream_bandit.policy.offered import Offered
 from stream_bandit.policy.outlook import Outlook
 from stream_bandit.policy.page import Pages
 
@@ -21,6 +22,7 @@ Values = Mapping[Any, float] | None
 
 class Choosing(Forecaster):
     position: int
+    _offered: Offered
 
     def choose(
         self, context: Any, candidates: Candidates = None, *, values: Values = None
@@ -30,7 +32,8 @@ class Choosing(Forecaster):
             outlook = self._outlook(context, {None: request.offer(candidates)}, values)
             chances, (entry,) = outlook.draw(self.position)
             self.position += 1
-        action = outlook.forecast.actions[entry]
+            action = outlook.forecast.actions[entry]
+            self._offered.note([action], candidates)
         return Decision(action, float(chances[entry]), float(outlook.scores[entry]))
 
     def choose_many(
@@ -77,6 +80,7 @@ class Choosing(Forecaster):
             (shelf,), self.position = self._pages(context, shelves, 1, k, values).draw(
                 self.position, {}
             )
+            self._offered.note((card.action for card in shelf.cards), candidates)
         return shelf.cards
 
     def grid(
@@ -104,6 +108,8 @@ class Choosing(Forecaster):
         with self._lock:
             pages = self.pages(context, shelves, rows, columns, values=values, unique=unique)
             page, self.position = pages.draw(self.position, named)
+            for shelf in page:
+                self._offered.note((card.action for card in shelf.cards), shelves.get(shelf.id))
         return page
 
     def pages(
