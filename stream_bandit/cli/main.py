@@ -20,11 +20,13 @@ from stream_bandit.cli.replay import replay
 from stream_bandit.cli.run import run
 from stream_bandit.cli.send import send
 from stream_bandit.cli.simulate import simulate
+from stream_bandit.cli.status import status
 from stream_bandit.errors import InputError, OperationError
 
 PROGRAM = "stream-bandit"
 COMMANDS: list[Command] = [
     run,
+    status,
     replay,
     fit,
     evaluate,

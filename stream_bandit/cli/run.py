@@ -4,6 +4,7 @@ import gc
 import signal
 import threading
 import time
+from contextlib import ExitStack
 from typing import Any
 
 from stream_bandit.cli.connect import connect, open_catalogue, pipeline_of
@@ -12,6 +13,7 @@ from stream_bandit.settings.bandit import BanditSettings
 from stream_bandit.settings.catalogue import CatalogueSettings
 from stream_bandit.settings.fields import FieldSettings
 from stream_bandit.settings.join import JoinSettings
+from stream_bandit.settings.monitoring import MonitoringSettings
 from stream_bandit.settings.pipeline import RunSettings
 from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
 
@@ -24,6 +26,7 @@ from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
     BanditSettings,
     RunSettings,
     CatalogueSettings,
+    MonitoringSettings,
 )
 def run(settings: dict[str, Any]) -> None:
     """Join impressions with rewards, learn, and publish snapshots, until stopped.
@@ -35,14 +38,26 @@ def run(settings: dict[str, Any]) -> None:
 
     Example: stream-bandit run --brokers localhost:9092 --name shop --warm-start shop.policy
     """
+    stop, where = stop_on_signal(), MonitoringSettings.pick(settings)
+    pipeline, catalogue = pipeline_of(settings), open_catalogue(settings)
+    with connect(settings) as broker, ExitStack() as port:
+        from stream_bandit.pipeline.worker import WorkerView, run_worker
+
+        view = WorkerView()
+        if where.metrics_port is not None:
+            from stream_bandit.monitoring.server import serve_monitor
+            from stream_bandit.monitoring.subjects import WorkerMonitor
+
+            monitor = WorkerMonitor(str(pipeline.topics.name), view, time.time)
+            port.enter_context(serve_monitor(monitor, where.metrics_host, where.metrics_port))
+        # Each poll makes thousands of short-lived objects, which need no search for cycles.
+        gc.set_threshold(100_000)
+        run_worker(broker, pipeline, time.time, stop, catalogue, view)
+
+
+def stop_on_signal() -> threading.Event:
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         # The interrupted thread may hold the event's lock, so another one has to set it.
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
-    pipeline, catalogue = pipeline_of(settings), open_catalogue(settings)
-    with connect(settings) as broker:
-        from stream_bandit.pipeline.worker import run_worker
-
-        # Each poll makes thousands of short-lived objects, which need no search for cycles.
-        gc.set_threshold(100_000)
-        run_worker(broker, pipeline, time.time, stop, catalogue)
+    return stop

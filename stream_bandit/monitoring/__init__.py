@@ -2,6 +2,6 @@
 
 from stream_bandit.monitoring.metrics import METRICS_TYPE, metrics_text
 from stream_bandit.monitoring.page import live_page
-from stream_bandit.monitoring.report import Report, read_report, report_of
+from stream_bandit.monitoring.report import Report, report_of
 
-__all__ = ["METRICS_TYPE", "Report", "live_page", "metrics_text", "read_report", "report_of"]
+__all__ = ["METRICS_TYPE", "Report", "live_page", "metrics_text", "report_of"]

@@ -5,9 +5,6 @@ from typing import Any
 
 from stream_bandit.monitoring.figures import Figures
 from stream_bandit.monitoring.findings import NEVER_STARTED, Finding, findings_of
-from stream_bandit.pipeline.broker import Broker, Clock
-from stream_bandit.pipeline.snapshots import newest_snapshot
-from stream_bandit.settings.topics import TopicSettings
 from stream_bandit.snapshot.reader import Snapshot
 from stream_bandit.snapshot.records import Manifest
 from stream_bandit.times import format_time
@@ -44,13 +41,6 @@ def report_of(name: str, snapshot: Snapshot | Manifest | None, now: float) -> Re
     figures = Figures.of(snapshot.manifest if isinstance(snapshot, Snapshot) else snapshot, now)
     findings = sorted(findings_of(figures), key=lambda each: _LEVELS.index(each.level))
     return Report(name, figures, findings)
-
-
-def read_report(broker: Broker, topics: TopicSettings, clock: Clock) -> Report:
-    """From the newest snapshot. It creates no topic."""
-    exists = broker.partitions(topics.snapshots)
-    snapshot = newest_snapshot(broker, topics.snapshots) if exists else None
-    return report_of(topics.name or topics.snapshots, snapshot, clock())
 
 
 def _plain(figures: Figures) -> dict[str, Any]:

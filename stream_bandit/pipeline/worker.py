@@ -6,7 +6,7 @@ import threading
 import traceback
 from collections.abc import Callable
 from contextlib import closing
-from typing import Any
+from typing import Any, NamedTuple
 
 from stream_bandit.errors import OperationError
 from stream_bandit.features.catalogue import Catalogue
@@ -19,6 +19,7 @@ from stream_bandit.pipeline.snapshots import newest_snapshot
 from stream_bandit.pipeline.stage import Stage, decoder_stage, learner_stage
 from stream_bandit.pipeline.warm_start import WarmStart, topics_at
 from stream_bandit.settings.pipeline import PipelineSettings
+from stream_bandit.snapshot.records import Manifest
 
 # All in seconds.
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.5, 8.0
@@ -29,12 +30,38 @@ _LONGEST_STEP = 900.0
 log = logging.getLogger(__name__)
 
 
+class StageView(NamedTuple):
+    name: str
+    active: bool  # or else it stands by
+    in_step: float  # seconds
+    error: str | None  # of the broker, until a step succeeds
+
+
+class WorkerView:
+    """Lets another thread see how a worker is."""
+
+    def __init__(self) -> None:
+        self.drivers: list[_Driver] = []
+
+    def stages(self) -> list[StageView]:
+        return [
+            StageView(each.name, each.session is not None, each.in_step, each.broker_error)
+            for each in self.drivers
+        ]
+
+    def manifest(self) -> Manifest | None:
+        """The newest snapshot's, while this worker is the learner."""
+        sessions = [each.session for each in self.drivers]
+        return next((each.manifest for each in sessions if isinstance(each, LearnerSession)), None)
+
+
 def run_worker(
     broker: Broker,
     settings: PipelineSettings,
     clock: Clock,
     stop: threading.Event,
     catalogue: Catalogue | None = None,
+    view: WorkerView | None = None,
 ) -> None:
     """Work until `stop` is set or, with an infinite delay, until the history is learned."""
     layout, warm_start = Layout(settings), WarmStart.of(settings)
@@ -55,6 +82,8 @@ def run_worker(
         for name, make in stages.items()
         if settings.run.stage in (name, "both")
     ]
+    if view:
+        view.drivers = drivers
     log.info("joined %s as %s", settings.topics.name, " and ".join(each.name for each in drivers))
     try:
         for driver in drivers:
@@ -76,7 +105,7 @@ def _watch(drivers: list["_Driver"], stop: threading.Event) -> None:
     while not stop.wait(2 * POLL_SECONDS) and all(driver.is_alive() for driver in drivers):
         for driver in drivers:
             driver.idle_checks += 1
-            if driver.idle_checks * 2 * POLL_SECONDS > _LONGEST_STEP:
+            if driver.in_step > _LONGEST_STEP:
                 raise OperationError(driver.describe_hang())
 
 
@@ -94,10 +123,19 @@ class _Driver(threading.Thread):
     ) -> None:
         super().__init__(name=name, daemon=True)
         self.failure: Exception | None = None
+        self.broker_error: str | None = None
         # Counted and not timed, since the clock also runs while the whole process is paused.
         self.idle_checks = 0
         self._stage, self._broker, self._layout = stage, broker, layout
         self._clock, self._stopping = clock, stop
+
+    @property
+    def session(self) -> object | None:
+        return self._stage.session
+
+    @property
+    def in_step(self) -> float:
+        return self.idle_checks * 2 * POLL_SECONDS
 
     def run(self) -> None:
         try:
@@ -116,7 +154,9 @@ class _Driver(threading.Thread):
             self.idle_checks = 0
             try:
                 backoff = _FIRST_BACKOFF if stage.step(POLL_SECONDS) else backoff
+                self.broker_error = None
             except BrokerError as error:
+                self.broker_error = str(error)
                 log.warning("the %s starts again from its last commit: %s", self.name, error)
                 stop.wait(backoff)
                 backoff = min(2 * backoff, _LONGEST_BACKOFF)
