@@ -19,6 +19,7 @@ from stream_bandit.cli.output import log_to_stderr, print_error
 from stream_bandit.cli.replay import replay
 from stream_bandit.cli.run import run
 from stream_bandit.cli.send import send
+from stream_bandit.cli.serve import serve
 from stream_bandit.cli.simulate import simulate
 from stream_bandit.cli.status import status
 from stream_bandit.errors import InputError, OperationError
@@ -27,6 +28,7 @@ PROGRAM = "stream-bandit"
 COMMANDS: list[Command] = [
     run,
     status,
+    serve,
     replay,
     fit,
     evaluate,

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
+import msgspec
+
 from stream_bandit.errors import InputError
 
 
@@ -19,6 +21,7 @@ def _plain(value: Any) -> Any:
 
 
 _ENCODER = json.JSONEncoder(default=_plain, separators=(",", ":"))
+_QUICK = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number")
 
 
 def encode_event(event: Mapping[str, Any]) -> bytes:
@@ -27,3 +30,11 @@ def encode_event(event: Mapping[str, Any]) -> bytes:
         return _ENCODER.encode(event).encode()
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"the event cannot be written as JSON: {error}") from None
+
+
+def encode_checked(event: Mapping[str, Any]) -> bytes:
+    """`encode_event`, several times faster, for an event that is known to have no NaN."""
+    try:
+        return _QUICK.encode(event)
+    except (TypeError, ValueError, RecursionError):  # half of a surrogate pair, for one
+        return encode_event(event)

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 from typing import Self
 
 from stream_bandit.events.records import KINDS, EventKind
-from stream_bandit.pipeline.broker import Broker, Clock, Outgoing
+from stream_bandit.pipeline.broker import Broker, Clock, OnDone, Outgoing
 from stream_bandit.pipeline.chooser import Chooser
 from stream_bandit.pipeline.layout import prepare_inputs, prepare_snapshots
 from stream_bandit.pipeline.live import LivePolicy
@@ -20,14 +20,14 @@ class BrokerClient(Chooser):
         self, broker: Broker, topics: TopicSettings, fields: FieldSettings, clock: Clock
     ) -> None:
         super().__init__(fields, lambda: self._live.current, self._produce)
-        self._topics, self._clock = topics, clock
+        self._topic_of, self._clock = {kind: topics.source(kind) for kind in KINDS}, clock
         prepare_inputs(broker, topics)
         prepare_snapshots(broker, topics)
         with ExitStack() as resources:
             self._live: LivePolicy = resources.enter_context(
                 closing(LivePolicy(broker, topics.snapshots))
             )
-            producer = broker.producer([topics.source(kind) for kind in KINDS])
+            producer = broker.producer(list(self._topic_of.values()))
             self._producer = resources.enter_context(closing(producer))
             self._resources = resources.pop_all()
 
@@ -47,7 +47,9 @@ class BrokerClient(Chooser):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _produce(self, kind: EventKind, key: str, value: bytes) -> None:
+    def _produce(self, kind: EventKind, key: str, value: bytes, on_done: OnDone) -> None:
         timestamp = math.floor(self._clock() * 1000)
-        topic = self._topics.source(kind)
-        self._producer.send(Outgoing(topic, value, key.encode(errors="replace"), None, timestamp))
+        record = Outgoing(
+            self._topic_of[kind], value, key.encode(errors="replace"), None, timestamp
+        )
+        self._producer.send(record, on_done)

@@ -1,11 +1,12 @@
 """What one request was given: the answer for its caller, and an impression for each slot."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Self
 
-from stream_bandit.events.encode import encode_event
+import msgspec
+
+from stream_bandit.events.encode import encode_checked
 from stream_bandit.features.catalogue import Catalogue, flat_features
 from stream_bandit.features.context import flatten
 from stream_bandit.ids import Id, check_id
@@ -14,8 +15,7 @@ from stream_bandit.policy import request
 from stream_bandit.policy.decision import Decision, Shelf
 
 
-@dataclass(frozen=True, slots=True)
-class Choice:
+class Choice(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     id: Id
     action: Id
     propensity: float
@@ -24,9 +24,12 @@ class Choice:
     page: Id | None = None
 
 
+#: A card's action, propensity, score and features.
+_Card = tuple[Id, float, float, Any]
+
+
 class _Row(NamedTuple):
-    #: Each card's action, propensity, score and features.
-    cards: list[tuple[Id, float, float, Any]]
+    cards: list[_Card]
     candidates: list[Id] | None
     shelf: Id | None = None
     title: Any = None
@@ -49,10 +52,11 @@ class Served(NamedTuple):
     def choose(cls, policy: Policy, id: Id, context: Any, candidates: Any, values: Any) -> Self:
         offer = request.offer(candidates)
         cards = [policy.bandit.choose(context, offer, values=values)]
-        given = offer.items() if isinstance(offer, dict) else ()
-        features = {str(action): each for action, each in given if each is not None} or None
+        features = None
+        if isinstance(offer, dict):
+            features = {str(action): each for action, each in offer.items() if each is not None}
         rows = [_row(policy, cards, offer)]
-        return cls("choose", id, policy.version, context, rows, candidate_features=features)
+        return cls("choose", id, policy.version, context, rows, False, features or None)
 
     @classmethod
     def rank(
@@ -78,59 +82,72 @@ class Served(NamedTuple):
     def slots(self) -> int:
         return sum(len(row.cards) for row in self.rows)
 
+    def choice(self) -> Choice:
+        """The answer of `choose`."""
+        action, propensity, score, _ = self.rows[0].cards[0]
+        return Choice(self.id, action, propensity, score, self.policy)
+
     def shelves(self) -> list[Shelf[Choice]]:
-        """The answer. That of `choose` or `rank` is in the cards of its only shelf."""
-        ids, page = self._slot_ids(), None if self.call == "choose" else self.id
+        """The answer of `grid`. That of `rank` is in the cards of its only shelf."""
+        ids, page = self._slot_ids(), self.id
         shelves: list[Any] = []
         for row in self.rows:
             cards = [Choice(next(ids), *card[:3], self.policy, page) for card in row.cards]
             shelves.append(Shelf(row.shelf, row.title, row.propensity, cards))  # type: ignore[arg-type]
         return shelves
 
-    def impressions(self, slots: Iterable[int]) -> Iterator[dict[str, Any]]:
-        """By role, with None for an absent field.
-
-        A slot's `candidates` are those that were left for it, so that it can be learned and
-        evaluated alone, whichever other slots were seen.
-        """
-        wanted, ids, paged = set(slots), enumerate(self._slot_ids()), self.call != "choose"
-        placed: set[str] = set()
-        for number, row in enumerate(self.rows):
-            left = {key: each for each in row.candidates or () if (key := str(each)) not in placed}
-            for position, (action, propensity, _, features) in enumerate(row.cards):
-                slot, slot_id = next(ids)
-                if slot in wanted:
-                    yield {
-                        "id": slot_id,
-                        "action": action,
-                        "context": self.context,
-                        "propensity": propensity,
-                        "candidates": list(left.values()) or None,
-                        "policy": self.policy,
-                        "action_features": features,
-                        "candidate_features": self.candidate_features,
-                        "page": self.id if paged else None,
-                        "shelf": row.shelf,
-                        "shelf_propensity": row.propensity,
-                        "row": number if self.call == "grid" else None,
-                        "position": position if paged else None,
-                    }
-                left.pop(str(action), None)
-                if self.unique:
-                    placed.add(str(action))
+    def impressions(self, slots: Iterable[int] | None = None) -> list[dict[str, Any]]:
+        """Those of `slots`, or all. They are by role, with None for an absent field."""
+        if self.call != "choose":
+            return list(self._of_page(set(range(self.slots) if slots is None else slots)))
+        (row,) = self.rows
+        event = self._impression(self.id, row.cards[0], row.candidates)
+        event["candidate_features"] = self.candidate_features
+        return [event]
 
     def to_bytes(self) -> bytes:
         """Compact, and safe from later changes to the caller's context."""
-        return encode_event(self._asdict())
+        return encode_checked(self._asdict())
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         fields = json.loads(data)
         return cls(**fields | {"rows": [_Row(*row) for row in fields["rows"]]})
 
+    def _of_page(self, wanted: set[int]) -> Iterator[dict[str, Any]]:
+        """A slot's `candidates` are those that were left for it, so that it can be learned and
+        evaluated alone, whichever other slots were seen.
+        """
+        ids = enumerate(self._slot_ids())
+        placed: set[str] = set()
+        for number, row in enumerate(self.rows):
+            left = {key: each for each in row.candidates or () if (key := str(each)) not in placed}
+            for position, card in enumerate(row.cards):
+                slot, slot_id = next(ids)
+                if slot in wanted:
+                    yield self._impression(slot_id, card, list(left.values()) or None) | {
+                        "page": self.id,
+                        "shelf": row.shelf,
+                        "shelf_propensity": row.propensity,
+                        "row": number if self.call == "grid" else None,
+                        "position": position,
+                    }
+                left.pop(str(card[0]), None)
+                if self.unique:
+                    placed.add(str(card[0]))
+
+    def _impression(self, id: Id, card: _Card, candidates: list[Id] | None) -> dict[str, Any]:
+        return {
+            "id": id,
+            "action": card[0],
+            "context": self.context,
+            "propensity": card[1],
+            "candidates": candidates,
+            "policy": self.policy,
+            "action_features": card[3],
+        }
+
     def _slot_ids(self) -> Iterator[Id]:
-        if self.call == "choose":
-            return iter([self.id])
         return (f"{self.id}:{slot}" for slot in range(self.slots))
 
 
@@ -151,7 +168,7 @@ def _row(policy: Policy, cards: list[Decision], offer: request.Offer | None, *sh
 def _features(action: Id, offer: request.Offer | None, catalogue: Catalogue) -> Any:
     """As the model saw them: the request's, and the catalogue's for every other field."""
     features = catalogue.get(action) if catalogue else None
-    if isinstance(offer, Mapping):
+    if isinstance(offer, dict):
         given = offer[action] if action in offer else offer[_as_given(action, offer)]
         if given is not None:
             features = (features or {}) | flat_features(*flatten(given))

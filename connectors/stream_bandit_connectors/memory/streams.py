@@ -14,7 +14,7 @@ from stream_bandit.features.catalogue import Catalogue
 from stream_bandit.pipeline.broker import Outgoing
 from stream_bandit.pipeline.catalogue import item_record
 from stream_bandit.pipeline.checkpoint import counts_of
-from stream_bandit.pipeline.chooser import Chooser
+from stream_bandit.pipeline.chooser import Chooser, at_once
 from stream_bandit.pipeline.dead_letters import DeadLetter, read_dead_letters
 from stream_bandit.pipeline.layout import Layout
 from stream_bandit.pipeline.live import Policy
@@ -66,7 +66,9 @@ class MemoryStreams:
         self._followed, self._advanced = Policy(Bandit(seed=self._settings.bandit.seed), None), True
         #: Has the calls of a Kafka client. It takes up the newest policy after each `advance`.
         self.client = Chooser(
-            self._settings.fields, self._follow, lambda kind, _, event: self.send(event, kind=kind)
+            self._settings.fields,
+            self._follow,
+            at_once(lambda kind, event: self.send(event, kind=kind)),
         )
         self._stale = True
         self._run(self.now)

@@ -1,0 +1,1 @@
+"""Choosing and rewarding over HTTP."""
