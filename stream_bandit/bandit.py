@@ -1,8 +1,9 @@
 """The public object: all that a bandit does, whichever reward model it has."""
 
+import math
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from importlib import import_module
 from typing import Any
@@ -16,7 +17,7 @@ from stream_bandit.ids import Id
 from stream_bandit.model import arguments, report
 from stream_bandit.model.examples import many_examples, offered_features, one_example
 from stream_bandit.model.provenance import Provenance
-from stream_bandit.policy import dial
+from stream_bandit.policy import dial, request
 from stream_bandit.policy.choosing import Choosing, Values
 from stream_bandit.policy.forecaster import Candidates
 from stream_bandit.policy.offered import Offered
@@ -65,6 +66,10 @@ class Bandit(Choosing):
         #: The features of items, as `stock` gave them.
         self.catalogue = Catalogue()
         self._offered = Offered()
+        #: The ids, as text, of the actions that `retire` has barred.
+        self.retired: frozenset[str] = frozenset()
+        #: Seconds that add to `delay`, as `set_age` gave them.
+        self.age = 0.0
         self._lock = threading.RLock()
 
     def __repr__(self) -> str:
@@ -74,7 +79,20 @@ class Bandit(Choosing):
     @property
     def optimism(self) -> float:
         """From +1, acting on upper bounds, through 0, greedy, to −1, acting on lower bounds."""
-        return dial.optimism(self.settings)
+        return dial.optimism(self.settings, self.age)
+
+    def set_age(self, seconds: float) -> None:
+        """Choose as if `delay` were this much longer. It is not saved with the policy.
+
+        >>> bandit = Bandit(horizon="1h")
+        >>> bandit.set_age(3600)
+        >>> bandit.optimism
+        0.0
+        """
+        if not 0 <= seconds < math.inf:
+            raise InputError(f"the age is {quote(seconds)}, expected finite seconds from 0")
+        with self._lock:
+            self.age = seconds
 
     def copy(self) -> "Bandit":
         """A bandit that chooses as this one does, and goes its own way."""
@@ -95,7 +113,7 @@ class Bandit(Choosing):
             impression.setdefault("action_features", self._offered.get(str(action)))
         joined = one_example(context, action, reward, weight, time, impression)
         with self._lock:
-            if refused := self._learn(self._with_features(joined), whole=True, refused={}):
+            if refused := self._learn_current(joined, whole=True, refused={}):
                 raise InputError(refused[0])
 
     def learn_many(
@@ -120,7 +138,7 @@ class Bandit(Choosing):
         """
         joined = many_examples(contexts, actions, rewards, weights, times, columns)
         with self._lock:
-            arguments.refuse_rows(self._learn(self._with_features(joined), whole=True, refused={}))
+            arguments.refuse_rows(self._learn_current(joined, whole=True, refused={}))
 
     def learn_valid(self, joined: Joined, *, noted: bool = True) -> dict[int, str]:
         """Learn every row that can be learned, and return the others with their reasons.
@@ -135,11 +153,49 @@ class Bandit(Choosing):
         invalid = arguments.out_of_range_rows(rewards, weights)
         filled = replace(joined, rewards=rewards, details=replace(joined.details, weights=weights))
         with self._lock:
-            if refused := self._learn(self._with_features(filled), whole=False, refused=invalid):
-                joined = joined.take(np.delete(np.arange(len(joined)), list(refused)))
+            refused = self._learn_current(filled, whole=False, refused=invalid)
+            if unlearned := [*refused, *self.retired_rows(joined)]:
+                joined = joined.take(np.delete(np.arange(len(joined)), unlearned))
             if noted:
                 self.provenance = self.provenance.extended(joined)
         return refused
+
+    def add(self, actions: Iterable[Id]) -> None:
+        """Make actions known. One that was retired comes back as a new one."""
+        ids = request.check_actions(actions)
+        with self._lock:
+            self._admit(ids)
+            self.retired = self.retired.difference(map(str, ids))
+
+    def retire(self, actions: Iterable[Id]) -> None:
+        """`forget` actions and, until `add`, never choose them and pass over their examples.
+
+        >>> bandit = Bandit(actions=["boots", "coat"])
+        >>> bandit.retire(["coat"])
+        >>> bandit.learn({}, "coat", 1)
+        >>> bandit.probabilities({}, ["boots", "coat"])
+        {'boots': 1.0}
+        """
+        ids = request.check_actions(actions)
+        with self._lock:
+            self.forget(ids)
+            self.retired = self.retired.union(map(str, ids))
+
+    def forget(self, actions: Iterable[Id]) -> None:
+        """Drop actions with their examples and memory. One that is offered again is a new one.
+
+        A call copies the model once, so give many at a time.
+        """
+        texts = set(map(str, request.check_actions(actions)))
+        with self._lock:
+            self._remove(texts)
+
+    def retired_rows(self, joined: Joined) -> list[int]:
+        """The rows that learning passes over."""
+        if not self.retired:
+            return []
+        barred = np.array([str(each) in self.retired for each in joined.actions.values], bool)
+        return np.flatnonzero(barred[joined.actions.codes]).tolist()
 
     def stock(self, items: Mapping[Any, Any]) -> None:
         """Give items their features, in place of any they had. `None` removes an item.
@@ -189,6 +245,18 @@ class Bandit(Choosing):
 
         save(self, path)
 
+    def _learn_current(
+        self, joined: Joined, *, whole: bool, refused: dict[int, str]
+    ) -> dict[int, str]:
+        """`_learn`, for the rows whose actions are not retired."""
+        if not (barred := self.retired_rows(joined)):
+            return self._learn(self._with_features(joined), whole=whole, refused=refused)
+        if not len(rows := np.delete(np.arange(len(joined)), barred)):
+            return {}
+        known = {at: refused[row] for at, row in enumerate(rows.tolist()) if row in refused}
+        found = self._learn(self._with_features(joined.take(rows)), whole=whole, refused=known)
+        return {int(rows[at]): reason for at, reason in found.items()}
+
     def _with_features(self, joined: Joined) -> Joined:
         """The rows with their items' features, where the catalogue adds to what they give."""
         if not self.catalogue:
@@ -198,6 +266,14 @@ class Bandit(Choosing):
 
     def _learn(self, joined: Joined, *, whole: bool, refused: dict[int, str]) -> dict[int, str]:
         """Return the refused rows with reasons. Learn the others, unless `whole` asks for all."""
+        raise NotImplementedError
+
+    def _admit(self, actions: list[Id]) -> None:
+        """Add those that are new: all of them, or none."""
+        raise NotImplementedError
+
+    def _remove(self, texts: set[str]) -> None:
+        """Remove the actions whose ids, as text, are among these."""
         raise NotImplementedError
 
     def _adopt(self, settings: BanditSettings) -> None:

@@ -81,6 +81,8 @@ class FactorizedBandit(Bandit):
                 arguments.check_weight(weight),
                 math.nan if time is None else arguments.check_time(time),
             )
+            if self.retired and str(action) in self.retired:
+                return
             if len(self._inbox) == _INBOX or self.catalogue is not self._inbox_catalogue:
                 self._empty_inbox()
             self._inbox.append(example)
@@ -140,7 +142,17 @@ class FactorizedBandit(Bandit):
         ):
             if asked:
                 raise InputError(f"{name} works only with the model ridge; leave it out for fm")
-        self.ledger.join(list(settings.actions))
+        self._admit(self._unretired(settings.actions))
+
+    def _admit(self, actions: list[Id]) -> None:
+        self.ledger.join(actions)
+
+    def _remove(self, texts: set[str]) -> None:
+        slots = self.ledger.slots
+        if known := [text for text in texts if text in slots]:
+            self._machine.remove(terms.of_ids(known, layout.ITEM).keys)
+            self._ledger = self._ledger.without([slots[text] for text in known])
+            self.item_terms = ItemTerms(self.settings.hash_features)
 
     def _forecast(self, context: Any, shelves: Shelves) -> Forecast:
         names, values = flatten(context)
@@ -156,6 +168,7 @@ class FactorizedBandit(Bandit):
     def _forecast_rows(self, contexts: ContextBatch, menus: Menus) -> Forecast:
         if len(contexts) != len(menus.codes):
             raise InputError("the contexts and their candidates differ in length")
+        self._refuse_retired(menus)
         (ids,), items = self._offers([menus.actions])
         cells = np.array(menus.cells, np.int64)
         shifts = np.repeat(menus.starts[menus.codes] - cells[:-1], np.diff(cells))
@@ -201,7 +214,9 @@ class FactorizedBandit(Bandit):
             return arguments.check_candidates(offer)
         slots = self.ledger.slots
         if everyone := self.ledger.ids + [
-            item for item in self.catalogue if str(item) not in slots
+            item
+            for item in self.catalogue
+            if str(item) not in slots and str(item) not in self.retired
         ]:
             return everyone
         raise InputError("there are no actions to choose from; give actions or candidates")

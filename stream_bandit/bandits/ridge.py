@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_bandit.bandit import Candidates, Values
+from stream_bandit.bandit import Bandit, Candidates, Values
 from stream_bandit.bandits.ridge_core import NO_VALUES, RidgeCore
 from stream_bandit.errors import InputError
 from stream_bandit.features.batch import ContextBatch
@@ -156,10 +156,22 @@ class RidgeBandit(RidgeCore):
         finally:
             self._lock.release()
 
+    def set_age(self, seconds: float) -> None:
+        with self._lock:
+            super().set_age(seconds)
+            self._rule[:] = dial.rule(self.settings, seconds)  # in place: a kernel is bound to it
+
+    def copy(self) -> Bandit:
+        with self._lock:
+            twin = super().copy()
+            assert isinstance(twin, RidgeBandit)
+            twin._rule = self._rule.copy()
+            return twin
+
     def _adopt(self, settings: BanditSettings) -> None:
         super()._adopt(settings)
         self._unweighted = not settings.weighs_by_propensity
-        self._rule = np.array(dial.rule(settings), np.float64)
+        self._rule = np.array(dial.rule(settings, self.age), np.float64)
         self._state.chooser = None
 
     def _bind_learner(self) -> Callable[..., int]:
@@ -189,6 +201,7 @@ class RidgeBandit(RidgeCore):
         """Contexts and candidates as the kernels read them. New candidates join."""
         if len(contexts) != len(menus.codes):
             raise InputError("the contexts and their candidates differ in length")
+        self._refuse_retired(menus)
         slots, _ = self._offer({}, menus.actions)
         self._state.model.maintain(slots)
         offered = slots.take(menus.entries), menus.starts, menus.codes, menus.cells

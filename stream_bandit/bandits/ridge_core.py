@@ -10,6 +10,7 @@ import numpy as np
 
 from stream_bandit.bandit import Bandit, Candidates, Values
 from stream_bandit.errors import InputError
+from stream_bandit.features.catalogue import Catalogue
 from stream_bandit.features.context import flatten
 from stream_bandit.features.joined import Joined
 from stream_bandit.ids import Id
@@ -66,8 +67,16 @@ class RidgeCore(Bandit):
             yield self._state
 
     def _adopt(self, settings: BanditSettings) -> None:
-        self._state.add_actions(settings.actions)
+        self._admit(self._unretired(settings.actions))
         self._state.adopt(settings)
+
+    def _admit(self, actions: list[Id]) -> None:
+        self._state.add_actions(actions)
+
+    def _remove(self, texts: set[str]) -> None:
+        if gone := [self._state.slots[text] for text in texts if text in self._state.slots]:
+            self._state.keep_actions(np.delete(self._state.model.everyone, gone))
+            self._admitted = Catalogue()
 
     def _ids(self, slots: Ints) -> list[Id]:
         return list(map(self._state.actions.__getitem__, slots.tolist()))
@@ -76,7 +85,7 @@ class RidgeCore(Bandit):
         """The slots of all known actions and all items in the catalogue."""
         if self._admitted is not self.catalogue:
             flatten(context)
-            self._state.add_actions(self.catalogue)
+            self._state.add_actions(self._unretired(self.catalogue))
             self._admitted = self.catalogue
         return self._state.model.everyone
 
@@ -86,6 +95,8 @@ class RidgeCore(Bandit):
         """The candidates' slots and values. New ones join only if all of the input is valid."""
         state = self._state
         slots = self._everyone(context) if candidates is None else state.known_slots(candidates)
+        if slots is None and self.retired:
+            slots = state.known_slots(candidates := self.available(candidates))
         if slots is None:
             ids = arguments.check_candidates(candidates)
             worth = NO_VALUES if values is None else arguments.check_values(values, ids)

@@ -1,6 +1,7 @@
 """The policies that can be put to a log: uniform, a fixed bandit, and one that keeps learning."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -14,6 +15,7 @@ from stream_bandit.features.joined import Joined
 from stream_bandit.features.menus import Menus
 from stream_bandit.ids import Id
 from stream_bandit.model.layout import Floats
+from stream_bandit.policy.forecast import each_menu
 from stream_bandit.policy.outlook import Outlook
 from stream_bandit.settings.bandit import BanditSettings
 
@@ -86,6 +88,10 @@ class Fixed:
 
     def choose(self, block: Joined, first_row: int) -> Choices:
         menus = menus_of(block, self.actions)
+        if retired := self._bandit.retired:
+            each = each_menu(replace(menus, codes=np.arange(len(menus.starts) - 1, dtype=np.int32)))
+            left = ([action for action in menu if str(action) not in retired] for menu in each)
+            menus = Menus.of((menu or self.actions for menu in left), menus.codes)
         return _choose(self._bandit, block, menus, first_row, self._survey)
 
 

@@ -53,6 +53,12 @@ class Ledger:
             self.totals = np.pad(self.totals, ((0, len(self.ids)), (0, 0)))
         return slots
 
+    def without(self, gone: list[int]) -> "Ledger":
+        slots, left = np.delete(np.arange(len(self.ids)), gone), Ledger()
+        left.join([self.ids[slot] for slot in slots.tolist()])
+        left.totals = self.totals[slots]
+        return left
+
     def known(self, candidates: Any) -> list[int] | None:
         """The distinct slots of a plain list of known actions; None for anything else."""
         if type(candidates) not in (list, tuple) or not set(map(type, candidates)) <= {int, str}:

@@ -76,6 +76,23 @@ class Machine:
             self._forget_digests(places, size)
         return bool(self._table.meter[SIZE] > max(size, MAX_CATEGORIES))
 
+    def remove(self, items: Keys) -> None:
+        """Drop these items' terms, and their waiting rows, which would bring the terms back."""
+        old, (rows, released) = self.settled(), self.queue
+        row_of = np.repeat(np.arange(len(rows.facts)), np.diff(rows.terms.starts))
+        left = np.delete(np.arange(len(rows.facts)), row_of[np.isin(rows.terms.keys, items)])
+        self.queue = Queue(rows.take(left), int((left < released).sum()))
+        gone = np.isin(old.keys[: int(old.meter[SIZE])], items)
+        if not gone.any():
+            return
+        kept, first_moved = np.flatnonzero(~gone), int(gone.argmax()) // BLOCK
+        new = empty_table(len(kept) + BLOCK, old.meter.copy())
+        for column, source in zip(new[:3], old[:3], strict=True):
+            column[: len(kept)] = source[kept]
+        new.meter[SIZE] = len(kept)
+        self.adopt(new)
+        self.digests = {block: each for block, each in self.digests.items() if block < first_moved}
+
     def current(self, *, exact: bool = False) -> Table:
         """With the waiting rows. Unless `exact`, one in 256 of them may be left for later."""
         waiting = self.queue.rows

@@ -9,7 +9,7 @@ class Counts(msgspec.Struct):
     examples: int = 0
     duplicates: int = 0
     pending: int = 0
-    left_out: int = 0  # on request, or because a warm start has learned them
+    left_out: int = 0  # on request, for a retired action, or because a warm start has learned them
     warm_start_examples: int = 0
     rewards: int = 0
     matched_rewards: int = 0

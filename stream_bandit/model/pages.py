@@ -49,6 +49,12 @@ class PageState(State):
         self.shares = False
         self._stocked: Stocked | None = None
 
+    def keep_actions(self, slots: Ints) -> None:
+        super().keep_actions(slots)
+        self.features.keep(slots)
+        self.shelves.tally.keep(slots)
+        self._stocked = None
+
     def adopt(self, settings: BanditSettings) -> None:
         old, self.model.settings = self.model.settings, settings
         if settings.ridge is not None and old.ridge is None:

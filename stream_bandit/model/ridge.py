@@ -91,6 +91,14 @@ class RidgeModel:
         self.arrays.meter[[ACTIONS, SIZE]] = actions, size
         self.everyone = np.arange(actions, dtype=np.int32)
 
+    def keep_actions(self, actions: Ints) -> None:
+        """Free the others' memory. The prior stays as it is until the next refit."""
+        sums, inverse, table, ledger, stats, meter = self.arrays
+        kept = sums[actions], inverse[actions], table.take(actions, axis=2), ledger[actions]
+        self.arrays = Arrays(*kept, stats, meter)
+        meter[[ACTIONS, EXAMPLES]] = len(actions), ledger[actions, COUNT].sum()
+        self.everyone = np.arange(len(actions), dtype=np.int32)
+
     def keep_columns(self, columns: Sequence[int]) -> None:
         """Leave exactly the sums of a model that never had the other columns.
 

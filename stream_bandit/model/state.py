@@ -88,6 +88,16 @@ class State:
             self.slots[action] = self.slots[str(action)] = len(self.actions)
             self.actions.append(action)
 
+    def keep_actions(self, slots: Ints) -> None:
+        """Drop all other actions. These move up, in their order, and forecast as before."""
+        kept, largest = slots.tolist(), self.normaliser.largest
+        self.model.keep_actions(slots)
+        self.normaliser.largest = largest[slots[slots < len(largest)]]
+        self.actions = [self.actions[slot] for slot in kept]
+        self.slots = {key: at for at, each in enumerate(self.actions) for key in (each, str(each))}
+        self.digests = {at: self.digests[old] for at, old in enumerate(kept) if old in self.digests}
+        self._forget_bundles()
+
     def known_slots(self, candidates: Any) -> Ints | None:
         """The distinct slots of a plain collection of known actions; None for anything else."""
         if type(candidates) not in (list, tuple, dict) or not set(map(type, candidates)) <= {

@@ -9,6 +9,7 @@ from stream_bandit.model.layout import EPOCHS_PER_HALF_LIFE, Floats, Ints, Offse
 from stream_bandit.model.ridge import NO_EPOCH
 
 MAX_COLUMNS = 512
+_ROUNDING = 1e-11
 
 
 class Tally:
@@ -49,6 +50,17 @@ class Tally:
             self.firsts = np.pad(self.firsts, ((0, len(new)), (0, 0)))
         entries = features.starts, columns.take(features.codes), features.values
         _add_rows(self.firsts, self.pooled, self.rows[slots], *entries, rewards, weights)
+
+    def keep(self, slots: Ints) -> None:
+        """Number these slots anew. Of the others, only the scatter about their own means stays."""
+        rows = self.rows_of(slots)
+        kept = np.union1d(rows, [0])
+        gone = np.delete(self.firsts, kept, axis=0)
+        left = self.pooled - gone.T @ (gone / np.maximum(gone[:, CONSTANT, None], 1e-200))
+        left[abs(left) <= _ROUNDING * abs(self.pooled)] = 0
+        np.fill_diagonal(left, np.maximum(left.diagonal(), 0))
+        self.pooled, self.firsts = left, self.firsts[kept]
+        self.rows = np.searchsorted(kept, rows).astype(np.int32)
 
     def means(self, slots: Ints) -> Floats:
         """Each action's mean z, which is all 0 for one that has no sums."""

@@ -25,7 +25,7 @@ class BrokerClient(Chooser):
         prepare_snapshots(broker, topics)
         with ExitStack() as resources:
             self._live: LivePolicy = resources.enter_context(
-                closing(LivePolicy(broker, topics.snapshots))
+                closing(LivePolicy(broker, topics, clock))
             )
             producer = broker.producer(list(self._topic_of.values()))
             self._producer = resources.enter_context(closing(producer))

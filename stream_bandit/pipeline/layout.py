@@ -26,13 +26,14 @@ _TRIMMED = {
 _SNAPSHOTS = {"cleanup.policy": "compact", "segment.bytes": _SEGMENT_BYTES, "segment.ms": "600000"}
 # A learner that is stopped for longer than tombstones are kept would miss removals.
 _CATALOGUE = {"cleanup.policy": "compact", "delete.retention.ms": str(365 * 86_400_000)}
+_CONTROL = _SNAPSHOTS | _CATALOGUE
 _DEAD_LETTERS = {"retention.ms": str(30 * 86_400_000), "max.message.bytes": str(8 * 2**20)}
 
 
 class Layout:
     def __init__(self, settings: PipelineSettings) -> None:
         self.topics = topics = settings.topics
-        self._due_age = settings.due_age
+        self._due_age, self._run = settings.due_age, settings.run
         # Other inputs, or another reading of them, must be decoded afresh.
         usual = PipelineSettings.of(name=topics.name).inputs()
         digest = xxh32_hexdigest(msgspec.json.encode(settings.inputs()))
@@ -43,6 +44,7 @@ class Layout:
         self.journal = Partition(topics.own("join-journal"), 0)
         self.snapshots = Partition(topics.snapshots, 0)
         written = [*self.decoded.values(), self.journal.topic, topics.snapshots]
+        written += [topics.history, topics.versions, topics.approved, topics.control]
         names = [*written, topics.dead_letters, topics.catalogue, *self.inputs]
         for name in names:
             if names.count(name) > 1:
@@ -65,6 +67,9 @@ class Layout:
             require_retention(broker, topic, self._due_age, "before they are due")
         prepare_snapshots(broker, self.topics)
         prepare_catalogue(broker, self.topics)
+        self._prepare_history(broker)
+        if self._run.gate:
+            _prepare_compacted(broker, self.topics.approved, _SNAPSHOTS, "parts of the policy")
         _create(broker, self.topics.dead_letters, 1, _DEAD_LETTERS)
         _create(broker, self.journal.topic, 1, _TRIMMED)
         for kind, topic in self.decoded.items():
@@ -73,6 +78,12 @@ class Layout:
             config = broker.config(topic)
             if any(config[key] != _TRIMMED[key] for key in ("cleanup.policy", "retention.ms")):
                 raise InputError(f"the topic {topic} needs cleanup.policy=delete, retention.ms=-1")
+
+    def _prepare_history(self, broker: Broker) -> None:
+        config = _TRIMMED | {"retention.ms": str(math.ceil(self._run.history * 1000) + 1)}
+        for topic in (self.topics.history, self.topics.versions):
+            _create(broker, topic, 1, config)
+            require_retention(broker, topic, self._run.history, "sooner than --history says")
 
     def mirror_partitions(self, broker: Broker) -> dict[EventKind, int]:
         """Give each decoded topic as many partitions as its input has now, and return that."""
@@ -96,19 +107,20 @@ def prepare_inputs(broker: Broker, topics: TopicSettings) -> None:
 
 
 def prepare_snapshots(broker: Broker, topics: TopicSettings) -> None:
-    _create(broker, topics.snapshots, 1, _SNAPSHOTS)
-    if math.isfinite(_retention(broker, topics.snapshots)):
-        raise InputError(
-            f"the topic {topics.snapshots} would delete parts of the policy that have not changed: "
-            "set its cleanup.policy to compact"
-        )
+    """The topics that every reader follows."""
+    _prepare_compacted(broker, topics.snapshots, _SNAPSHOTS, "parts of the policy")
+    _prepare_compacted(broker, topics.control, _CONTROL, "orders")
 
 
 def prepare_catalogue(broker: Broker, topics: TopicSettings) -> None:
-    _create(broker, topics.catalogue, 1, _CATALOGUE)
-    if math.isfinite(_retention(broker, topics.catalogue)):
+    _prepare_compacted(broker, topics.catalogue, _CATALOGUE, "items")
+
+
+def _prepare_compacted(broker: Broker, topic: str, config: Mapping[str, str], what: str) -> None:
+    _create(broker, topic, 1, config)
+    if math.isfinite(_retention(broker, topic)):
         raise InputError(
-            f"the topic {topics.catalogue} would delete items that have not changed: "
+            f"the topic {topic} would delete {what} that have not changed: "
             "set its cleanup.policy to compact"
         )
 

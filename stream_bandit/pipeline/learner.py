@@ -171,7 +171,7 @@ class LearnerSession:
             if not restocked:
                 restocked = True
                 store.restock()
-            return store.vitals.learn(store.bandit, joined)
+            return store.learn(joined)
 
         read, earliest = learn_step(store.feed, self._joiner, learn, now, timeout)
         self._refusal_log.note(self._joiner.refusals[refused:], now)

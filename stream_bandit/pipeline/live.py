@@ -1,17 +1,22 @@
-"""The newest policy, kept fresh by a thread that follows the snapshot topic."""
+"""The policy to choose with, kept fresh by a thread that follows the topics."""
 
 import logging
+import math
 import threading
 from typing import NamedTuple
 
 from stream_bandit.bandit import Bandit
 from stream_bandit.errors import InputError, OperationError
-from stream_bandit.pipeline.broker import Broker
-from stream_bandit.pipeline.snapshots import SnapshotFollower
+from stream_bandit.pipeline.age import Hearing
+from stream_bandit.pipeline.broker import Broker, Clock
+from stream_bandit.pipeline.control import Actions, Orders
+from stream_bandit.pipeline.following import Following, View
+from stream_bandit.settings.topics import TopicSettings
 from stream_bandit.snapshot.reader import Snapshot
 
 _POLL_SECONDS = 0.2
 _RETRY_SECONDS = 2.0
+_AGE_STEP_SECONDS = 0.1
 log = logging.getLogger(__name__)
 
 
@@ -20,44 +25,99 @@ class Policy(NamedTuple):
     version: int | None  # None before the first snapshot
 
 
-class LivePolicy:
-    def __init__(self, broker: Broker, topic: str) -> None:
-        self._broker, self._topic = broker, topic
+class PolicyState(NamedTuple):
+    version: int | None
+    age: float | None  # seconds since the learner was last heard from; None if it never was
+    optimism: float  # with that age
+    pinned: bool = False
+    held: int | None = None  # the version that the gate is holding back
+    promoted: str | None = None  # the shadow that is followed
+
+
+class ServedPolicy:
+    """Turns each view of the topics into a policy, and ages it. One thread at a time may adopt."""
+
+    def __init__(self, clock: Clock, seed: int | None = None) -> None:
+        self._clock, self._seed, self._hearing = clock, seed, Hearing()
         # It knows nothing, so it chooses evenly.
-        self.current = Policy(Bandit(), None)
+        self._policy = Policy(Bandit(seed=seed), None)
+        self._snapshot: Snapshot | None = None
+        self._orders, self._aged_at = Orders(), -math.inf
+        self._held: int | None = None
+
+    @property
+    def current(self) -> Policy:
+        """The caller ages it, since the thread that follows may be waiting for a dead broker."""
+        policy, now = self._policy, self._clock()
+        if not 0 <= now - self._aged_at < _AGE_STEP_SECONDS:
+            self._age(policy.bandit, now)
+        return policy
+
+    @property
+    def state(self) -> PolicyState:
+        (bandit, version), orders = self.current, self._orders
+        age, pinned = self._hearing.age(self._clock()), orders.pin is not None
+        return PolicyState(version, age, bandit.optimism, pinned, self._held, orders.promoted)
+
+    def adopt(self, view: View) -> None:
+        if view.newest:
+            manifest = view.newest.manifest
+            self._hearing.note(manifest, self._clock(), from_backlog=view.from_backlog)
+            self._held = manifest.gate.held if manifest.gate else None
+        policy, snapshot = self._policy, view.served or self._snapshot
+        version, actions = snapshot.version if snapshot else None, view.orders.actions
+        if version != policy.version or actions != self._orders.actions:
+            policy = Policy(self._build(snapshot, actions), version)
+        self._age(policy.bandit, self._clock())
+        self._policy, self._snapshot, self._orders = policy, snapshot, view.orders
+
+    def _build(self, snapshot: Snapshot | None, actions: Actions) -> Bandit:
+        previous, version = self._policy
+        bandit = snapshot.bandit(None if version is None else previous) if snapshot else Bandit()
+        actions.apply(bandit)
+        if self._seed is not None:
+            bandit.position = previous.position
+        return bandit
+
+    def _age(self, bandit: Bandit, now: float) -> None:
+        self._aged_at = now
+        bandit.set_age(self._hearing.age(now) or 0.0)
+
+
+class LivePolicy(ServedPolicy):
+    def __init__(self, broker: Broker, topics: TopicSettings, clock: Clock) -> None:
+        if topics.shadow:
+            raise InputError("only a learner can be a shadow: to serve one, promote it")
+        super().__init__(clock)
+        self._broker, self._topics = broker, topics
         self._closing = threading.Event()
-        self._follower: SnapshotFollower | None = SnapshotFollower(broker, topic)
+        self._following: Following | None = Following(broker, topics)
         try:
-            self._adopt(self._follower.catch_up())
+            self.adopt(self._following.catch_up())
         except BaseException:
-            self._follower.close()
+            self._disconnect()
             raise
-        self._thread = threading.Thread(target=self._follow, name=topic, daemon=True)
+        self._thread = threading.Thread(target=self._follow, name=topics.snapshots, daemon=True)
         self._thread.start()
 
     def close(self) -> None:
         self._closing.set()
         self._thread.join(10)
 
-    def _adopt(self, snapshot: Snapshot | None) -> None:
-        bandit, version = self.current
-        if snapshot and snapshot.version != version:
-            self.current = Policy(snapshot.bandit(bandit), snapshot.version)
-
     def _follow(self) -> None:
         while not self._closing.is_set():
             try:
-                if self._follower is None:
-                    self._follower = SnapshotFollower(self._broker, self._topic)
-                    self._adopt(self._follower.catch_up())  # never step back through old versions
-                self._adopt(self._follower.poll(_POLL_SECONDS))
+                if self._following is None:
+                    self._following = Following(self._broker, self._topics)
+                    self.adopt(self._following.catch_up())
+                self.adopt(self._following.poll(_POLL_SECONDS))
             except (OperationError, InputError) as error:
-                log.warning("still choosing with policy %s: %s", self.current.version, error)
+                log.warning("still choosing with policy %s: %s", self._policy.version, error)
                 self._disconnect()
                 self._closing.wait(_RETRY_SECONDS)
         self._disconnect()
 
     def _disconnect(self) -> None:
-        if self._follower:
-            self._follower.close()
-        self._follower = None
+        if self._following:
+            self._following.close()
+        self._following = None

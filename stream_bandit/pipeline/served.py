@@ -50,7 +50,7 @@ class Served(NamedTuple):
 
     @classmethod
     def choose(cls, policy: Policy, id: Id, context: Any, candidates: Any, values: Any) -> Self:
-        offer = request.offer(candidates)
+        offer = policy.bandit.available(candidates)
         cards = [policy.bandit.choose(context, offer, values=values)]
         features = None
         if isinstance(offer, dict):
@@ -62,7 +62,7 @@ class Served(NamedTuple):
     def rank(
         cls, policy: Policy, id: Id, context: Any, k: int, candidates: Any, values: Any
     ) -> Self:
-        offer = request.offer(candidates)
+        offer = policy.bandit.available(candidates)
         cards = policy.bandit.rank(context, k, offer, values=values)
         return cls("rank", _page_id(id), policy.version, context, [_row(policy, cards, offer)])
 
@@ -71,7 +71,7 @@ class Served(NamedTuple):
         cls, policy: Policy, id: Id, context: Any, shelves: Any, *size: int, **options: Any
     ) -> Self:
         """`size` and `options` are the other arguments of `Bandit.grid`."""
-        offers = request.check_shelves(shelves)
+        offers = policy.bandit.available_shelves(shelves)
         rows = [
             _row(policy, shelf.cards, offers[shelf.id], shelf.id, shelf.title, shelf.propensity)
             for shelf in policy.bandit.grid(context, offers, *size, **options)

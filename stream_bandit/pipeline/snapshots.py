@@ -45,10 +45,14 @@ def newest_snapshot(broker: Broker, topic: str) -> Snapshot | None:
         return follower.catch_up()
 
 
-def read_newest(broker: Broker, topics: TopicSettings) -> Snapshot:
-    """The newest whole snapshot, or an error that says why there is none."""
+def require_snapshots(broker: Broker, topics: TopicSettings) -> None:
     if not broker.partitions(topics.snapshots):
         raise InputError(f"the topic {topics.snapshots} does not exist: is the name right?")
+
+
+def read_newest(broker: Broker, topics: TopicSettings) -> Snapshot:
+    """The newest whole snapshot, or an error that says why there is none."""
+    require_snapshots(broker, topics)
     if (snapshot := newest_snapshot(broker, topics.snapshots)) is None:
         raise InputError(f"the topic {topics.snapshots} holds no snapshot yet: start `run` first")
     return snapshot

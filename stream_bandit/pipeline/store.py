@@ -3,28 +3,41 @@
 from collections.abc import Generator
 from contextlib import ExitStack, closing
 
+import numpy as np
 from msgspec.structs import replace
 
 from stream_bandit.bandit import Bandit
 from stream_bandit.errors import InputError, OperationError
 from stream_bandit.events.records import KINDS, EventKind, Source
 from stream_bandit.features.catalogue import Catalogue
+from stream_bandit.features.joined import Joined
 from stream_bandit.join.joiner import Capacity, Joiner
 from stream_bandit.join.journal import Journal
 from stream_bandit.join.lanes import Cursor
 from stream_bandit.pipeline.broker import Broker, BrokerError, Clock, Outgoing
 from stream_bandit.pipeline.catalogue import CatalogueFeed
 from stream_bandit.pipeline.checkpoint import FORMAT, Checkpoint, resumable, with_pulse
+from stream_bandit.pipeline.control import Actions, ControlFollower
 from stream_bandit.pipeline.dead_letters import DeadLetters
 from stream_bandit.pipeline.decoded import DecodedFeed, first_needed
+from stream_bandit.pipeline.gate import Gate
 from stream_bandit.pipeline.layout import Layout
 from stream_bandit.pipeline.reading import read_until
 from stream_bandit.pipeline.snapshots import newest_snapshot
+from stream_bandit.pipeline.versions import VersionKeeper, version_base
 from stream_bandit.pipeline.vitals import Vitals
 from stream_bandit.pipeline.warm_start import WarmStart
 from stream_bandit.settings.pipeline import PipelineSettings
 from stream_bandit.snapshot.reader import Snapshot
-from stream_bandit.snapshot.records import MANIFEST_KEY, Manifest, decode, encode, payload_of, seal
+from stream_bandit.snapshot.records import (
+    MANIFEST_KEY,
+    GateNote,
+    Manifest,
+    decode,
+    encode,
+    payload_of,
+    seal,
+)
 from stream_bandit.snapshot.writer import SnapshotWriter
 
 # Room for the largest journal. A successor ends a dead learner's transaction at once.
@@ -51,7 +64,8 @@ class LearnerStore:
         snapshot = newest_snapshot(broker, layout.snapshots.topic)
         self._sequence = snapshot.sequence if snapshot else 0
         self.manifest = snapshot.manifest if snapshot else None  # the latest
-        self._writer = SnapshotWriter(resume=snapshot)
+        self._writer = SnapshotWriter(snapshot, after=version_base(settings.topics))
+        self._keeper = VersionKeeper(broker, settings)
         self._dead_letters = DeadLetters(broker, settings.topics)
         self._trimmable: Checkpoint | None = None
         try:
@@ -97,13 +111,30 @@ class LearnerStore:
             broker, settings.topics, self.bandit.catalogue, self._catalogue_file, place
         )
         self._items = resources.enter_context(closing(items))
+        orders = ControlFollower(broker, settings.topics, pins=False)
+        self._control, self._actions = resources.enter_context(closing(orders)), Actions()
+        note = snapshot.manifest.gate if snapshot and checkpoint else None
+        self._gate = Gate(broker, settings, note) if settings.run.gate else None
         self.restock()
 
     def restock(self) -> bool:
-        """Bring the bandit's catalogue up to date. Return whether the topic had news."""
+        """Bring the bandit's catalogue and actions up to date. Return whether there was news."""
         news = self._items.catch_up()
         self.bandit.catalogue = self._items.catalogue
+        if (actions := self._control.catch_up().actions) != self._actions:
+            actions.apply(self.bandit)
+            self._actions, news = actions, True
         return news
+
+    def learn(self, joined: Joined) -> dict[int, str]:
+        """Return the refused rows with their reasons. Those of retired actions are left out."""
+        refused, counts = self.vitals.learn(self.bandit, joined), self.joiner.ledger.counts
+        retired = self.bandit.retired_rows(joined)
+        counts.left_out += len(retired)
+        counts.examples -= len(retired)  # the join counts every row that is not refused
+        if self._gate:
+            self._gate.observe(joined.take(np.delete(np.arange(len(joined)), list(refused))))
+        return refused
 
     def save(self, now: float) -> int:
         """Publish the model, the join's state and the dead letters. Return the model's bytes."""
@@ -129,10 +160,16 @@ class LearnerStore:
                 sequence=self._sequence,
                 published_at=now,
                 extra=self._trimmable.to_bytes(),
+                gate=self._review,
             ):
                 size += len(value or b"")
                 manifest = value or b""  # it comes last
                 yield Outgoing(snapshots.topic, value, key, snapshots.number)
+            served = self.bandit, self._writer.version
+            if self._gate and self._gate.approved:
+                yield from self._gate.records(now)
+                served = self._gate.approved
+            yield from self._keeper.records(*served, now)
 
         # Left to the garbage collector, its consumer would leak and could hang the exit.
         with closing(records()) as outgoing:
@@ -162,6 +199,9 @@ class LearnerStore:
                 for number, cursor in enumerate(cursors)
             }
             self._broker.trim(offsets | {self._layout.journal: checkpoint.journal_start})
+
+    def _review(self, version: int) -> GateNote | None:
+        return self._gate.review(self.bandit, version, self._actions) if self._gate else None
 
     def _checkpoint(self, journal_start: int) -> Checkpoint:
         cursors: dict[EventKind, list[Cursor]] = {kind: [] for kind in KINDS}

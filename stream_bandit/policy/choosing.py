@@ -23,13 +23,14 @@ Values = Mapping[Any, float] | None
 class Choosing(Forecaster):
     position: int
     _offered: Offered
+    age: float
 
     def choose(
         self, context: Any, candidates: Candidates = None, *, values: Values = None
     ) -> Decision:
         """Draw an action from `probabilities`. With `values`, act on value × score."""
         with self._lock:
-            outlook = self._outlook(context, {None: request.offer(candidates)}, values)
+            outlook = self._outlook(context, {None: self.available(candidates)}, values)
             chances, (entry,) = outlook.draw(self.position)
             self.position += 1
             action = outlook.forecast.actions[entry]
@@ -45,14 +46,15 @@ class Choosing(Forecaster):
         >>> Bandit(actions=[1, 2]).choose_many(np.ones((3, 4))).propensities
         array([0.5, 0.5, 0.5])
         """
-        batch, offer = request.contexts(contexts), request.offer(candidates)
+        batch = request.contexts(contexts)
         with self._lock:
+            offer = self.available(candidates)
             first = self._outlook({}, {None: offer}, values)
             ids = first.forecast.actions
             parts = []
             for rows in forecast.chunks(len(batch), len(ids)):
                 rated = self._forecast_all(batch.take(rows), ids if offer is None else offer)
-                outlook = Outlook(rated, self.settings, np.tile(first.worth, len(rows)))
+                outlook = Outlook(rated, self.settings, np.tile(first.worth, len(rows)), self.age)
                 chances, drawn = outlook.draw(self.position)
                 self.position += len(rows)
                 parts.append((drawn % len(ids), chances[drawn], outlook.scores[drawn]))
@@ -63,7 +65,7 @@ class Choosing(Forecaster):
     ) -> dict[Id, float]:
         """The very distribution that `choose` draws from."""
         with self._lock:
-            outlook = self._outlook(context, {None: request.offer(candidates)}, values)
+            outlook = self._outlook(context, {None: self.available(candidates)}, values)
         return dict(zip(outlook.forecast.actions, outlook.draw(0)[0].tolist(), strict=True))
 
     def rank(
@@ -75,8 +77,9 @@ class Choosing(Forecaster):
         >>> [card.propensity for card in Bandit().rank({}, 2, ["boots", "coat", "hat", "tent"])]
         [0.25, 0.3333333333333333]
         """
-        k, shelves = request.check_count(k, "k"), {None: request.offer(candidates)}
+        k = request.check_count(k, "k")
         with self._lock:
+            shelves = {None: self.available(candidates)}
             (shelf,), self.position = self._pages(context, shelves, 1, k, values).draw(
                 self.position, {}
             )
@@ -125,7 +128,7 @@ class Choosing(Forecaster):
         """The very distribution that `grid` draws from, to sample or to ask for propensities."""
         size = request.check_count(rows, "rows"), request.check_count(columns, "columns")
         with self._lock:
-            return self._pages(context, request.check_shelves(shelves), *size, values, unique)
+            return self._pages(context, self.available_shelves(shelves), *size, values, unique)
 
     def chances_of(
         self, contexts: ContextBatch, menus: Menus, position: int = 0
@@ -135,7 +138,7 @@ class Choosing(Forecaster):
         The draws begin at `position`, and leave the bandit's own random sequence alone.
         """
         with self._lock:
-            outlook = Outlook(self._forecast_rows(contexts, menus), self.settings)
+            outlook = Outlook(self._forecast_rows(contexts, menus), self.settings, age=self.age)
         chances, drawn = outlook.draw(position)
         return chances, outlook.scores[drawn]
 
@@ -148,7 +151,8 @@ class Choosing(Forecaster):
                 for each in shelves.values()
             )
             worth = arguments.check_values(values, [action for each in offers for action in each])
-        return Outlook(self._forecast(context, list(shelves.items())), self.settings, worth)
+        rated = self._forecast(context, list(shelves.items()))
+        return Outlook(rated, self.settings, worth, self.age)
 
     def _pages(
         self,

@@ -25,8 +25,8 @@ class Rule(NamedTuple):
     trial: float
 
 
-def optimism(settings: BanditSettings) -> float:
-    """(τ − Δt) / (τ + Δt), with τ a share of the horizon.
+def optimism(settings: BanditSettings, age: float = 0.0) -> float:
+    """(τ − Δt) / (τ + Δt), with τ a share of the horizon. A policy's `age` adds to Δt.
 
     >>> [optimism(BanditSettings(delay=delay)) for delay in (0, "inf")]
     [1.0, -1.0]
@@ -35,7 +35,8 @@ def optimism(settings: BanditSettings) -> float:
         return _FIXED_OPTIMISM[settings.strategy]
     if math.isinf(settings.delay):
         return -1.0
-    return 2 / (1 + settings.delay / (settings.horizon or DEFAULT_HORIZON) / NEUTRAL_DELAY) - 1
+    horizon = settings.horizon or DEFAULT_HORIZON
+    return 2 / (1 + (settings.delay + age) / horizon / NEUTRAL_DELAY) - 1
 
 
 def alphas(settings: BanditSettings) -> tuple[float, float]:
@@ -45,8 +46,8 @@ def alphas(settings: BanditSettings) -> tuple[float, float]:
     return ALPHA_BELOW, ALPHA_THOMPSON if _samples(settings) else ALPHA_ABOVE
 
 
-def rule(settings: BanditSettings) -> Rule:
-    level, (below, above) = optimism(settings), alphas(settings)
+def rule(settings: BanditSettings, age: float = 0.0) -> Rule:
+    level, (below, above) = optimism(settings, age), alphas(settings)
     auto = settings.strategy == "auto"
     spread = level * (above if level > 0 else below)
     thompson = spread > 0 and _samples(settings)

@@ -26,7 +26,20 @@ class Forecaster:
 
     settings: BanditSettings
     catalogue: Catalogue
+    retired: frozenset[str]
     _lock: threading.RLock
+
+    def available(self, candidates: Candidates) -> request.Offer | None:
+        """The distinct candidates that are not retired. It is an error if all of them are."""
+        offer = request.offer(candidates)
+        if offer is None or not self.retired:
+            return offer
+        return request.without(self.retired, {None: offer})[None]
+
+    def available_shelves(self, shelves: Any) -> dict[Id, request.Offer]:
+        """The shelves that have such candidates, each with its own."""
+        offers = request.check_shelves(shelves)
+        return request.without(self.retired, offers) if self.retired else offers
 
     def estimate(self, context: Any) -> dict[Id, tuple[float, float]]:
         """Each action's mean xᵀθ and width √(xᵀA⁻¹x).
@@ -61,8 +74,8 @@ class Forecaster:
         >>> Bandit(actions=["boots"], ridge=4, noise=1, alpha=2).bounds({})
         {'boots': (-1.0, 0.0, 1.0)}
         """
-        offer = request.offer(candidates)
         with self._lock:
+            offer = self.available(candidates)
             rated = (
                 self._forecast_known(context)
                 if offer is None
@@ -106,9 +119,17 @@ class Forecaster:
         """What the model expects of each shelf's distinct candidates, as if in the top slot."""
         raise NotImplementedError
 
+    def _unretired(self, actions: Iterable[Id]) -> list[Id]:
+        return [action for action in actions if str(action) not in self.retired]
+
+    def _refuse_retired(self, menus: Menus) -> None:
+        """The caller counts on a number for each cell, so it has to leave those out itself."""
+        if self.retired and not self.retired.isdisjoint(map(str, menus.actions)):
+            raise InputError("the candidates of these rows include a retired action")
+
     def _forecast_known(self, context: Any) -> Forecast:
         """For all known actions, of which there may be none."""
-        if self.catalogue or self.totals():
+        if self.totals() or self._unretired(self.catalogue):
             return self._forecast(context, [(None, None)])
         flatten(context)
         return forecast.concat([])
@@ -124,5 +145,6 @@ class Forecaster:
         """A shelf for each row, with its menu. A model may have a quicker way."""
         if len(contexts) != len(menus.codes):
             raise InputError("the contexts and their candidates differ in length")
+        self._refuse_retired(menus)
         rows = zip(forecast.each_context(contexts), forecast.each_menu(menus), strict=True)
         return forecast.concat([self._forecast(context, [(None, menu)]) for context, menu in rows])

@@ -14,8 +14,10 @@ from stream_bandit.settings.bandit import BanditSettings
 class Outlook:
     """`worth` has each entry's value, if the policy is to act on value × score."""
 
-    def __init__(self, forecast: Forecast, settings: BanditSettings, worth: Any = None) -> None:
-        rule, noise = dial.rule(settings), float(forecast.noise)
+    def __init__(
+        self, forecast: Forecast, settings: BanditSettings, worth: Any = None, age: float = 0.0
+    ) -> None:
+        rule, noise = dial.rule(settings, age), float(forecast.noise)
         worth = np.ones(len(forecast.means)) if worth is None else worth
         given = np.array([forecast.means, forecast.widths, forecast.counts, worth], np.float64)
         self.forecast, self.worth = forecast, worth

@@ -1,6 +1,6 @@
 """A caller's shelves, candidates and sizes, checked before the model sees any of them."""
 
-from collections.abc import Mapping, Sized
+from collections.abc import Iterable, Mapping, Sized
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,23 @@ def distinct(candidates: Any) -> Offer:
         return candidates  # type: ignore[no-any-return]
     ids = check_candidates(candidates)
     return {each: candidates[each] for each in ids} if isinstance(candidates, Mapping) else ids
+
+
+def without(retired: frozenset[str], shelves: Mapping[Any, Offer]) -> dict[Any, Offer]:
+    """The shelves that have other candidates than the retired ones, with those others."""
+    left: dict[Any, Offer] = {}
+    for shelf, given in shelves.items():
+        if ids := [action for action in given if str(action) not in retired]:
+            left[shelf] = {each: given[each] for each in ids} if isinstance(given, dict) else ids
+    if not left:
+        raise InputError("all of the candidates are retired, so there is nothing to choose from")
+    return left
+
+
+def check_actions(actions: Any) -> list[Id]:
+    if isinstance(actions, str | bytes) or not isinstance(actions, Iterable):
+        raise InputError(f"actions is {quote(actions)}, expected a list of ids")
+    return [check_id(action, "an action") for action in actions]
 
 
 def _plain(candidates: Any) -> bool:

@@ -13,6 +13,7 @@ from stream_bandit.settings.declare import (
     Kind,
     choice,
     duration,
+    integer,
     number,
     refuse_unknown,
     setting,
@@ -45,6 +46,23 @@ class RunSettings(Group):
         2,
         "Megabytes a second that snapshots may take; a large model is published less often.",
     )
+    history: float = setting(
+        duration(zero=False), "7d", "How long past versions are kept, to roll back to."
+    )
+    history_every: float = setting(
+        duration(zero=False), "10m", "The time between kept versions. It is less after a start."
+    )
+    history_budget: float = setting(
+        number("a number above zero", lambda value: value > 0),
+        2000,
+        "Megabytes that kept versions may take in all; a large model is kept less often.",
+    )
+    gate: bool = setting(
+        SWITCH, False, "Hold back a version whose off-policy estimate is clearly worse."
+    )
+    gate_examples: int = setting(
+        integer(100, 100_000), 1000, "The fewest new examples on which the gate judges a version."
+    )
     log_every: float = setting(duration(zero=False), "10s", "The time between progress lines.")
     accept_loss: bool = setting(
         SWITCH, False, "Go on although Kafka deleted input records before they were read."
@@ -63,6 +81,10 @@ class PipelineSettings:
     fields: FieldSettings
     topics: TopicSettings
     run: RunSettings
+
+    def __post_init__(self) -> None:
+        if self.frozen and self.run.gate:
+            raise InputError("gate needs later examples to judge on, so it needs a finite delay")
 
     @classmethod
     def of(cls, **keywords: Any) -> Self:

@@ -60,6 +60,11 @@ class TopicSettings(Group):
     name: str | None = setting(
         _name("NAME", 200), None, "The bandit's name. Its topics and groups start with NAME."
     )
+    shadow: str | None = setting(
+        _name("LABEL", 20),
+        None,
+        "Be a shadow: learn from NAME's inputs, and publish under NAME.shadow-LABEL.",
+    )
     impressions_topic: str | None = setting(_TOPIC, None, "In place of NAME.impressions.")
     rewards_topic: str | None = setting(
         _TOPIC, None, "In place of NAME.rewards. It may be the impressions topic."
@@ -77,7 +82,11 @@ class TopicSettings(Group):
     )
 
     def own(self, suffix: str) -> str:
-        """The name of a topic, group or transactional id that belongs to this bandit."""
+        """The name of a topic, group or transactional id that belongs to this learner."""
+        return self._common(f"shadow-{self.shadow}.{suffix}" if self.shadow else suffix)
+
+    def _common(self, suffix: str) -> str:
+        """The name of what a learner shares with its shadows."""
         if self.name is None:
             raise InputError("the bandit's name is missing: give --name")
         return f"{self.name}.{suffix}"
@@ -85,7 +94,7 @@ class TopicSettings(Group):
     def source(self, kind: str) -> str:
         """The topic that holds the events of this kind."""
         given = self.impressions_topic if kind == "impression" else self.rewards_topic
-        return given or self.own(f"{kind}s")
+        return given or self._common(f"{kind}s")
 
     @property
     def shared(self) -> bool:
@@ -94,12 +103,28 @@ class TopicSettings(Group):
 
     @property
     def snapshots(self) -> str:
-        return self.snapshots_topic or self.own("snapshots")
+        return (None if self.shadow else self.snapshots_topic) or self.own("snapshots")
 
     @property
     def dead_letters(self) -> str:
-        return self.dead_letters_topic or self.own("dead-letters")
+        return (None if self.shadow else self.dead_letters_topic) or self.own("dead-letters")
 
     @property
     def catalogue(self) -> str:
-        return self.catalogue_topic or self.own("catalogue")
+        return self.catalogue_topic or self._common("catalogue")
+
+    @property
+    def control(self) -> str:
+        return self._common("control")
+
+    @property
+    def history(self) -> str:
+        return self.own("history")
+
+    @property
+    def versions(self) -> str:
+        return self.own("versions")
+
+    @property
+    def approved(self) -> str:
+        return self.own("approved")

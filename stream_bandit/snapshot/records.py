@@ -26,12 +26,21 @@ Positive = Annotated[float, msgspec.Meta(gt=0, le=1e300)]
 Finite = Annotated[float, msgspec.Meta(ge=-1e300, le=1e300)]
 
 
-class Manifest(msgspec.Struct, frozen=True):
+class GateNote(msgspec.Struct, frozen=True):
+    """Readers are to serve the topic of approved versions."""
+
+    approved: Count
+    held: Count | None = None  # the last version judged, if it was held back
+    shortfall: float = 0.0  # of the reward an impression, when the hold began
+
+
+class Manifest(msgspec.Struct, frozen=True, omit_defaults=True):
     sequence: int
     version: Count
     published_at: float
     index: list[str]  # the digests of the index's pieces
     extra: bytes
+    gate: GateNote | None = None
 
 
 class Index(msgspec.Struct, frozen=True):
@@ -89,7 +98,7 @@ def payload_of(value: bytes) -> memoryview:
     return memoryview(value)[_ENVELOPE.size :]
 
 
-def encode(document: Manifest | Index) -> bytes:
+def encode(document: msgspec.Struct) -> bytes:
     # The standard library, because it can write and read a string with a lone surrogate.
     return json.dumps(msgspec.to_builtins(document), separators=(",", ":")).encode()
 

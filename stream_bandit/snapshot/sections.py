@@ -9,7 +9,7 @@ from stream_bandit.bandit import Bandit
 from stream_bandit.snapshot.parts import PartsIn, PartsOut
 
 # Read in this order, and then the model's own section.
-_SHARED: tuple[str, ...] = ("catalogue",)
+_SHARED: tuple[str, ...] = ("catalogue", "retired")
 
 
 class Section(Protocol):

@@ -2,12 +2,13 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 
 from stream_bandit.bandit import Bandit
 from stream_bandit.snapshot import provenance, records
 from stream_bandit.snapshot.parts import PartsOut
 from stream_bandit.snapshot.reader import Snapshot
-from stream_bandit.snapshot.records import Index, Manifest, Record
+from stream_bandit.snapshot.records import GateNote, Index, Manifest, Record
 from stream_bandit.snapshot.sections import sections_of
 
 
@@ -22,14 +23,22 @@ class SnapshotWriter:
     [b'manifest']
     """
 
-    def __init__(self, resume: Snapshot | None = None) -> None:
-        self.version = resume.version if resume else 0
+    def __init__(self, resume: Snapshot | None = None, *, after: int = 0) -> None:
+        self.version = resume.version if resume else after
         self._index = resume.manifest.index if resume else []
         self._published = resume.published() if resume else {}
 
     def records(
-        self, bandit: Bandit, *, sequence: int, published_at: float, extra: bytes
+        self,
+        bandit: Bandit,
+        *,
+        sequence: int,
+        published_at: float,
+        extra: bytes,
+        version: int | None = None,
+        gate: Callable[[int], GateNote | None] | None = None,
     ) -> list[Record]:
+        """A copy of a policy is given its `version`. `gate` is told the version, for its note."""
         parts = PartsOut(self._published)
         index = _index(bandit, parts)
         index_pieces = records.seal_pieces(records.INDEX, records.encode(index))
@@ -43,9 +52,10 @@ class SnapshotWriter:
             if self._published.get(key) != wanted[key]
         ]
         changed += [(key, None) for key in self._published if key not in wanted]
-        self.version += index_digests != self._index
+        self.version = version or self.version + (index_digests != self._index)
         self._published, self._index = wanted, index_digests
-        manifest = Manifest(int(sequence), self.version, float(published_at), index_digests, extra)
+        head = int(sequence), self.version, float(published_at)
+        manifest = Manifest(*head, index_digests, extra, gate(self.version) if gate else None)
         key = records.MANIFEST_KEY
         return [*changed, (key, records.seal(key, records.encode(manifest)))]
 

@@ -11,13 +11,15 @@ from stream_bandit.events.encode import encode_event
 from stream_bandit.events.parse import EventParser, ImpressionParser
 from stream_bandit.events.records import IMPRESSION, KINDS, REWARD, EventKind
 from stream_bandit.features.catalogue import Catalogue
-from stream_bandit.pipeline.broker import Outgoing
+from stream_bandit.pipeline.broker import Outgoing, Partition
 from stream_bandit.pipeline.catalogue import item_record
 from stream_bandit.pipeline.checkpoint import counts_of
 from stream_bandit.pipeline.chooser import Chooser, at_once
+from stream_bandit.pipeline.controller import Controller
 from stream_bandit.pipeline.dead_letters import DeadLetter, read_dead_letters
+from stream_bandit.pipeline.following import Following
 from stream_bandit.pipeline.layout import Layout
-from stream_bandit.pipeline.live import Policy
+from stream_bandit.pipeline.live import Policy, ServedPolicy
 from stream_bandit.pipeline.snapshots import SnapshotFollower
 from stream_bandit.pipeline.stage import decoder_stage, learner_stage
 from stream_bandit.pipeline.warm_start import WarmStart
@@ -29,6 +31,26 @@ from stream_bandit_connectors.memory.broker import MemoryBroker
 Event = Mapping[str, Any] | bytes | str
 # A reward is an orphan only once the join has held it for a while, so a long step is two.
 _SETTLING_SECONDS = 12
+
+
+class _Worker:
+    def __init__(self, broker: MemoryBroker, settings: PipelineSettings) -> None:
+        self._broker, self._settings = broker, settings
+        Layout(settings).prepare(broker)
+        self._decoder = decoder_stage(broker, settings, broker.clock)
+        warm_start = WarmStart.of(settings)
+        self._learner = learner_stage(broker, settings, broker.clock, warm_start=warm_start)
+
+    def run(self) -> None:
+        while self._decoder.step(0):
+            pass
+        learner = self._learner.current()
+        assert learner  # it is its group's only member
+        learner.flush()
+        broker, topics = self._broker, self._settings.topics
+        expired = math.floor((broker.clock() - self._settings.run.history) * 1000)
+        for topic in (topics.history, topics.versions):
+            broker.trim({Partition(topic, 0): broker.offsets_at(topic, expired)[0]})
 
 
 class MemoryStreams:
@@ -46,24 +68,24 @@ class MemoryStreams:
     """
 
     def __init__(self, **settings: Any) -> None:
-        self._settings = PipelineSettings.of(**{"name": "test", "partitions": 1, **settings})
+        self._keywords = {"name": "test", "partitions": 1, **settings}
+        self._settings = PipelineSettings.of(**self._keywords)
         self.now = 0.0
         self._broker = MemoryBroker(lambda: self._pipeline_time)
         self._pipeline_time = self.now
         self._layout = Layout(self._settings)
-        self._layout.prepare(self._broker)
-        self._decoder = decoder_stage(self._broker, self._settings, self._broker.clock)
-        self._learner = learner_stage(
-            self._broker,
-            self._settings,
-            self._broker.clock,
-            warm_start=WarmStart.of(self._settings),
-        )
+        self._workers = [_Worker(self._broker, self._settings)]
         self._follower = SnapshotFollower(self._broker, self._layout.snapshots.topic)
         self._parser = ImpressionParser(self._settings.fields)
         self._parsers = {kind: EventParser(kind, self._settings.fields) for kind in KINDS}
         self._policy: tuple[int, Bandit] | None = None
-        self._followed, self._advanced = Policy(Bandit(seed=self._settings.bandit.seed), None), True
+        self._following = Following(self._broker, self._settings.topics)
+        self._served = ServedPolicy(self._broker.clock, self._settings.bandit.seed)
+        self._advanced = True
+        #: While this is true the learners do nothing, as if they were down.
+        self.stalled = False
+        #: Pins, rolls back, adds and retires. The client obeys after the next `advance`.
+        self.control = Controller(self._broker, self._settings.topics, self._broker.clock)
         #: Has the calls of a Kafka client. It takes up the newest policy after each `advance`.
         self.client = Chooser(
             self._settings.fields,
@@ -99,6 +121,12 @@ class MemoryStreams:
         for item in items:
             self._broker.append(item_record(self._settings.topics, catalogue, item))
 
+    def shadow(self, label: str, **settings: Any) -> None:
+        """Start a shadow learner, with these settings in place of the live one's."""
+        own = PipelineSettings.of(**self._keywords | settings | {"shadow": label})
+        self._workers.append(_Worker(self._broker, own))
+        self._run(self._pipeline_time)
+
     def advance(self, duration: Duration) -> None:
         """Move the clock, and let the pipeline do all that is due."""
         if math.isinf(seconds := parse_duration(duration)):
@@ -112,7 +140,7 @@ class MemoryStreams:
 
     @property
     def policy(self) -> Bandit:
-        """The policy in the newest snapshot, as a client has it."""
+        """The policy in the live learner's newest snapshot, whatever is pinned."""
         snapshot = self._newest()
         if not self._policy or self._policy[0] != snapshot.version:
             self._policy = snapshot.version, snapshot.bandit()
@@ -130,13 +158,10 @@ class MemoryStreams:
 
     def _follow(self) -> Policy:
         if self._advanced:
-            snapshot, (bandit, version) = self._newest(), self._followed
-            if snapshot.version != version:
-                previous = None if version is None else bandit
-                self._followed = Policy(snapshot.bandit(previous), snapshot.version)
-                self._followed.bandit.position = bandit.position  # so that `seed` holds
+            self._newest()
+            self._served.adopt(self._following.catch_up())
             self._advanced = False
-        return self._followed
+        return self._served.current
 
     def _newest(self) -> Snapshot:
         if self._stale:
@@ -148,8 +173,5 @@ class MemoryStreams:
 
     def _run(self, time: float) -> None:
         self._pipeline_time, self._stale = max(time, self._pipeline_time), False
-        while self._decoder.step(0):
-            pass
-        learner = self._learner.current()
-        assert learner  # it is its group's only member
-        learner.flush()
+        for worker in () if self.stalled else self._workers:
+            worker.run()

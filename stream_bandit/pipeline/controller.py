@@ -1,0 +1,204 @@
+"""An operator's orders: pin, roll back, add and retire actions, promote. They need no learner."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from typing import NamedTuple
+
+import msgspec
+
+from stream_bandit.errors import InputError, quote
+from stream_bandit.ids import Id
+from stream_bandit.pipeline import control
+from stream_bandit.pipeline.broker import Broker, Clock, Outgoing
+from stream_bandit.pipeline.following import Following, View
+from stream_bandit.pipeline.layout import prepare_snapshots
+from stream_bandit.pipeline.snapshots import read_newest, require_snapshots
+from stream_bandit.pipeline.versions import Kept, find_version, kept_versions
+from stream_bandit.policy.request import check_actions
+from stream_bandit.settings.topics import TopicSettings
+from stream_bandit.snapshot import records
+from stream_bandit.snapshot.reader import Snapshot
+from stream_bandit.snapshot.records import GateNote, Record
+from stream_bandit.times import Moment, format_time, parse_time
+
+_TRANSACTION_SECONDS = 60
+
+
+class Standing(NamedTuple):
+    """What readers serve, and why."""
+
+    served: int | None
+    newest: int | None
+    pinned: int | None
+    gate: GateNote | None
+    promoted: str | None
+    added: tuple[Id, ...]
+    retired: tuple[Id, ...]
+
+    @classmethod
+    def of(cls, view: View) -> "Standing":
+        orders, newest = view.orders, view.newest
+        served, latest, pinned = (
+            each.version if each else None for each in (view.served, newest, orders.pinned)
+        )
+        gate, actions = newest.manifest.gate if newest else None, orders.actions
+        return cls(served, latest, pinned, gate, orders.promoted, actions.added, actions.retired)
+
+
+class Controller:
+    def __init__(self, broker: Broker, topics: TopicSettings, clock: Clock) -> None:
+        if topics.shadow:
+            raise InputError("orders are for the readers of --name, so leave out --shadow")
+        self._broker, self._topics, self._clock = broker, topics, clock
+
+    def view(self) -> View:
+        """The topics as a reader sees them now."""
+        self._prepare()
+        with closing(Following(self._broker, self._topics)) as following:
+            return following.catch_up()
+
+    def standing(self) -> Standing:
+        return Standing.of(self.view())
+
+    def versions(self) -> list[Kept]:
+        """The versions that the history keeps of the learner that is followed, oldest first."""
+        self._prepare()
+        with closing(control.ControlFollower(self._broker, self._topics, pins=False)) as follower:
+            return self._kept(follower.catch_up())
+
+    def fetch(self, version: int) -> Snapshot:
+        """That very version, or an error that names the nearest that are kept."""
+        return self._fetch(self.view(), version)
+
+    def pin(self, version: int | None = None) -> int:
+        """Have readers serve this version, or the one that they serve now, until `unpin`."""
+        view = self.view()
+        return self._pin(self._served(view) if version is None else self._fetch(view, version))
+
+    def rollback(self, version: int | None = None, *, time: Moment | None = None) -> int:
+        """Pin the newest kept version before the one served, or `version`, or that of `time`."""
+        if version is not None:
+            if time is not None:
+                raise InputError("give a version or a time, not both")
+            return self.pin(version)
+        moment = None if time is None else _moment(time)
+        view = self.view()
+        kept, served = self._kept(view.orders), self._served(view).version
+        if moment is None:
+            earlier, limit = [each for each in kept if each.version < served], f"version {served}"
+        else:
+            earlier = [each for each in kept if each.published_at <= moment]
+            limit = format_time(moment)
+        if not earlier:
+            oldest = f"; the oldest is {_describe(kept[0])}" if kept else ""
+            raise InputError(f"no version from before {limit} is kept{oldest}")
+        return self._pin(self._fetch(view, earlier[-1].version))
+
+    def unpin(self) -> None:
+        with self._ordering() as (follower, orders):
+            orders += [(key, None) for key in (control.PIN, *follower.copied)]
+
+    def add(self, actions: Iterable[Id]) -> None:
+        """Make actions known, also retired ones."""
+        self._order_actions(actions, retired=False)
+
+    def retire(self, actions: Iterable[Id]) -> None:
+        """Have readers never choose these actions, and learners forget them."""
+        self._order_actions(actions, retired=True)
+
+    def promote(self, shadow: str) -> None:
+        """Have readers follow a shadow learner in place of the live one."""
+        read_newest(self._broker, replace(self._topics, shadow=shadow))
+        with self._ordering() as (_, orders):
+            orders.append((control.PROMOTED, records.encode(control.Promotion(shadow))))
+
+    def demote(self) -> None:
+        """Have readers follow the live learner again."""
+        with self._ordering() as (_, orders):
+            orders.append((control.PROMOTED, None))
+
+    def _prepare(self) -> None:
+        require_snapshots(self._broker, self._topics)
+        prepare_snapshots(self._broker, self._topics)
+
+    def _kept(self, orders: control.Orders) -> list[Kept]:
+        learner = replace(self._topics, shadow=orders.promoted)
+        firsts: dict[int, Kept] = {}
+        for each in kept_versions(self._broker, learner):
+            firsts.setdefault(each.version, each)
+        return list(firsts.values())
+
+    def _served(self, view: View) -> Snapshot:
+        if view.served is None:
+            raise InputError(f"{self._topics.name} has no snapshot yet: start `run` first")
+        return view.served
+
+    def _fetch(self, view: View, version: int) -> Snapshot:
+        if isinstance(version, bool) or not isinstance(version, int):
+            raise InputError(f"version is {quote(version)}, expected a whole number")
+        at_hand = {each.version: each for each in (view.served, view.newest) if each}
+        learner, kept = replace(self._topics, shadow=view.orders.promoted), self._kept(view.orders)
+        places = [(learner.history, each.offset) for each in kept if each.version == version]
+        # Until compaction takes them, recent versions are still whole where they were published.
+        if view.newest and view.newest.manifest.gate:
+            places.append((learner.approved, 0))
+        places.append((learner.snapshots, 0))
+        if version in at_hand:
+            return at_hand[version]
+        for topic, offset in places:
+            if snapshot := find_version(self._broker, topic, version, offset):
+                return snapshot
+        known = {number: str(number) for number in at_hand}
+        known |= {each.version: _describe(each) for each in kept if each.version != version}
+        below, above = [n for n in known if n < version], [n for n in known if n > version]
+        nearest = " and ".join(known[n] for n in sorted(below)[-1:] + sorted(above)[:1])
+        raise InputError(f"version {version} is not kept; the nearest: {nearest or 'none'}")
+
+    def _pin(self, snapshot: Snapshot) -> int:
+        snapshot.bandit()  # refuse here what no reader could use
+        manifest = msgspec.structs.replace(snapshot.manifest, extra=b"", gate=None)
+        sealed = records.seal(records.MANIFEST_KEY, records.encode(manifest))
+        whole = snapshot.values | {records.MANIFEST_KEY: sealed}
+        copy = {control.PINNED + key: value for key, value in whole.items()}
+        with self._ordering() as (follower, orders):
+            orders += copy.items()
+            orders += [(key, None) for key in follower.copied if key not in copy]
+            pin = control.Pin(snapshot.version, self._clock())
+            orders.append((control.PIN, records.encode(pin)))
+        return snapshot.version
+
+    def _order_actions(self, actions: Iterable[Id], *, retired: bool) -> None:
+        ids = check_actions(actions)
+        with self._ordering() as (_, orders):
+            for action in ids:
+                order = records.encode(control.ActionOrder(action, retired))
+                orders.append((control.ACTION + records.part_key(str(action)), order))
+
+    @contextmanager
+    def _ordering(self) -> Iterator[tuple[control.ControlFollower, list[Record]]]:
+        """Write all the orders or none. Of two operators at once, the earlier one fails."""
+        self._prepare()
+        broker, topic = self._broker, self._topics.control
+        with (
+            closing(broker.transactor(topic, _TRANSACTION_SECONDS)) as transactor,
+            closing(control.ControlFollower(broker, self._topics)) as follower,
+        ):
+            follower.catch_up()
+            orders: list[Record] = []
+            yield follower, orders
+            if orders:
+                transactor.commit(Outgoing(topic, value, key, 0) for key, value in orders)
+                # The commit returns a moment before readers can see it, and so the next order.
+                follower.read_through(broker.ends(topic)[0])
+
+
+def _moment(time: Moment) -> float:
+    try:
+        return parse_time(time)
+    except InputError as error:
+        raise InputError(f"time {error}") from None
+
+
+def _describe(kept: Kept) -> str:
+    return f"{kept.version} of {format_time(kept.published_at)}"
