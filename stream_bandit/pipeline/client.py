@@ -19,12 +19,12 @@ class BrokerClient(Chooser):
     def __init__(
         self, broker: Broker, topics: TopicSettings, fields: FieldSettings, clock: Clock
     ) -> None:
-        super().__init__(fields, lambda: self._live.current, self._produce)
+        super().__init__(fields, lambda: self.live.current, self._produce)
         self._topic_of, self._clock = {kind: topics.source(kind) for kind in KINDS}, clock
         prepare_inputs(broker, topics)
         prepare_snapshots(broker, topics)
         with ExitStack() as resources:
-            self._live: LivePolicy = resources.enter_context(
+            self.live: LivePolicy = resources.enter_context(
                 closing(LivePolicy(broker, topics, clock))
             )
             producer = broker.producer(list(self._topic_of.values()))

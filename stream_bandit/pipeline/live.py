@@ -13,6 +13,7 @@ from stream_bandit.pipeline.control import Actions, Orders
 from stream_bandit.pipeline.following import Following, View
 from stream_bandit.settings.topics import TopicSettings
 from stream_bandit.snapshot.reader import Snapshot
+from stream_bandit.snapshot.records import Manifest
 
 _POLL_SECONDS = 0.2
 _RETRY_SECONDS = 2.0
@@ -35,7 +36,7 @@ class PolicyState(NamedTuple):
 
 
 class ServedPolicy:
-    """Turns each view of the topics into a policy, and ages it. One thread at a time may adopt."""
+    """Turns each view of the topics into a policy, and ages it."""
 
     def __init__(self, clock: Clock, seed: int | None = None) -> None:
         self._clock, self._seed, self._hearing = clock, seed, Hearing()
@@ -44,6 +45,9 @@ class ServedPolicy:
         self._snapshot: Snapshot | None = None
         self._orders, self._aged_at = Orders(), -math.inf
         self._held: int | None = None
+        self._building = threading.Lock()
+        #: The learner's latest word, also while another version is served.
+        self.newest: Manifest | None = None
 
     @property
     def current(self) -> Policy:
@@ -60,8 +64,19 @@ class ServedPolicy:
         return PolicyState(version, age, bandit.optimism, pinned, self._held, orders.promoted)
 
     def adopt(self, view: View) -> None:
+        with self._building:
+            self._adopt(view)
+
+    def renew(self) -> None:
+        """Build the same version again, without the candidates that have joined it since."""
+        with self._building:
+            bandit = self._build(self._snapshot, self._orders.actions)
+            self._age(bandit, self._clock())
+            self._policy = self._policy._replace(bandit=bandit)
+
+    def _adopt(self, view: View) -> None:
         if view.newest:
-            manifest = view.newest.manifest
+            self.newest = manifest = view.newest.manifest
             self._hearing.note(manifest, self._clock(), from_backlog=view.from_backlog)
             self._held = manifest.gate.held if manifest.gate else None
         policy, snapshot = self._policy, view.served or self._snapshot

@@ -7,9 +7,9 @@ from time import perf_counter
 from typing import Any
 
 import msgspec
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from stream_bandit.errors import InputError, OperationError, quote
+from stream_bandit.monitoring import METRICS_TYPE, live_page
 from stream_bandit.serving import openapi
 from stream_bandit.serving.access import Access
 from stream_bandit.serving.calls import CALLS
@@ -28,7 +28,7 @@ from stream_bandit.serving.metrics import Metrics
 from stream_bandit.serving.source import Source
 
 _PUBLIC = ("/healthz", "/docs", "/openapi.json")
-_PROMETHEUS = (b"content-type", CONTENT_TYPE_PLAIN_0_0_4.encode())
+_PROMETHEUS = (b"content-type", METRICS_TYPE.encode())
 _LONGEST_ERROR = 500
 _encode = msgspec.json.Encoder().encode
 log = logging.getLogger(__name__)
@@ -48,6 +48,7 @@ class App:
         spec = openapi.specification(secured=token is not None)
         described, docs = _encode(spec), openapi.page(spec).encode()
         self._pages: dict[str, tuple[Header, Callable[[], bytes]]] = {
+            "/": (HTML, lambda: live_page(now).encode() if (now := source.report()) else docs),
             "/healthz": (JSON, lambda: _encode(source.health())),
             "/metrics": (_PROMETHEUS, self._metrics.text),
             "/openapi.json": (JSON, lambda: described),

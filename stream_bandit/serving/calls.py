@@ -1,7 +1,7 @@
 """What each POST does."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import msgspec
 from stream_bandit.errors import InputError, OperationError, quote
 from stream_bandit.features.catalogue import of_item
 from stream_bandit.features.context import check_number, flatten
+from stream_bandit.ids import Id
 from stream_bandit.pipeline.served import Choice
 from stream_bandit.serving import messages
 from stream_bandit.serving.messages import MAX_CANDIDATES, MAX_DECISIONS
@@ -22,7 +23,7 @@ MAX_LOGGED_BYTES = 32 * 2**20
 
 def choose(source: Source, body: messages.Choose) -> Choice:
     """Choose one action."""
-    _check_features(body.candidates)
+    _admit(source, body.candidates)
     return source.chooser.choose(
         body.context, body.candidates, values=body.values, id=body.id, shown=body.shown
     )
@@ -31,7 +32,7 @@ def choose(source: Source, body: messages.Choose) -> Choice:
 def choose_many(source: Source, body: messages.ChooseMany) -> messages.Choices:
     """Choose one action for each context. If one is refused, none is logged."""
     _check_size("contexts", len(body.contexts), body.candidates)
-    _check_features(body.candidates)
+    _admit(source, body.candidates)
     choices = source.chooser.choose_many(
         body.contexts, body.candidates, values=body.values, ids=body.ids, shown=body.shown
     )
@@ -41,7 +42,7 @@ def choose_many(source: Source, body: messages.ChooseMany) -> messages.Choices:
 def rank(source: Source, body: messages.Rank) -> messages.Choices:
     """Fill a ranked list, top first. Each slot has its own id, propensity and reward."""
     _check_size("k", min(body.k, len(body.candidates or ()) or body.k), body)
-    _check_features(body.candidates)
+    _admit(source, body.candidates)
     choices = source.chooser.rank(
         body.context, body.k, body.candidates, values=body.values, id=body.id, shown=body.shown
     )
@@ -57,8 +58,7 @@ def grid(source: Source, body: messages.Grid) -> messages.Page:
         )
     slots = min(body.rows, len(lengths)) * min(body.columns, max(lengths, default=0))
     _check_size("rows × columns", slots, body)
-    for candidates in body.shelves.values():
-        _check_features(candidates)
+    _admit(source, *body.shelves.values())
     page = body.context, body.shelves, body.rows, body.columns
     options: dict[str, Any] = {"values": body.values, "unique": body.unique, "titles": body.titles}
     return messages.Page(source.chooser.grid(*page, **options, id=body.id, shown=body.shown))
@@ -102,6 +102,13 @@ def _check_size(field: str, decisions: int, repeated: object) -> None:
             f"{field} is {decisions:,} decisions, which could log {size:,} bytes; "
             f"the limit is {MAX_LOGGED_BYTES:,}"
         )
+
+
+def _admit(source: Source, *offers: Iterable[Id] | None) -> None:
+    for candidates in offers:
+        if candidates:
+            _check_features(candidates)
+            source.newcomers.note(candidates)
 
 
 def _check_features(candidates: object) -> None:

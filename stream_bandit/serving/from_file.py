@@ -12,6 +12,7 @@ from stream_bandit.pipeline.broker import Clock, OnDone
 from stream_bandit.pipeline.chooser import Chooser
 from stream_bandit.pipeline.live import Policy
 from stream_bandit.serving.messages import Health
+from stream_bandit.serving.newcomers import Newcomers
 from stream_bandit.settings.fields import FieldSettings
 from stream_bandit.snapshot.file import read_policy
 
@@ -25,13 +26,14 @@ class FileSource:
     def __init__(
         self, policy: Path, events: Path | None, fields: FieldSettings, clock: Clock
     ) -> None:
-        self._snapshot, _ = read_policy(policy)
-        # Not the file's place in the random sequence, which every server would then repeat.
-        self._policy = Policy(self._snapshot.bandit(), self._snapshot.version)
+        self._snapshot, bandit = read_policy(policy)
+        self._policy = Policy(bandit, self._snapshot.version)
+        self._renew()
         self._files = events and EventFiles(events, fields, clock)
         self.stores = events is not None
         send = self._files.send if self._files else _drop
         self.chooser = Chooser(fields, lambda: self._policy, send)
+        self.newcomers = Newcomers(self.chooser, self._renew)
         if not self.stores:
             log.warning("%s", _NOWHERE)
 
@@ -50,9 +52,16 @@ class FileSource:
             unlogged=chooser.unlogged,
         )
 
+    def report(self) -> None:
+        return None
+
     def close(self) -> None:
         if self._files:
             self._files.close()
+
+    def _renew(self) -> None:
+        """It leaves the file's place in the random sequence, which every server would repeat."""
+        self._policy = self._policy._replace(bandit=self._snapshot.bandit(self._policy.bandit))
 
 
 def _drop(kind: EventKind, _: str, __: bytes, on_done: OnDone) -> None:

@@ -6,9 +6,11 @@ import time
 from contextlib import suppress
 
 from stream_bandit.errors import OperationError
+from stream_bandit.monitoring import Report, report_of
 from stream_bandit.pipeline.broker import Broker, Clock
 from stream_bandit.pipeline.client import BrokerClient
 from stream_bandit.serving.messages import Health
+from stream_bandit.serving.newcomers import Newcomers
 from stream_bandit.settings.fields import FieldSettings
 from stream_bandit.settings.topics import TopicSettings
 
@@ -27,6 +29,8 @@ class TopicSource:
         self, broker: Broker, topics: TopicSettings, fields: FieldSettings, clock: Clock
     ) -> None:
         self.chooser = BrokerClient(broker, topics, fields, clock)
+        self.newcomers = Newcomers(self.chooser, self.chooser.live.renew)
+        self._name, self._clock = str(topics.name), clock
         self._broker, self._topic, self._closing = broker, topics.snapshots, threading.Event()
         self._answered_at = self._moved_at = time.monotonic()
         self._lost_at = -_LOSS_SHOWN_SECONDS
@@ -44,18 +48,22 @@ class TopicSource:
             problems.append("the broker answers, but is taking no decisions")
         if now - self._lost_at < _LOSS_SHOWN_SECONDS:
             problems.append("some decisions of the last minute could not be logged")
+        state = chooser.live.state
         return Health(
             status="degraded" if problems else "ok",
             problems=problems,
             broker="down" if down else "up",
-            policy=chooser.version,
-            optimism=chooser.policy.optimism,
-            age=None,
-            pinned=False,
+            policy=state.version,
+            optimism=state.optimism,
+            age=state.age,
+            pinned=state.pinned,
             logged=chooser.logged,
             waiting=chooser.waiting,
             unlogged=chooser.unlogged,
         )
+
+    def report(self) -> Report:
+        return report_of(self._name, self.chooser.live.newest, self._clock())
 
     def close(self) -> None:
         self._closing.set()

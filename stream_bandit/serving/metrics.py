@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import accumulate
 
-from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import (
     CounterMetricFamily,
     GaugeMetricFamily,
@@ -13,6 +13,7 @@ from prometheus_client.core import (
     Metric,
 )
 
+from stream_bandit.monitoring import Report, metrics_text
 from stream_bandit.serving.source import Source
 
 _PREFIX = "stream_bandit_serve_"
@@ -36,7 +37,8 @@ class Metrics:
         self._seconds[route] += seconds
 
     def text(self) -> bytes:
-        return generate_latest(self._registry)
+        report = self._source.report() or Report("", None)
+        return metrics_text(report, self._registry.collect())
 
     def collect(self) -> Iterator[Metric]:
         requests = CounterMetricFamily(

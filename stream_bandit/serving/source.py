@@ -2,8 +2,10 @@
 
 from typing import Protocol
 
+from stream_bandit.monitoring import Report
 from stream_bandit.pipeline.chooser import Chooser
 from stream_bandit.serving.messages import Health
+from stream_bandit.serving.newcomers import Newcomers
 
 
 class Source(Protocol):
@@ -14,7 +16,13 @@ class Source(Protocol):
     def stores(self) -> bool:
         """Whether events go anywhere."""
 
+    @property
+    def newcomers(self) -> Newcomers: ...
+
     def health(self) -> Health: ...
+
+    def report(self) -> Report | None:
+        """How the learner is, if there is one."""
 
     def close(self) -> None:
         """Wait until every event is stored. Raises `OperationError` if one was lost."""

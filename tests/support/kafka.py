@@ -45,21 +45,11 @@ def dead_address():
         yield f"127.0.0.1:{holder.getsockname()[1]}"
 
 
-class Worker:
-    """`stream-bandit run` in a process of its own."""
+class Program:
+    """A process, and what it has logged."""
 
-    def __init__(self, brokers, name, *arguments, env=None, **settings):
+    def __init__(self, command, env=None):
         self._log = tempfile.NamedTemporaryFile("a+")  # noqa: SIM115
-        options = flags(brokers=brokers, name=name, **{"log_every": "1s", **settings})
-        command = [
-            sys.executable,
-            "-Xfaulthandler",
-            "-m",
-            "stream_bandit.cli",
-            "run",
-            *options,
-            *arguments,
-        ]
         self.process = subprocess.Popen(command, stderr=self._log, env=env)
 
     @property
@@ -90,6 +80,23 @@ class Worker:
         if failure:
             print(self.log[-2_000:])
         self._log.close()
+
+
+class Worker(Program):
+    """`stream-bandit run` in a process of its own."""
+
+    def __init__(self, brokers, name, *arguments, env=None, **settings):
+        options = flags(brokers=brokers, name=name, **{"log_every": "1s", **settings})
+        command = [
+            sys.executable,
+            "-Xfaulthandler",
+            "-m",
+            "stream_bandit.cli",
+            "run",
+            *options,
+            *arguments,
+        ]
+        super().__init__(command, env)
 
 
 def await_counts(broker, name, seconds=90, **expected):

@@ -66,6 +66,7 @@ class Publisher:
 
     def publish(self, bandit, now):
         self._sequence += 1
-        for key, value in self._writer.records(bandit, sequence=self._sequence, published_at=now):
+        stamp = {"sequence": self._sequence, "published_at": now, "extra": b""}
+        for key, value in self._writer.records(bandit, **stamp):
             self._producer.send(Outgoing(self._topic, value, key, 0))
         self._producer.flush()
