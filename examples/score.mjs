@@ -100,11 +100,11 @@ function score({ settings, ridge, actions }, context) {
   const x = ridge.prior_mean.map((_, i) => (i === 1 && settings.intercept ? 1 : 0));
   let unknown = 0;
   for (const [name, value] of [...flatten(context), ...topSlot]) {
-    const [column, field] = [columns.get(JSON.stringify(name)), [name].flat()[0]];
+    const column = columns.get(JSON.stringify(name));
     if ([name].flat().some((text) => [...text].length > 200))
       throw Error("this reader does not shorten long names");
     if (ridge.prior_variance[column] > 0) x[column] += value;
-    else if (value && !isDropped(field, ridge.dropped_fields))
+    else if (value && (column || !isDropped(name, ridge.dropped_fields)))
       unknown += (settings.ridge === null ? 1 : value ** 2) / ridge.penalty;
   }
   const above = settings.alpha ?? (isThompson(settings) ? 1 : 1.5);
@@ -122,10 +122,12 @@ function isThompson({ strategy, explore }) {
   return strategy === "thompson" || (strategy === "auto" && explore === "thompson");
 }
 
-function isDropped(field, dropped) {
-  return dropped.some((name) =>
-    name.endsWith("*") ? field.startsWith(name.slice(0, -1)) : name === field,
-  );
+function isDropped(name, dropped) {
+  const field = [name].flat()[0];
+  let family = field.replace(/([\da-f]{8}|\d).*/is, "*");
+  if (family === field) family = field.includes(".") ? field.replace(/[^.]*$/, "*") : null;
+  const marks = ["(new fields)", !/^\d+$/.test(field) && family, Array.isArray(name) && field];
+  return marks.some((mark) => dropped.includes(mark));
 }
 
 const [path, ...contexts] = process.argv.slice(2);

@@ -54,6 +54,8 @@ class Bandit(Choosing):
         if cls is Bandit:
             module, name = _KINDS[BanditSettings.pick(keywords).model]
             cls = getattr(import_module(module), name)
+            if keywords.get("transform") is not None:
+                cls = import_module("stream_bandit.bandits.transformed").transformed(cls)
         return object.__new__(cls)
 
     def __init__(self, **keywords: Any) -> None:

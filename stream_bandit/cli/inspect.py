@@ -6,9 +6,10 @@ import typer
 
 import stream_bandit
 from stream_bandit.cli.connect import open_broker
-from stream_bandit.cli.options import JsonFlag, check_output, with_settings
+from stream_bandit.cli.options import READS_A_POLICY, JsonFlag, check_output, with_settings
 from stream_bandit.cli.output import print_result, print_table
 from stream_bandit.errors import InputError
+from stream_bandit.settings.bandit import BanditSettings
 from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
 from stream_bandit.times import format_time
 
@@ -21,7 +22,7 @@ _WAY_OUT = (
 )
 
 
-@with_settings(ConnectionSettings, TopicSettings)
+@with_settings(ConnectionSettings, TopicSettings, BanditSettings, only=READS_A_POLICY)
 def inspect(
     settings: dict[str, Any],
     policy: Annotated[

@@ -15,6 +15,7 @@ import typer
 import stream_bandit.settings
 from stream_bandit.cli.output import log_to_stderr
 from stream_bandit.errors import InputError
+from stream_bandit.settings.bandit import BanditSettings
 from stream_bandit.settings.declare import SWITCH, Group, Setting, refuse_unknown
 from stream_bandit.settings.monitoring import LogSettings
 from stream_bandit.settings.properties import PROPERTIES, refuse_visible_secrets
@@ -32,6 +33,10 @@ ConfigFlag = Annotated[
         "STREAM_BANDIT_HALF_LIFE, and a variable overrides the file.",
     ),
 ]
+
+
+# For `with_settings(..., BanditSettings, only=READS_A_POLICY)`.
+READS_A_POLICY: Mapping[type[Group], set[str]] = {BanditSettings: {"transform"}}
 
 
 def flag_of(setting: Setting) -> str:
@@ -86,6 +91,8 @@ def with_settings(
                     log_to_stderr(LogSettings(log_format=value or setting.default))
                 elif value is not None:
                     settings[name] = value
+            if "transform" in settings:  # before any policy is read
+                importlib.import_module("stream_bandit.features.steps").allow(settings["transform"])
             command(**arguments, **({"settings": settings} if "settings" in own else {}))
 
         own = inspect.signature(command, eval_str=True).parameters

@@ -1,5 +1,6 @@
 """The settings of a bandit."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -30,6 +31,12 @@ def _parse_actions(value: Any) -> tuple[Id, ...]:
         action = check_id(item, "has an id that")
         first_given.setdefault(str(action), action)
     return tuple(first_given.values())
+
+
+def _parse_transform(value: Any) -> str:
+    if not (isinstance(value, str) and re.fullmatch(r"\w[\w.]*:\w+(@\w{1,64})?", value)):
+        raise InputError(f"is {quote(value)}, expected MODULE:NAME, such as shop_features:step")
+    return value
 
 
 _POSITIVE = number("a number from 1e-30 to 1e30", lambda value: 1e-30 <= value <= 1e30)
@@ -109,6 +116,12 @@ class BanditSettings(Group):
     hash_features: int | None = setting(
         integer(1, 2_000), None, "Hash all categories into this many features."
     )
+    transform: str | None = setting(
+        Kind("MODULE:NAME", _parse_transform),
+        None,
+        "A frozen feature step of your own for every context. "
+        "Whatever reads the policy must name it too.",
+    )
     seed: int | None = setting(integer(0), None, "Make the choices repeatable.")
 
     @property
@@ -123,6 +136,7 @@ class BanditSettings(Group):
             "half_life": None if self.half_life == float("inf") else self.half_life,
             "loss": self.loss if self.model == "fm" else None,
             "position_terms": self.position_terms if self.model == "fm" else None,
+            "transform": self.transform and self.transform.partition("@")[0],
             "hash_features": self.hash_features,
             "weighting": "ncis" if self.weighs_by_propensity else "none",
             "weight_cap": self.weight_cap if self.weighs_by_propensity else None,

@@ -9,6 +9,7 @@ from stream_bandit.atomic import replacing
 from stream_bandit.bandit import Bandit
 from stream_bandit.bandits.ridge import RidgeBandit
 from stream_bandit.errors import InputError
+from stream_bandit.features.steps import allow
 from stream_bandit.snapshot.reader import Snapshot, SnapshotReader
 from stream_bandit.snapshot.records import MANIFEST_KEY
 from stream_bandit.snapshot.writer import SnapshotWriter
@@ -34,7 +35,7 @@ def save(bandit: Bandit, path: str | os.PathLike[str]) -> None:
             file.writelines([_LENGTHS.pack(len(key), len(value)), key, value])
 
 
-def load(path: str | os.PathLike[str]) -> Bandit:
+def load(path: str | os.PathLike[str], *, transform: str | None = None) -> Bandit:
     """Read a policy file. The bandit chooses and goes on learning as the saved one does.
 
     >>> import tempfile
@@ -43,6 +44,8 @@ def load(path: str | os.PathLike[str]) -> Bandit:
     ...     load(f"{folder}/shop.policy")
     <Bandit: 0 examples, 2 actions, 0 features>
     """
+    if transform is not None:
+        allow(transform)
     return read_policy(path)[1]
 
 

@@ -35,7 +35,7 @@ def learned(settings, wide=False, **columns):
             "tags": rng.choice(list("abc"), 2).tolist(),
             "v": rng.normal(size=2).tolist(),
             "never_set": 0,
-            **({"session": f"s{row}", f"word_{row}": 1} if wide else {}),
+            **({"session": f"s{row}"} | {f"word_{row}_{n}": 1 for n in range(6)} if wide else {}),
         }
         for row in range(rows)
     ]
@@ -70,6 +70,9 @@ def test_it_scores_as_the_library_does(settings, data, tmp_path):
     bandit = learned(settings, **data)
     done = run(bandit, tmp_path / "shop.policy")
     assert done.returncode == 0, done.stderr
+    assert set(bandit.summary().dropped_fields) == (
+        {"session", "word_*"} if "wide" in data else set()
+    )
     for context, line in zip(CONTEXTS, done.stdout.splitlines(), strict=True):
         scores, bounds = json.loads(line), bandit.bounds(context)
         assert len(scores) == len(bounds) == 5

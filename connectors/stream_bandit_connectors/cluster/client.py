@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from stream_bandit.errors import InputError
+from stream_bandit.features.steps import allow
 from stream_bandit.pipeline.client import BrokerClient
 from stream_bandit.settings.declare import refuse_unknown
 from stream_bandit.settings.fields import FieldSettings
@@ -19,10 +20,14 @@ class ClusterClient(BrokerClient):
     _library: str
     _open_broker: Any
 
-    def __init__(self, brokers: str, name: str, **settings: Any) -> None:
+    def __init__(
+        self, brokers: str, name: str, *, transform: str | None = None, **settings: Any
+    ) -> None:
         refuse_unknown(settings, ConnectionSettings, TopicSettings, FieldSettings)
         if settings.setdefault("client", self._library) != self._library:
             raise InputError(f"this Client uses {self._library}; import the other connector's")
+        if transform is not None:
+            allow(transform)
         settings |= {"brokers": brokers, "name": name}
         topics, fields = TopicSettings.pick(settings), FieldSettings.pick(settings)
         self._broker = self._open_broker(ConnectionSettings.pick(settings))
