@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from stream_bandit.cli.connect import connect
-from stream_bandit.cli.options import with_settings
+from stream_bandit.cli.options import READS_A_POLICY, with_settings
 from stream_bandit.errors import InputError
+from stream_bandit.settings.bandit import BanditSettings
 from stream_bandit.settings.fields import FieldSettings
 from stream_bandit.settings.serving import ServingSettings
 from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
@@ -21,7 +22,14 @@ if TYPE_CHECKING:
     from stream_bandit.serving.source import Source
 
 
-@with_settings(ServingSettings, ConnectionSettings, TopicSettings, FieldSettings)
+@with_settings(
+    ServingSettings,
+    ConnectionSettings,
+    TopicSettings,
+    FieldSettings,
+    BanditSettings,
+    only=READS_A_POLICY,
+)
 def serve(
     settings: dict[str, Any],
     policy: Annotated[

@@ -9,7 +9,7 @@ import types
 import numpy as np
 import pytest
 from river import bandit as river_bandit
-from river import compose, feature_extraction, preprocessing
+from river import compose, feature_extraction, stats
 
 from stream_bandit import Bandit, InputError, load
 from stream_bandit.features import steps
@@ -58,6 +58,7 @@ def event_files(folder):
     for kind, rows in zip(("impressions", "rewards"), zip(*events(), strict=True), strict=True):
         (path := folder / f"{kind}.jsonl").write_text("\n".join(map(json.dumps, rows)))
         yield f"--{kind}={path}"
+    yield "--until=2026-03-02T00:00:00Z"
 
 
 @models
@@ -111,6 +112,8 @@ def test_a_reader_imports_only_what_its_user_names(module, tmp_path, monkeypatch
         with pytest.raises(InputError, match="name it with --transform"):
             load(path)
     assert load(path, transform=NAME).settings.transform.startswith(f"{NAME}@")
+    steps._allowed.clear()
+    assert "name it with" in run_cli("serve", "--policy", path, "--port=0").err
     assert run_cli("inspect", path, "--transform", NAME).status == 0
     module.step = freeze(module.pipeline, [{"x": 8}, {"x": 10}, {"x": 13}])
     with pytest.raises(InputError, match="has changed"):
@@ -124,7 +127,7 @@ def test_what_cannot_be_the_same_everywhere_is_refused(module):
     for transformer, complaint in [
         (feature_extraction.RBFSampler(), "give it a seed"),
         (compose.FuncTransformer(lambda x: {"n": next(counter)}), "other features each time"),
-        (feature_extraction.TargetAgg("x", preprocessing.scale.stats.Mean()), "from a target"),
+        (feature_extraction.TargetAgg("x", stats.Mean()), "from a target"),
     ]:
         with pytest.raises(InputError, match=complaint):
             freeze(transformer, [{"x": 1}, {"x": 2}])
@@ -165,7 +168,7 @@ def test_run_and_the_client_share_the_step(module, brokers, tmp_path, monkeypatc
     name = fresh_name()
     run_cli("send", "--brokers", brokers, "--name", name, *event_files(tmp_path))
     with Worker(brokers, name, transform=NAME), connect(brokers) as broker:
-        await_counts(broker, name, examples=600)
+        await_counts(broker, name, seconds=60, examples=600)
     with pytest.raises(InputError, match="name it with --transform"):
         Client(brokers, name)
     with Client(brokers, name, transform=NAME) as client:

@@ -20,7 +20,7 @@ class Frozen:
     def __init__(self, transformer: Any, examples: list[Features]) -> None:
         self._transformer, self._lock = transformer.clone(), threading.Lock()
         self._fields = {field for example in examples for field in example}
-        for example in examples:
+        for example in examples if hasattr(transformer, "learn_one") else ():
             self._transformer.learn_one(dict(example))
         described = [type(transformer), transformer._get_params(), self.outputs(examples)]
         text = json.dumps(described, default=_describe, skipkeys=True)
