@@ -1,4 +1,5 @@
-from dataclasses import asdict
+import time
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -32,6 +33,9 @@ def inspect(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also save the policy to this file.")
     ] = None,
+    version: Annotated[
+        int | None, typer.Option(metavar="N", help="This version, in place of the newest.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Show what a policy, or the newest whole snapshot, has learned.
@@ -42,14 +46,16 @@ def inspect(
     """
     if out:
         check_output(out)
-    bandit, origin = (stream_bandit.load(policy), {}) if policy else _read_snapshot(settings)
+    if policy and version is not None:
+        raise InputError("--version is for --brokers: a policy file holds one version")
+    bandit, origin = (stream_bandit.load(policy), {}) if policy else _fetch(settings, version)
     if out:
         bandit.save(out)
     summary = bandit.summary()
     own = bandit.provenance
     times = {"learned_from": own.period and str(own.period), "skipped": list(map(str, own.skipped))}
     values = asdict(summary) | {"catalogue_items": len(bandit.catalogue)} | times | origin
-    if not origin:  # a file does not record the work that made it
+    if "rebuilds" not in origin:  # a copy does not record the work that made it
         del values["rank_one_updates"], values["rebuilds"]
     actions = bandit.describe_actions()
     if as_json:
@@ -69,14 +75,20 @@ def inspect(
         print(f"\n{_WAY_OUT}")
 
 
-def _read_snapshot(settings: dict[str, Any]) -> tuple["Bandit", dict[str, Any]]:
+def _fetch(settings: dict[str, Any], version: int | None) -> tuple["Bandit", dict[str, Any]]:
     if "brokers" not in settings:
         raise InputError("give a policy file, or --brokers and --name")
     from stream_bandit.pipeline.checkpoint import counts_of
+    from stream_bandit.pipeline.controller import Controller
     from stream_bandit.pipeline.snapshots import read_newest
 
     topics = TopicSettings.pick(settings)
     with open_broker(ConnectionSettings.pick(settings)) as broker:
         snapshot = read_newest(broker, topics)
+        control = Controller(broker, replace(topics, shadow=None), time.time)
+        standing = control.standing().as_dict()
+        del standing["newest"]
+        if version is not None and version != snapshot.version:
+            snapshot = control.fetch(version, topics.shadow)
     origin = {"version": snapshot.version, "published_at": format_time(snapshot.published_at)}
-    return snapshot.bandit(), {**origin, **counts_of(snapshot)}
+    return snapshot.bandit(), origin | standing | (counts_of(snapshot) if snapshot.extra else {})

@@ -8,6 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from stream_bandit.cli.control import CONTROL_COMMANDS
 from stream_bandit.cli.dead_letters import dead_letters
 from stream_bandit.cli.demo import demo
 from stream_bandit.cli.evaluate import evaluate
@@ -35,6 +36,7 @@ COMMANDS: list[Command] = [
     inspect,
     send,
     dead_letters,
+    *CONTROL_COMMANDS,
     demo,
     simulate,
     experiment,

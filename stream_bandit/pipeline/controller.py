@@ -1,9 +1,9 @@
 """An operator's orders: pin, roll back, add and retire actions, promote. They need no learner."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
@@ -20,7 +20,10 @@ from stream_bandit.settings.topics import TopicSettings
 from stream_bandit.snapshot import records
 from stream_bandit.snapshot.reader import Snapshot
 from stream_bandit.snapshot.records import GateNote, Record
-from stream_bandit.times import Moment, format_time, parse_time
+from stream_bandit.times import Duration, Moment, format_time, parse_duration, parse_time
+
+if TYPE_CHECKING:
+    from stream_bandit.pipeline.comparison import Comparison
 
 _TRANSACTION_SECONDS = 60
 
@@ -45,6 +48,11 @@ class Standing(NamedTuple):
         gate, actions = newest.manifest.gate if newest else None, orders.actions
         return cls(served, latest, pinned, gate, orders.promoted, actions.added, actions.retired)
 
+    def as_dict(self) -> dict[str, Any]:
+        """With the gate's note as `gate` and `held`."""
+        held = self.gate.held if self.gate else None
+        return self._asdict() | {"gate": self.gate is not None, "held": held}
+
 
 class Controller:
     def __init__(self, broker: Broker, topics: TopicSettings, clock: Clock) -> None:
@@ -67,9 +75,13 @@ class Controller:
         with closing(control.ControlFollower(self._broker, self._topics, pins=False)) as follower:
             return self._kept(follower.catch_up())
 
-    def fetch(self, version: int) -> Snapshot:
+    def fetch(self, version: int, shadow: str | None = None) -> Snapshot:
         """That very version, or an error that names the nearest that are kept."""
-        return self._fetch(self.view(), version)
+        view = self.view()
+        if shadow:
+            newest = read_newest(self._broker, replace(self._topics, shadow=shadow))
+            view = view._replace(orders=replace(view.orders, promoted=shadow), newest=newest)
+        return self._fetch(view, version)
 
     def pin(self, version: int | None = None) -> int:
         """Have readers serve this version, or the one that they serve now, until `unpin`."""
@@ -82,7 +94,7 @@ class Controller:
             if time is not None:
                 raise InputError("give a version or a time, not both")
             return self.pin(version)
-        moment = None if time is None else _moment(time)
+        moment = None if time is None else _parsed("time", parse_time, time)
         view = self.view()
         kept, served = self._kept(view.orders), self._served(view).version
         if moment is None:
@@ -106,6 +118,13 @@ class Controller:
     def retire(self, actions: Iterable[Id]) -> None:
         """Have readers never choose these actions, and learners forget them."""
         self._order_actions(actions, retired=True)
+
+    def compare(self, shadow: str, over: Duration = "1h") -> "Comparison":
+        """Estimate the shadow's and the live version of `over` ago on the impressions since."""
+        from stream_bandit.pipeline.comparison import compare  # SciPy is slow to import
+
+        seconds, actions = _parsed("over", parse_duration, over), self.view().orders.actions
+        return compare(self._broker, self._topics, shadow, actions, seconds, self._clock())
 
     def promote(self, shadow: str) -> None:
         """Have readers follow a shadow learner in place of the live one."""
@@ -193,11 +212,11 @@ class Controller:
                 follower.read_through(broker.ends(topic)[0])
 
 
-def _moment(time: Moment) -> float:
+def _parsed(name: str, parse: Callable[[object], float], value: object) -> float:
     try:
-        return parse_time(time)
+        return parse(value)
     except InputError as error:
-        raise InputError(f"time {error}") from None
+        raise InputError(f"{name} {error}") from None
 
 
 def _describe(kept: Kept) -> str:

@@ -128,13 +128,15 @@ class LearnerStore:
 
     def learn(self, joined: Joined) -> dict[int, str]:
         """Return the refused rows with their reasons. Those of retired actions are left out."""
-        refused, counts = self.vitals.learn(self.bandit, joined), self.joiner.ledger.counts
-        retired = self.bandit.retired_rows(joined)
-        counts.left_out += len(retired)
-        counts.examples -= len(retired)  # the join counts every row that is not refused
-        if self._gate:
+        rows, counts = np.arange(len(joined)), self.joiner.ledger.counts
+        if retired := self.bandit.retired_rows(joined):
+            counts.left_out += len(retired)
+            counts.examples -= len(retired)  # the join counts every row that is not refused
+            joined = joined.take(rows := np.delete(rows, retired))
+        refused = self.vitals.learn(self.bandit, joined) if len(joined) else {}
+        if self._gate and len(refused) < len(joined):
             self._gate.observe(joined.take(np.delete(np.arange(len(joined)), list(refused))))
-        return refused
+        return {int(rows[row]): reason for row, reason in refused.items()}
 
     def save(self, now: float) -> int:
         """Publish the model, the join's state and the dead letters. Return the model's bytes."""

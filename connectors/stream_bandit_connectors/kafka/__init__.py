@@ -1,18 +1,19 @@
 """Apache Kafka, through kafka-python."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from stream_bandit_connectors.kafka.broker import KafkaBroker
 
 if TYPE_CHECKING:
     from stream_bandit_connectors.kafka.client import Client
+    from stream_bandit_connectors.kafka.control import Control
 
-__all__ = ["Client", "KafkaBroker"]
+__all__ = ["Client", "Control", "KafkaBroker"]
 
 
 def __getattr__(name: str) -> Any:
-    if name != "Client":
+    if name not in ("Client", "Control"):
         raise AttributeError(name)
-    from stream_bandit_connectors.kafka.client import Client  # it needs the model, which is slow
-
-    return Client
+    # They need the model, which is slow to import.
+    return getattr(import_module(f"{__name__}.{name.lower()}"), name)

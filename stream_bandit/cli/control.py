@@ -1,0 +1,175 @@
+"""The commands that control what readers serve. None of them needs a running learner."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from stream_bandit.cli.connect import connect
+from stream_bandit.cli.options import JsonFlag, with_settings
+from stream_bandit.cli.output import print_result, print_table
+from stream_bandit.ids import integer_or_text
+from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
+from stream_bandit.times import format_time
+
+if TYPE_CHECKING:
+    from stream_bandit.pipeline.controller import Controller
+
+_on_topics = with_settings(
+    ConnectionSettings, TopicSettings, only={TopicSettings: {"name", "snapshots_topic"}}
+)
+_Version = Annotated[int | None, typer.Argument(metavar="[VERSION]", help="As in a decision.")]
+_Actions = Annotated[list[str], typer.Argument(metavar="ACTION...", help="The actions' ids.")]
+_Shadow = Annotated[str, typer.Argument(metavar="LABEL", help="As given to run --shadow.")]
+
+
+@contextmanager
+def _controlling(settings: dict[str, Any]) -> Iterator["Controller"]:
+    from stream_bandit.pipeline.controller import Controller
+
+    with connect(settings) as broker:
+        yield Controller(broker, TopicSettings.pick(settings), time.time)
+
+
+@contextmanager
+def _ordering(settings: dict[str, Any], as_json: bool) -> Iterator["Controller"]:
+    with _controlling(settings) as control:
+        yield control
+        print_result(control.standing().as_dict(), as_json)
+
+
+@_on_topics
+def versions(settings: dict[str, Any], as_json: JsonFlag = False) -> None:
+    """List the kept versions, and say which one readers serve.
+
+    Example: stream-bandit versions --brokers localhost:9092 --name shop
+    """
+    with _controlling(settings) as control:
+        standing, kept = control.standing().as_dict(), control.versions()
+    names = "version", "published_at", "examples", "bytes"
+    rows = [
+        (each.version, format_time(each.published_at), each.examples, each.size) for each in kept
+    ]
+    if as_json:
+        listed = [dict(zip(names, row, strict=True)) for row in rows]
+        print_result(standing | {"versions": listed}, as_json)
+        return
+    if rows:
+        print_table([(str(row[0]), *row[1:]) for row in rows], [n.replace("_", " ") for n in names])
+        print()
+    print_result(standing, as_json)
+
+
+@_on_topics
+def pin(settings: dict[str, Any], version: _Version = None, as_json: JsonFlag = False) -> None:
+    """Have readers serve one version until unpin: the present one, unless another is given.
+
+    Example: stream-bandit pin 412 --brokers localhost:9092 --name shop
+    """
+    with _ordering(settings, as_json) as control:
+        control.pin(version)
+
+
+@_on_topics
+def rollback(
+    settings: dict[str, Any],
+    version: _Version = None,
+    moment: Annotated[
+        str | None,
+        typer.Option("--time", metavar="TIME", help="The last version kept by this time."),
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Pin the newest kept version before the one that is served. Learning goes on.
+
+    Examples:
+      stream-bandit rollback --brokers localhost:9092 --name shop
+      stream-bandit rollback --time 2026-03-01T09:00 --brokers localhost:9092 --name shop
+    """
+    with _ordering(settings, as_json) as control:
+        control.rollback(version, time=moment)
+
+
+@_on_topics
+def unpin(settings: dict[str, Any], as_json: JsonFlag = False) -> None:
+    """End a pin or a rollback, so that readers follow the learner again.
+
+    Example: stream-bandit unpin --brokers localhost:9092 --name shop
+    """
+    with _ordering(settings, as_json) as control:
+        control.unpin()
+
+
+@_on_topics
+def add(settings: dict[str, Any], actions: _Actions, as_json: JsonFlag = False) -> None:
+    """Add actions, or bring retired ones back. They get a bounded trial.
+
+    Example: stream-bandit add sandals --brokers localhost:9092 --name shop
+    """
+    with _ordering(settings, as_json) as control:
+        control.add(map(integer_or_text, actions))
+
+
+@_on_topics
+def retire(settings: dict[str, Any], actions: _Actions, as_json: JsonFlag = False) -> None:
+    """Never choose these actions again, and forget what was learned of them.
+
+    Example: stream-bandit retire boots coat --brokers localhost:9092 --name shop
+    """
+    with _ordering(settings, as_json) as control:
+        control.retire(map(integer_or_text, actions))
+
+
+@_on_topics
+def compare(
+    settings: dict[str, Any],
+    shadow: _Shadow,
+    over: Annotated[
+        str, typer.Option(metavar="DURATION", help="Take the versions of this long ago.")
+    ] = "1h",
+    as_json: JsonFlag = False,
+) -> None:
+    """Estimate whether a shadow learner would earn more than the live one.
+
+    Example: stream-bandit compare fm --brokers localhost:9092 --name shop --over 6h
+    """
+    with _controlling(settings) as control:
+        shadow_version, live_version, since, found = control.compare(shadow, over)
+    versions = {"shadow_version": str(shadow_version), "live_version": str(live_version)}
+    head = {"verdict": found.verdict, "rows": found.rows, "since": format_time(since)}
+    estimates = {"shadow": found.challenger, "live": found.holder, "difference": found.difference}
+    rows = [(name, each.value, each.low, each.high) for name, each in estimates.items()]
+    if as_json:
+        bounds = {
+            name: {"value": value, "low": low, "high": high} for name, value, low, high in rows
+        }
+        print_result(head | {name: int(each) for name, each in versions.items()} | bounds, as_json)
+        return
+    print_result(head | versions, as_json)
+    print()
+    print_table(rows, ("reward an impression", "estimate", "low", "high"))
+
+
+@_on_topics
+def promote(settings: dict[str, Any], shadow: _Shadow, as_json: JsonFlag = False) -> None:
+    """Have readers follow a shadow learner in place of the live one.
+
+    Example: stream-bandit promote fm --brokers localhost:9092 --name shop
+    """
+    with _ordering(settings, as_json) as control:
+        control.promote(shadow)
+
+
+@_on_topics
+def demote(settings: dict[str, Any], as_json: JsonFlag = False) -> None:
+    """Undo promote, so that readers follow the live learner again.
+
+    Example: stream-bandit demote --brokers localhost:9092 --name shop
+    """
+    with _ordering(settings, as_json) as control:
+        control.demote()
+
+
+CONTROL_COMMANDS = versions, pin, rollback, unpin, add, retire, compare, promote, demote
