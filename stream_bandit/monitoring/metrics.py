@@ -19,7 +19,7 @@ from stream_bandit.monitoring.report import Report
 METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 PREFIX = "stream_bandit_"
 _COUNTERS = {
-    "examples": "Impressions that were learned.",
+    "examples": "Impressions that were learned, without a warm start's.",
     "duplicates": "Impressions that repeated an id.",
     "rewards": "Valid rewards that were read.",
     "matched_rewards": "Rewards that were credited to an impression.",
@@ -58,7 +58,7 @@ class _Collected:
 def _families(bandit: str, figures: Figures) -> Iterator[Metric]:
     telemetry = figures.telemetry
     for name, text in _COUNTERS.items():
-        yield counter(bandit, name, text, figures.counts[name])
+        yield counter(bandit, name, text, telemetry.highest[name])
     yield counter(bandit, "drifts", "Changes that ADWIN found.", telemetry.drift.detections)
     for name, text, value in _gauges(figures):
         yield gauge(bandit, name, text, value)

@@ -15,9 +15,7 @@ BLOCK = 100  # errors to a score
 _KEPT = 400  # scores
 # A score is a block's error in standard deviations, in steps of an eighth, so that it fits a byte.
 _STEPS = 8
-# ADWIN's bound is made for inputs that span about 1. Here that is four standard deviations.
-_UNIT = 4 * _STEPS
-_DELTA = 1e-4
+_DELTA = 1e-5  # ADWIN tests after every few scores, so each test must be strict
 _NOISE_MEMORY = 20_000  # errors
 
 
@@ -57,14 +55,14 @@ class DriftWatch:
         scores = np.frombuffer(drift.scores + self._unread, np.int8)
         start, new = 0, len(drift.scores)
         for at, score in enumerate(scores[new:].tolist(), new):
-            self._adwin.update(score / _UNIT)
+            self._adwin.update(score / _STEPS)
             if not self._adwin.drift_detected:
                 continue
             # ADWIN keeps the part of its window that follows the change.
-            after = self._adwin.estimation * _UNIT
+            after = self._adwin.estimation * _STEPS
             before = scores[start : max(at + 1 - int(self._adwin.width), start + 1)].mean()
             # An error that shrinks is the model catching up, which is no news.
-            if at >= self._known and abs(scores[max(at - 7, 0) : at + 1].mean()) > abs(before):
+            if at >= self._known and abs(after) > abs(before):
                 drift.detections += 1
                 drift.at, drift.rose = now, bool(after > before)
             start = at + 1

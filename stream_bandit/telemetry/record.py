@@ -86,6 +86,8 @@ class Telemetry(msgspec.Struct):
     shares: list[Share] = []
     delays: Delays = msgspec.field(default_factory=Delays)
     drift: Drift = msgspec.field(default_factory=Drift)
+    # A count steps back when a late reward matches after all, which Prometheus takes for a reset.
+    highest: dict[str, int] = {}
     marks: list[Mark] = []
     rewarded_through: int = 0  # the examples that there were when a reward last matched
     matched_rewards: int = 0  # and the rewards that had matched by then

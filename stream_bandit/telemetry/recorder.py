@@ -18,7 +18,8 @@ from stream_bandit.telemetry.forecasts import Sampler
 from stream_bandit.telemetry.record import Bucket, Delays, Mark, Pulse, Sampled, Share, Telemetry
 
 ACTIONS_SHOWN = 20
-RATED = ("examples", "rewards", "late_rewards", "orphan_rewards", "rejected")
+_RATED = ("examples", "rewards", "late_rewards", "orphan_rewards", "rejected")
+_COUNTED = (*_RATED, "duplicates", "matched_rewards")
 _ACTIONS_TRACKED = 1_000
 _SHARE_MEMORY = 5_000  # examples
 _WARM_UP = 1_000  # examples, before which a forecast's error says nothing of the world
@@ -108,12 +109,13 @@ class Recorder:
             Share(name, weight / self._weight, self._bounds.get(name)) for name, weight in shown
         ]
         if not own.marks or pulse.at - own.marks[-1].at >= _MARK_EVERY:
-            mark = Mark(pulse.at, {name: getattr(counts, name) for name in RATED})
+            mark = Mark(pulse.at, {name: getattr(counts, name) for name in _RATED})
             # Older marks would stretch "recent" over a time when no learner ran.
             since = pulse.at - _MARKS * _MARK_EVERY
             own.marks = [*([each for each in own.marks if each.at > since] or own.marks[-1:]), mark]
         if counts.matched_rewards > own.matched_rewards:
             own.matched_rewards, own.rewarded_through = counts.matched_rewards, counts.examples
+        own.highest = {n: max(getattr(counts, n), own.highest.get(n, 0)) for n in _COUNTED}
         own.pulse, own.paged = pulse, own.paged or self._sampler.paged
         return own
 
