@@ -45,7 +45,7 @@ def alarms(world, model, seed, examples, factor):
     return false_alarms, np.inf
 
 
-def main(first_seed=100, seeds=10, examples=200_000):
+def main(first_seed=100, seeds=5, examples=100_000):
     print(f"{seeds} runs of {examples:,} steady examples, after which rewards halve")
     for model in ("ridge", "fm"):
         for name, world in WORLDS.items():
@@ -53,7 +53,7 @@ def main(first_seed=100, seeds=10, examples=200_000):
             false_alarms, delays = zip(*runs, strict=True)
             print(
                 f"{model:6}{name:24}false alarms {sum(false_alarms)}, "
-                f"found {np.isfinite(delays).sum()}, median after {np.median(delays):,.0f} examples",
+                f"found {np.isfinite(delays).sum()}, median after {np.median(delays):,.0f}",
                 flush=True,
             )
 

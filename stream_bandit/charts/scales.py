@@ -7,7 +7,7 @@ from math import ceil, floor, log10
 
 _TICKS = 5
 _DAY = 86_400
-_TIME_STEPS = (1, 5, 15, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, 12 * 3600)
+_TIME_STEPS = (1, 5, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600)
 
 
 def number(value: float | None, sign: str = "") -> str:

@@ -45,10 +45,11 @@ def run(settings: dict[str, Any]) -> None:
 
         view = WorkerView()
         if where.metrics_port is not None:
+            from stream_bandit.monitoring.report import label_of
             from stream_bandit.monitoring.server import serve_monitor
             from stream_bandit.monitoring.subjects import WorkerMonitor
 
-            monitor = WorkerMonitor(str(pipeline.topics.name), view, time.time)
+            monitor = WorkerMonitor(label_of(pipeline.topics), view, time.time)
             port.enter_context(serve_monitor(monitor, where.metrics_host, where.metrics_port))
         # Each poll makes thousands of short-lived objects, which need no search for cycles.
         gc.set_threshold(100_000)

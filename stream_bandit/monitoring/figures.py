@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from stream_bandit.pipeline.checkpoint import checkpoint_of, counts_of
-from stream_bandit.snapshot.records import Manifest
+from stream_bandit.snapshot.records import GateNote, Manifest
 from stream_bandit.telemetry.record import Sampled, Telemetry
 from stream_bandit.telemetry.timeline import plus
 
@@ -19,11 +19,18 @@ class Figures:
     published_at: float
     counts: dict[str, float]
     telemetry: Telemetry
+    gate: GateNote | None
 
     @classmethod
     def of(cls, manifest: Manifest, now: float) -> Self:
         telemetry = checkpoint_of(manifest).telemetry
-        return cls(now, manifest.version, manifest.published_at, counts_of(manifest), telemetry)
+        counts = counts_of(manifest)
+        return cls(now, manifest.version, manifest.published_at, counts, telemetry, manifest.gate)
+
+    @property
+    def held(self) -> int | None:
+        """The version that the gate is holding back."""
+        return self.gate.held if self.gate else None
 
     @property
     def snapshot_age(self) -> float:

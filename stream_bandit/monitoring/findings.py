@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from stream_bandit.charts.scales import percent
+from stream_bandit.charts.scales import number, percent
 from stream_bandit.monitoring.figures import Figures
+from stream_bandit.pipeline.control import Orders
 from stream_bandit.times import format_duration
 
 # The alert rules have the same limits.
@@ -49,6 +50,7 @@ def findings_of(figures: Figures) -> Iterator[Finding]:
     yield from _of_learner(figures)
     yield from _of_rewards(figures)
     yield from _of_refusals(figures)
+    yield from _of_gate(figures)
     drift = figures.telemetry.drift
     if drift.at is not None and (ago := max(figures.now - drift.at, 0)) < DRIFT_SECONDS:
         yield Finding(
@@ -58,6 +60,41 @@ def findings_of(figures: Figures) -> Iterator[Finding]:
             f"{about(ago)} ago.",
             "Look for a release, a campaign or broken tracking. If the change is real and old "
             "data misleads, learn anew with --half-life; if it is a fault, roll back.",
+        )
+
+
+def findings_of_orders(orders: Orders, now: float) -> Iterator[Finding]:
+    if pin := orders.pin:
+        yield Finding(
+            "note",
+            "pinned",
+            f"Version {pin.version} was pinned {about(max(now - pin.at, 0))} ago, so clients do "
+            "not use what is learned.",
+            "`stream-bandit unpin` lets them follow the learner again.",
+        )
+    if orders.promoted:
+        yield Finding(
+            "note",
+            "promoted",
+            f"Clients follow the shadow {orders.promoted}, and these figures are its own.",
+            "Keep that learner running.",
+        )
+
+
+def _of_gate(figures: Figures) -> Iterator[Finding]:
+    if (gate := figures.gate) is None:
+        return
+    if gate.held is None:
+        what = f"The gate is on, and has passed version {gate.approved}."
+        yield Finding("note", "gate", what, "Clients get a newer one once it is judged.")
+    else:
+        yield Finding(
+            "warning",
+            "gate_holding",
+            f"The gate holds back version {gate.held}, which earns an estimated "
+            f"{number(abs(gate.shortfall))} less an impression than version {gate.approved}.",
+            "Look for bad events, and rebuild without them with replay --skip. To serve it "
+            "anyway, pin it or restart the learner without --gate.",
         )
 
 
@@ -138,8 +175,8 @@ def _of_refusals(figures: Figures) -> Iterator[Finding]:
             "late_rewards",
             f"{late:,.0f} recent rewards ({percent(late / rewards)}) missed the window of "
             f"{format_duration(window)}, and were not learned.",
-            f"--window {needed} would have caught them. A new window needs a new --name, with "
-            "--impressions-topic and --rewards-topic naming these inputs.",
+            f"--window {needed} would have caught them. A new window must be learned anew: "
+            "start a learner with it and --shadow LABEL, and promote that.",
         )
     if orphans > ORPHAN_SHARE * rewards:
         slowest = figures.delay_within(0.99) or 0

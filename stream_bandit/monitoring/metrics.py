@@ -88,6 +88,7 @@ def _gauges(figures: Figures) -> Iterator[tuple[str, str, float]]:
         "1 if rewards are overdue at their usual rate.",
         rewards_are_missing(figures),
     )
+    yield "gate_holding", "1 while the gate holds a version back.", figures.held is not None
     yield "lag_events", "Impressions that are due and not learned.", pulse.lag.events
     yield "lag_seconds", "How long the oldest of them has been due.", pulse.lag.seconds
     yield "pending_impressions", "Impressions not yet learned, due or not.", counts["pending"]

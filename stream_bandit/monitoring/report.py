@@ -3,8 +3,16 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from stream_bandit.errors import InputError
 from stream_bandit.monitoring.figures import Figures
-from stream_bandit.monitoring.findings import NEVER_STARTED, Finding, findings_of
+from stream_bandit.monitoring.findings import (
+    NEVER_STARTED,
+    Finding,
+    findings_of,
+    findings_of_orders,
+)
+from stream_bandit.pipeline.control import Orders
+from stream_bandit.settings.topics import TopicSettings
 from stream_bandit.snapshot.reader import Snapshot
 from stream_bandit.snapshot.records import Manifest
 from stream_bandit.times import format_time
@@ -34,13 +42,27 @@ class Report:
         return verdict | (_plain(self.figures) if self.figures else {})
 
 
-def report_of(name: str, snapshot: Snapshot | Manifest | None, now: float) -> Report:
+def report_of(
+    name: str, snapshot: Snapshot | Manifest | None, now: float, orders: Orders | None = None
+) -> Report:
     """Only the manifest is read, so this is quick whatever the size of the model."""
     if snapshot is None:
         return Report(name, None, [NEVER_STARTED])
-    figures = Figures.of(snapshot.manifest if isinstance(snapshot, Snapshot) else snapshot, now)
-    findings = sorted(findings_of(figures), key=lambda each: _LEVELS.index(each.level))
+    try:
+        figures = Figures.of(snapshot.manifest if isinstance(snapshot, Snapshot) else snapshot, now)
+    except InputError as error:
+        advice = "Use the release that the learner runs."
+        return Report(
+            name, None, [Finding("warning", "unreadable", f"No figures: {error}.", advice)]
+        )
+    findings = [*findings_of(figures), *findings_of_orders(orders or Orders(), now)]
+    findings.sort(key=lambda each: _LEVELS.index(each.level))
     return Report(name, figures, findings)
+
+
+def label_of(topics: TopicSettings) -> str:
+    """The bandit's name in reports and metrics. A shadow has one of its own."""
+    return f"{topics.name}.shadow-{topics.shadow}" if topics.shadow else str(topics.name)
 
 
 def _plain(figures: Figures) -> dict[str, Any]:

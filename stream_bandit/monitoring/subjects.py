@@ -8,8 +8,10 @@ from prometheus_client.core import GaugeMetricFamily
 
 from stream_bandit.monitoring.findings import Finding, about
 from stream_bandit.monitoring.metrics import PREFIX, gauge, metrics_text
-from stream_bandit.monitoring.report import Report, report_of
+from stream_bandit.monitoring.report import Report, label_of, report_of
 from stream_bandit.pipeline.broker import Broker, Clock
+from stream_bandit.pipeline.control import Orders
+from stream_bandit.pipeline.following import Following
 from stream_bandit.pipeline.snapshots import SnapshotFollower
 from stream_bandit.pipeline.worker import WorkerView
 from stream_bandit.settings.topics import TopicSettings
@@ -66,21 +68,21 @@ def _faults(report: Report) -> list[Finding]:
 
 
 class TopicMonitor:
-    """A bandit as its snapshot topic shows it. It writes nothing, and creates no topic."""
+    """A bandit as its topics show it. It writes nothing, and creates no topic."""
 
     def __init__(self, broker: Broker, topics: TopicSettings, clock: Clock) -> None:
         self._broker, self._topics, self._clock = broker, topics, clock
-        self._follower: SnapshotFollower | None = None
+        self._follower: Following | SnapshotFollower | None = None
         self._lock = threading.Lock()
 
     def report(self) -> Report:
         with self._lock:
             try:
-                snapshot = self._newest()
+                snapshot, orders = self._newest()
             except BaseException:
                 self._disconnect()
                 raise
-        return report_of(self._topics.name or self._topics.snapshots, snapshot, self._clock())
+        return report_of(label_of(self._topics), snapshot, self._clock(), orders)
 
     def health(self) -> dict[str, Any]:
         problems = [each.what for each in self.report().findings if each.level == "problem"]
@@ -93,10 +95,17 @@ class TopicMonitor:
         with self._lock:
             self._disconnect()
 
-    def _newest(self) -> Snapshot | None:
-        if self._follower is None and self._broker.partitions(self._topics.snapshots):
-            self._follower = SnapshotFollower(self._broker, self._topics.snapshots)
-        return self._follower.catch_up() if self._follower else None
+    def _newest(self) -> tuple[Snapshot | None, Orders]:
+        broker, topics = self._broker, self._topics
+        if self._follower is None and broker.partitions(topics.snapshots):
+            ordered = not topics.shadow and broker.partitions(topics.control)
+            self._follower = (
+                Following(broker, topics) if ordered else SnapshotFollower(broker, topics.snapshots)
+            )
+        if isinstance(self._follower, Following):
+            view = self._follower.catch_up()
+            return view.newest, view.orders
+        return self._follower.catch_up() if self._follower else None, Orders()
 
     def _disconnect(self) -> None:
         follower, self._follower = self._follower, None

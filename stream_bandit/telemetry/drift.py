@@ -11,11 +11,11 @@ import numpy as np
 from stream_bandit.model.layout import Floats
 from stream_bandit.telemetry.record import Drift
 
-BLOCK = 100  # errors to a score
-_KEPT = 400  # scores
+BLOCK = 25  # errors to a score. ADWIN needs some dozens of scores after a change, however large
+_KEPT = 1_000  # scores
 # A score is a block's error in standard deviations, in steps of an eighth, so that it fits a byte.
 _STEPS = 8
-_DELTA = 1e-5  # ADWIN tests after every few scores, so each test must be strict
+_DELTA = 1e-6  # ADWIN tests after every few scores, so each test must be strict
 _NOISE_MEMORY = 20_000  # errors
 
 
@@ -52,18 +52,16 @@ class DriftWatch:
             from river.drift import ADWIN
 
             self._adwin, drift.scores = ADWIN(delta=_DELTA, clock=4), b""
-        scores = np.frombuffer(drift.scores + self._unread, np.int8)
-        start, new = 0, len(drift.scores)
-        for at, score in enumerate(scores[new:].tolist(), new):
-            self._adwin.update(score / _STEPS)
-            if not self._adwin.drift_detected:
-                continue
-            # ADWIN keeps the part of its window that follows the change.
-            after = self._adwin.estimation * _STEPS
-            before = scores[start : max(at + 1 - int(self._adwin.width), start + 1)].mean()
-            # An error that shrinks is the model catching up, which is no news.
-            if at >= self._known and abs(after) > abs(before):
-                drift.detections += 1
-                drift.at, drift.rose = now, bool(after > before)
-            start = at + 1
-        drift.scores, self._unread, self._known = scores[start:][-_KEPT:].tobytes(), b"", 0
+        adwin, start = self._adwin, 0
+        for at, score in enumerate(np.frombuffer(self._unread, np.int8).tolist()):
+            before = adwin.estimation
+            adwin.update(score / _STEPS)
+            if adwin.drift_detected:
+                # It has dropped what preceded the change, and starts afresh with the next score.
+                after, drift.scores, start = adwin.estimation, b"", at + 1
+                # An error that shrinks is the model catching up, which is no news.
+                if at >= self._known and abs(after) > abs(before):
+                    drift.detections += 1
+                    drift.at, drift.rose = now, after > before
+        drift.scores = (drift.scores + self._unread[start:])[-_KEPT:]
+        self._unread, self._known = b"", 0

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_bandit.bandit import Bandit
 from stream_bandit.features.batch import ContextBatch
@@ -58,11 +59,11 @@ class Sampler:
         means = np.mean([list(bounds.values()) for bounds in each], axis=0).tolist()
         return {str(action): tuple(mean) for action, mean in zip(each[0], means, strict=True)}
 
-    def _comparable(self, bandit: Bandit, joined: Joined) -> np.ndarray:
+    def _comparable(self, bandit: Bandit, joined: Joined) -> NDArray[np.bool_]:
         """Offering a new action would add it to the model, and forecasts are for the top slot."""
         known = _learned(bandit)
-        comparable = np.array([str(each) in known for each in joined.actions.values])
-        comparable = comparable[joined.actions.codes]
+        is_known = np.array([str(each) in known for each in joined.actions.values], bool)
+        comparable = is_known.take(joined.actions.codes)
         for name, top in self._tops.items():
             if (places := getattr(joined.details, name)) is not None:
                 self._tops[name] = top = float(np.fmin.reduce(places, initial=top))

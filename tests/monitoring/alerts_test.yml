@@ -2,6 +2,7 @@
 rule_files: [../../deploy/alerts.yml]
 tests:
   - name: a healthy bandit with a standby raises nothing
+    interval: 1m
     input_series:
       - {series: 'stream_bandit_stage_active{bandit="shop",stage="learner",instance="a"}', values: 1x30}
       - {series: 'stream_bandit_stage_active{bandit="shop",stage="learner",instance="b"}', values: 0x30}
@@ -14,6 +15,7 @@ tests:
     promql_expr_test:
       - {expr: ALERTS, eval_time: 30m, exp_samples: []}
   - name: a learner that vanishes is missed
+    interval: 1m
     input_series:
       - {series: 'stream_bandit_stage_active{bandit="shop",stage="learner"}', values: 1x5 stale}
     alert_rule_test:
@@ -23,6 +25,7 @@ tests:
           - exp_labels: {bandit: shop, severity: critical}
             exp_annotations: {summary: No worker is the learner of shop.}
   - name: refusals alert once, however many processes report them
+    interval: 1m
     input_series:
       - {series: 'stream_bandit_examples_total{bandit="shop",instance="a"}', values: 0+10000x30}
       - {series: 'stream_bandit_rewards_total{bandit="shop",instance="a"}', values: 0+1000x30}

@@ -1,8 +1,13 @@
 """Each fault is named with its remedy, and a healthy stream has none."""
 
+from contextlib import closing
+
 import pytest
+from msgspec.structs import replace
 
 from stream_bandit.monitoring import report_of
+from stream_bandit.monitoring.subjects import TopicMonitor
+from stream_bandit.snapshot.records import GateNote
 from tests.support.monitoring import Traffic
 
 
@@ -23,6 +28,11 @@ def test_without_a_snapshot_the_learner_never_started():
     assert (report["healthy"], report["findings"][0]["code"]) == (False, "never_started")
 
 
+def test_a_checkpoint_that_cannot_be_read_is_a_finding_and_no_failure(traffic):
+    report = report_of("shop", replace(traffic.snapshot.manifest, extra=b""), 0)
+    assert [finding.code for finding in report.findings] == ["unreadable"]
+
+
 def test_a_silent_learner_has_stalled(traffic):
     assert list(traffic.findings(later=3600)) == ["stalled"]
 
@@ -35,7 +45,7 @@ def test_impressions_that_wait_out_the_delay_are_no_lag():
 
 
 def test_impressions_that_no_decoder_reads_are_lag(traffic, monkeypatch):
-    monkeypatch.setattr(traffic.streams._decoder, "step", lambda _: False)
+    monkeypatch.setattr(traffic.streams._workers[0]._decoder, "step", lambda _: False)
     traffic.round(150, wait=600)
     traffic.round(50, wait=1)  # not due
     lag = traffic.report().as_dict()["lag"]
@@ -82,6 +92,24 @@ def test_orphans_and_rejections_are_warned_of_and_then_forgotten(traffic):
     for _ in range(12):
         traffic.round(20)
     assert not traffic.findings()
+
+
+def test_a_pin_is_noted_while_it_is_in_force(traffic):
+    streams = traffic.streams
+    topics = streams._settings.topics
+    with closing(TopicMonitor(streams._broker, topics, lambda: streams.now)) as monitor:
+        version = streams.control.pin()
+        (finding,) = monitor.report().findings
+        assert (finding.level, f"Version {version} was pinned" in finding.what) == ("note", True)
+        streams.control.unpin()
+        assert not monitor.report().findings
+
+
+@pytest.mark.parametrize(("held", "status"), [(None, "ok"), (9, "warning")])
+def test_a_gate_is_a_warning_only_while_it_holds_a_version(traffic, held, status):
+    manifest = replace(traffic.snapshot.manifest, gate=GateNote(7, held, 0.1))
+    report = report_of("shop", manifest, traffic.streams.now)
+    assert (report.status, "version 7" in report.findings[0].what) == (status, True)
 
 
 @pytest.mark.parametrize("model", ["ridge", "fm"])

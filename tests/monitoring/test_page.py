@@ -40,4 +40,4 @@ def test_the_page_can_be_made_at_every_stage_of_a_start():
     traffic = Traffic(window="250ms")
     assert "Nothing is learned yet" in live_page(traffic.report())
     traffic.round(1, rates={"boots": 1}, after=0)
-    assert "window 250ms" in live_page(traffic.report())
+    assert "window 0.25s" in live_page(traffic.report())

@@ -54,7 +54,7 @@ def test_delays_are_counted_once_each_with_the_late_ones():
 def test_a_successor_goes_on_with_the_telemetry():
     traffic = Traffic()
     rewards = traffic.round()
-    traffic.streams._learner._drop()
+    traffic.streams._workers[0]._learner._drop()
     rewards += traffic.round(rates={"hat": 0.5})
     telemetry = traffic.report().figures.telemetry
     assert (telemetry.rewards.examples, sum(telemetry.delays.counts)) == (400, rewards)

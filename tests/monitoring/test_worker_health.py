@@ -9,12 +9,7 @@ from stream_bandit.monitoring.subjects import WorkerMonitor
 from stream_bandit.pipeline.worker import StageView
 from tests.support.cli import run_cli
 from tests.support.kafka import Worker, await_counts, connect, eventually, flags, fresh_name
-from tests.support.monitoring import Traffic, fetch, samples_of
-
-
-class View:
-    def __init__(self, stage, manifest=None):
-        self.stages, self.manifest = lambda: [stage], lambda: manifest
+from tests.support.monitoring import Traffic, View, fetch, samples_of
 
 
 def health_of(view, now=0):

@@ -44,6 +44,13 @@ class Traffic:
         return {finding.code: finding for finding in self.report(later).findings}
 
 
+class View:
+    """Stands in for a worker with one stage."""
+
+    def __init__(self, stage, manifest=None):
+        self.stages, self.manifest = lambda: [stage], lambda: manifest
+
+
 def samples_of(text):
     """Each sample's value, under its name and the labels other than `bandit`."""
     return {
