@@ -87,9 +87,9 @@ class Machine:
             return
         kept, first_moved = np.flatnonzero(~gone), int(gone.argmax()) // BLOCK
         new = empty_table(len(kept) + BLOCK, old.meter.copy())
-        for column, source in zip(new[:3], old[:3], strict=True):
-            column[: len(kept)] = source[kept]
-        new.meter[SIZE] = len(kept)
+        new.meter[SIZE] = size = len(kept)
+        new.keys[:size], new.stats[:size] = old.keys[kept], old.stats[kept]
+        new.beliefs[:size] = old.beliefs[kept]
         self.adopt(new)
         self.digests = {block: each for block, each in self.digests.items() if block < first_moved}
 

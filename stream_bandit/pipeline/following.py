@@ -1,6 +1,5 @@
 """Which snapshot a reader is to serve: the pinned one, else the gate's, else the newest."""
 
-from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -35,9 +34,9 @@ class Following:
         return self._view(self._control.poll(min(timeout, _GLANCE_SECONDS)), timeout)
 
     def close(self) -> None:
-        with ExitStack() as resources:
-            for each in self._control, *self._followers.values():
-                resources.enter_context(closing(each))
+        self._control.close()
+        for follower in self._followers.values():
+            follower.close()
 
     def _view(self, orders: Orders, timeout: float | None) -> View:
         learner = self._topics

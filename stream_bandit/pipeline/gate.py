@@ -18,6 +18,8 @@ _LONGEST_TRIAL = 32
 _MOST_ROWS = 200_000
 # An interval this many times as wide as that of the approved version is vague.
 _VAGUE = 2.0
+# A version that stays vague is held back if its estimate is lower by this share.
+_VAGUE_LOSS = 0.25
 log = logging.getLogger(__name__)
 
 
@@ -82,8 +84,9 @@ class Gate:
         if vague and self._count < self._most:
             self._needed = min(2 * self._count, self._most)
             return
+        unsafe = vague and gain.value < -_VAGUE_LOSS * abs(old.value)
         # Tried again and again, a bad model would pass by chance. So it must show a recovery.
-        if gain.high < 0 or (self._shortfall and gain.value < -self._shortfall / 2):
+        if gain.high < 0 or unsafe or (self._shortfall and gain.value < -self._shortfall / 2):
             self._held, self._shortfall = version, self._shortfall or -gain.value
             log.warning(
                 "the gate holds back version %d: on %d new examples it earns %.3g, against %.3g "

@@ -106,6 +106,7 @@ class LearnerSession:
 
     def flush(self) -> None:
         """Do at once all that can be done at this time, for a clock that is moved by hand."""
+        self._store.obey()
         self._probe()
         while self._learn(0) or self._settle(self._clock()):
             pass
@@ -184,7 +185,7 @@ class LearnerSession:
 
     def _settle(self, now: float) -> bool:
         refused = len(self._joiner.refusals)
-        self._unsaved |= self._store.restock()
+        self._unsaved |= self._store.restock() | self._store.obey()
         if not (unfinished := self._joiner.settle()):
             self._settled_at = now
         self._refusal_log.note(self._joiner.refusals[refused:], now)

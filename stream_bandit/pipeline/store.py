@@ -116,14 +116,20 @@ class LearnerStore:
         note = snapshot.manifest.gate if snapshot and checkpoint else None
         self._gate = Gate(broker, settings, note) if settings.run.gate else None
         self.restock()
+        self.obey()
 
     def restock(self) -> bool:
-        """Bring the bandit's catalogue and actions up to date. Return whether there was news."""
+        """Bring the bandit's catalogue up to date. Return whether the topic had news."""
         news = self._items.catch_up()
         self.bandit.catalogue = self._items.catalogue
-        if (actions := self._control.catch_up().actions) != self._actions:
+        return news
+
+    def obey(self) -> bool:
+        """Add and retire actions as the control topic says. Return whether it had such news."""
+        actions = self._control.catch_up().actions
+        if news := actions != self._actions:
             actions.apply(self.bandit)
-            self._actions, news = actions, True
+            self._actions = actions
         return news
 
     def learn(self, joined: Joined) -> dict[int, str]:

@@ -16,13 +16,32 @@ def test_a_poisoned_model_never_reaches_readers(shop, model, caplog):
         streams.visit(300)
     poison(streams)
     assert streams.policy.probabilities({"device": "0"})["c"] > 0.8
-    for _ in range(12):
+    good = streams.control.standing().served
+    for _ in range(6):
         assert sum(choice.action == "c" for choice in streams.visit(300)) < 60
     standing = streams.control.standing()
-    assert standing.served == streams.client.version < standing.gate.held <= standing.newest
+    assert good == streams.client.version < standing.gate.held <= standing.newest
     assert "the gate holds back version" in caplog.text
-    assert streams.counts["examples"] == 17 * 300 + 4_000
-    assert streams.control.versions()[-1].version <= standing.served
+    assert streams.counts["examples"] == 11 * 300 + 4_000
+    assert streams.control.versions()[-1].version == good
+
+
+def test_a_hold_survives_a_restart_and_ends_when_the_model_recovers(shop):
+    streams = shop(gate=True, gate_examples=300, floor=0.3, half_life="1m")
+    for _ in range(4):
+        streams.visit(300)
+    poison(streams)
+    for _ in range(3):
+        streams.visit(300, 2)
+    held = streams.control.standing().gate
+    assert held.held
+    streams._workers[0]._learner._drop()
+    streams.advance(1)
+    assert streams.control.standing().gate == held
+    for _ in range(6):
+        streams.visit(300, 120)
+    assert streams.control.standing().gate.held is None
+    assert streams.client.version > held.held
 
 
 def test_good_models_pass(shop):

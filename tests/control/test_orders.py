@@ -88,8 +88,8 @@ def test_a_version_is_found_or_its_neighbours_are_named(shop):
 
 def test_the_history_stays_within_its_budget_and_never_empties(shop):
     streams = shop(history="1h", history_every="1s", history_budget=0.05)
-    for _ in range(120):
-        streams.visit(4, 60)
+    for _ in range(60):
+        streams.visit(4, 120)
         assert 0 < sum(each.size for each in streams.control.versions()) <= 50_000
     for _ in range(9):
         streams.advance("20m")

@@ -3,6 +3,7 @@
 import time
 from typing import Any, Self
 
+from stream_bandit.errors import InputError
 from stream_bandit.pipeline.controller import Controller
 from stream_bandit.settings.declare import refuse_unknown
 from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
@@ -14,6 +15,8 @@ class Control(Controller):
 
     def __init__(self, brokers: str, name: str, **settings: Any) -> None:
         refuse_unknown(settings, ConnectionSettings, TopicSettings)
+        if settings.get("client", "kafka-python") != "kafka-python":
+            raise InputError("Control uses kafka-python; leave out client")
         topics = TopicSettings.pick(settings | {"name": name})
         self._kafka = KafkaBroker(ConnectionSettings.pick(settings | {"brokers": brokers}))
         try:
