@@ -1,6 +1,6 @@
 """The share of CPU time that telemetry adds to learning, at 100 actions and 32 features.
 
-python benchmarks/telemetry.py [SECONDS_FOR_EACH_CASE]
+python benchmarks/telemetry.py [SECONDS_FOR_EACH_CASE] [MODEL]
 """
 
 import sys
@@ -49,7 +49,7 @@ def overhead(model, rows, seconds):
 
 
 if __name__ == "__main__":
-    for model in ("ridge", "fm"):
+    for model in sys.argv[2:] or ("ridge", "fm"):
         for rows in (50, 5_000):
             share = overhead(model, rows, float(sys.argv[1]) if sys.argv[1:] else 5)
             print(f"{model:6}batches of {rows:<6,}{share:+.1%}", flush=True)
