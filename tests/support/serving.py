@@ -3,11 +3,16 @@
 import http.client
 import json
 import re
+import socket
 import sys
+import threading
+from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from stream_bandit.pipeline.broker import Outgoing
+from stream_bandit.serving.server import Server
+from stream_bandit.settings.serving import ServingSettings
 from stream_bandit.snapshot.writer import SnapshotWriter
 from tests.support.kafka import Program, eventually
 
@@ -70,3 +75,24 @@ class Publisher:
         for key, value in self._writer.records(bandit, **stamp):
             self._producer.send(Outgoing(self._topic, value, key, 0))
         self._producer.flush()
+
+
+@contextmanager
+def serving(source, **settings):
+    """A server on a thread of this process, and a caller of it."""
+    with closing(source), closing(Server(ServingSettings(port=0, **settings))) as server:
+        thread = threading.Thread(target=server.run, args=[source])
+        thread.start()
+        try:
+            caller = Caller(server.url)
+            eventually(lambda: is_listening(server.url), 240)
+            with closing(caller.connection):
+                yield caller
+        finally:
+            server.stop()
+            thread.join()
+
+
+def is_listening(url):
+    with socket.socket() as probe:
+        return not probe.connect_ex((urlsplit(url).hostname, urlsplit(url).port))
