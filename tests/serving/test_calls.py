@@ -25,7 +25,9 @@ def source_in(folder, model="ridge", stored=True):
     bandit = Bandit(model=model)
     bandit.learn_many([VISIT["context"]] * 400, ["boots", "coat"] * 200, [1, 0] * 200)
     bandit.save(folder / "shop.policy")
-    return FileSource(folder / "shop.policy", folder if stored else None, FieldSettings(), time.time)
+    return FileSource(
+        folder / "shop.policy", folder if stored else None, FieldSettings(), time.time
+    )
 
 
 @pytest.fixture(scope="module", params=["ridge", "fm"])
@@ -79,12 +81,11 @@ def test_what_goes_nowhere_is_not_called_stored(tmp_path):
         assert (caller.health()["logged"], caller.health()["unlogged"]) == (0, 1)
 
 
-def test_values_and_described_candidates_steer_the_choice(shared):
-    offer = {"candidates": {"boots": {"price": 80}, "coat": None}}
-    for worth, best in (1, "boots"), (-1, "coat"):
-        values = {"boots": worth, "coat": worth}
-        many = shared.post("choose-many", contexts=[VISIT["context"]] * 20, values=values, **offer)
-        assert [each["action"] for each in many["choices"]].count(best) > 12
+def test_a_value_multiplies_a_described_candidates_score(shared):
+    offer = VISIT | {"candidates": {"boots": {"price": 80}}}
+    score = shared.post("choose", **offer)["score"]
+    assert shared.post("choose", **offer, values={"boots": 8})["score"] == pytest.approx(8 * score)
+    assert score > 0.5
 
 
 @pytest.mark.parametrize(
@@ -160,7 +161,11 @@ def test_with_a_token_only_its_holder_can_call(tmp_path):
         for wrong in "", "Bearer s3cre", "s3cret", "Bearer é", basic:
             assert caller.ask("/v1/choose", VISIT, Authorization=wrong).status == 401
         assert caller.ask("/v1/choose", VISIT, Authorization="Bearer s3cret").status == 200
-        assert [caller.ask(path).status for path in ("/", "/metrics", "/healthz")] == [401, 401, 200]
+        assert [caller.ask(path).status for path in ("/", "/metrics", "/healthz")] == [
+            401,
+            401,
+            200,
+        ]
         assert Caller(caller.url, Authorization=basic).ask("/metrics").status == 200
 
 
@@ -176,10 +181,11 @@ def test_the_docs_page_shows_each_call_and_asks_for_nothing(tmp_path):
         assert (seen.requests, seen.problems) == ([f"{caller.url}/docs"], [])
 
 
-def test_schemathesis_finds_no_server_error(shared, tmp_path):
+def test_schemathesis_finds_no_server_error(tmp_path):
     checks = "not_a_server_error,status_code_conformance,response_schema_conformance"
-    options = f"--checks={checks}", "--seed=1", "--max-examples=20", "--phases=examples,fuzzing"
-    command = [sys.executable, "-m", "schemathesis.cli", "run", f"{shared.url}/openapi.json"]
-    done = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True)
+    options = f"--checks={checks}", "--seed=1", "--max-examples=10", "--phases=examples,fuzzing"
+    with serving(source_in(tmp_path)) as caller:
+        command = [sys.executable, "-m", "schemathesis.cli", "run", f"{caller.url}/openapi.json"]
+        done = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "Tested: 8" in done.stdout

@@ -10,6 +10,7 @@ import pytest
 
 from stream_bandit import Bandit
 from stream_bandit.pipeline.broker import BrokerError, Partition
+from stream_bandit.pipeline.following import Following
 from stream_bandit.serving.from_topics import TopicSource
 from stream_bandit.settings.fields import FieldSettings
 from stream_bandit.settings.topics import TopicSettings
@@ -40,7 +41,10 @@ def source_on(broker):
 
 
 @pytest.fixture
-def broker():
+def broker(monkeypatch):
+    poll = Following.poll
+    # This broker never waits, so the thread that follows it would keep the others from running.
+    monkeypatch.setattr(Following, "poll", lambda *given: time.sleep(0.001) or poll(*given))
     return MemoryBroker(time.time)
 
 
@@ -66,7 +70,9 @@ def test_without_a_broker_it_chooses_says_so_and_refuses_rewards(broker, silent,
             assert (first["propensity"], first["policy"]) == (0.5, None)
             assert caller.ask("/v1/reward", {"id": first["id"]}).status == 503
             assert caller.health().items() >= {"status": "degraded", "waiting": 2}.items()
-        for answer, outcome in zip(silent.callbacks, [None, BrokerError("lost"), None], strict=True):
+        for answer, outcome in zip(
+            silent.callbacks, [None, BrokerError("lost"), None], strict=True
+        ):
             answer(outcome)
         eventually(lambda: caller.health()["broker"] == "up")
         assert caller.health().items() >= {"logged": 1, "unlogged": 1, "waiting": 0}.items()
@@ -91,20 +97,21 @@ def test_a_reward_gets_the_brokers_answer_even_while_stopping(
 
 
 @pytest.mark.parametrize(("model", "swaps"), [("ridge", 1_000), ("fm", 200)])
-def test_memory_is_flat_over_many_swaps(broker, monkeypatch, model, swaps):
+def test_memory_is_flat_over_many_swaps(broker, model, swaps):
     def swap(count):
         for _ in range(count):
             bandit.learn_many(np.ones((1, 4)), ["boots"], [1.0])
             version = source.chooser.version
             publisher.publish(bandit, time.time())
             deadline = time.monotonic() + 90
-            while caller.post("choose", **CHOICE)["policy"] == version:
+            while source.chooser.version == version:
                 assert time.monotonic() < deadline
+                time.sleep(0.001)
+            assert caller.post("choose", **CHOICE)["policy"] == source.chooser.version
             broker.trim({Partition(t, 0): broker.ends(t)[0] for t in topics})
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 
-    monkeypatch.setattr("stream_bandit.pipeline.live._POLL_SECONDS", 0.001)
     source, bandit = source_on(broker), Bandit(model=model, actions=["boots", "coat"])
     topics = ["shop.snapshots", "shop.impressions"]
     publisher = Publisher(broker.producer(topics), topics[0])
