@@ -40,7 +40,7 @@ class Transformed(Bandit):
             rows = replace(joined, contexts=contexts).take(kept)
             refused = super().learn_valid(rows, noted=False)
             if noted:
-                learned = joined.take(np.delete(kept, list(refused)))
+                learned = joined.take(np.delete(kept, [*refused, *self.retired_rows(rows)]))
                 self.provenance = self.provenance.extended(learned)
         return failed | {int(kept[row]): reason for row, reason in refused.items()}
 

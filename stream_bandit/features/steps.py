@@ -8,11 +8,12 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
+from itertools import pairwise
 from typing import Any
 
 from stream_bandit.errors import InputError, quote
 from stream_bandit.features.batch import ContextBatch
-from stream_bandit.features.catalogue import feature_objects, flat_features
+from stream_bandit.features.catalogue import flat_features
 from stream_bandit.features.context import flatten
 from stream_bandit.settings.bandit import BanditSettings
 
@@ -35,9 +36,11 @@ class Step:
     def many(self, contexts: ContextBatch) -> tuple[ContextBatch, dict[int, str]]:
         """A row on which the step fails is left empty, with its reason."""
         rows, failed = [], {}
-        for row, features in enumerate(feature_objects(contexts)):
+        names = [contexts.names[code] for code in contexts.codes.tolist()]
+        values = contexts.values.tolist()
+        for row, (start, stop) in enumerate(pairwise(contexts.starts.tolist())):
             try:
-                rows.append(self._apply(features))
+                rows.append(self._apply(flat_features(names[start:stop], values[start:stop])))
             except InputError as error:
                 rows.append({})
                 failed[row] = str(error)

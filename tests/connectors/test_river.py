@@ -142,13 +142,14 @@ def test_a_frozen_step_does_not_depend_on_what_it_has_met():
 
 def test_fit_replay_and_evaluate_use_the_step_and_reject_what_it_fails_on(module, tmp_path):
     rows = [{"context": {"x": "text"}, "action": "far", "reward": 1, "propensity": 0.5}]
+    rows += [rows[0] | {"context": {"a.b": 1, "a": {"b": 2}}}]
     rows += [{"context": x, "action": a, "reward": r, "propensity": 0.5} for x, a, r in ROWS]
     (log := tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    (valid := tmp_path / "valid.jsonl").write_text("\n".join(map(json.dumps, rows[1:])))
+    (valid := tmp_path / "valid.jsonl").write_text("\n".join(map(json.dumps, rows[2:])))
     options = ["--transform", NAME, "--json"]
     run_cli("replay", *event_files(tmp_path), "--out", tmp_path / "replayed", *options)
     fitted = run_cli("fit", log, "--out", tmp_path / "fitted", *options).json()
-    assert (fitted["examples"], fitted["rejected"]) == (600, 1)
+    assert (fitted["examples"], fitted["rejected"]) == (600, 2)
     for path in ("replayed", "fitted"):
         assert favourites(load(tmp_path / path)) == ["far", "near", "far"]
     judged = run_cli("evaluate", valid, "--policy", tmp_path / "fitted", *options)
