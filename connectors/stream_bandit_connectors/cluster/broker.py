@@ -4,10 +4,11 @@ from abc import ABC, abstractmethod
 from typing import Self
 
 from stream_bandit.errors import InputError
+from stream_bandit.pipeline.broker import Broker
 from stream_bandit.settings.topics import ConnectionSettings
 
 
-class ClusterBroker(ABC):
+class ClusterBroker(Broker, ABC):
     # In Kafka's protocol these timestamps stand for a partition's two ends.
     EARLIEST, LATEST = -2, -1
 
