@@ -82,8 +82,9 @@ def test_a_header_name_that_is_not_text_does_not_stop_the_stream(brokers):
     with connect(brokers, "confluent") as broker, connect(brokers) as writer:
         broker.create(topic := fresh_name(), 1, {})
         with closing(writer.producer([topic])) as producer:
-            producer.send(Outgoing(topic, b"odd", headers=[(NotText("x"), b"")]))
+            for _ in range(200):  # enough for the interpreter to specialise its calls
+                producer.send(Outgoing(topic, b"odd", headers=[(NotText("x"), b"")]))
             producer.flush()
         with closing(broker.consumer({(partition := Partition(topic, 0)): 0})) as consumer:
-            (record,) = read_until(consumer, partition, 1)
-    assert (record.value, record.headers) == (b"odd", ())
+            records = list(read_until(consumer, partition, 200))
+    assert [(record.value, record.headers) for record in records] == [(b"odd", ())] * 200

@@ -8,6 +8,7 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from operator import methodcaller
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
@@ -20,6 +21,9 @@ from stream_bandit_connectors.confluent.guard import failure, translated
 
 _RECORDS_IN_A_POLL = 10_000
 _MOST_WAITING_BYTES = 2 * 2**20
+# On a name that is not UTF-8, `headers` sets an error and still returns a half-built list. A call
+# from C notices that; a warmed-up call from Python does not, and crashes on the list.
+_read_headers = methodcaller("headers")
 
 
 @dataclass(slots=True)
@@ -116,7 +120,7 @@ class Consumer:
 def _headers(message: Any) -> Headers:
     """A header whose name is not UTF-8 must not stop the stream."""
     try:
-        return message.headers() or ()
+        return _read_headers(message) or ()
     except (UnicodeDecodeError, SystemError):
         return ()
 
