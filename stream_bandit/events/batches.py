@@ -22,12 +22,15 @@ ANY_TIME = -2  # of a rejected reward that cannot be placed in time
 # `key` and `check` are a 96-bit hash of the id. `stamp` is the record's timestamp, `time` the
 # event's own, and `offset` its place in the input.
 _EVENT = [("key", "<u8"), ("check", "<u4"), ("stamp", "<i8"), ("time", "<i8"), ("offset", "<i8")]
-IMPRESSION_ROW = np.dtype(_EVENT)
-# A rejected reward has the value NaN. `identity` is a hash of the reward_id, or 0.
+# Under `join_on`, `link` and `link_check` are such a hash of the joined fields, and otherwise 0.
+# A reward then has that hash in `key` and `check`, and the lines of an order share its offset.
+IMPRESSION_ROW = np.dtype([*_EVENT, ("link", "<u8"), ("link_check", "<u4")])
+# A rejected reward has the value NaN. Copies of a reward have one `identity`, a hash; where it is
+# 0, their value and time tell.
 REWARD_ROW = np.dtype([*_EVENT, ("value", "<f8"), ("identity", "<u4")])
 
 Rows = NDArray[np.void]
-_FORMAT = 1
+_FORMAT = 2
 
 
 def microseconds(seconds: float) -> int:
@@ -43,6 +46,7 @@ class Span(msgspec.Struct, frozen=True):
     tombstones: list[int] = []
     # Set when records before `first` were deleted unread: they had stamps up to this one.
     lost_until: int | None = None
+    skipped: list[int] = []  # of a type that is not read, or orders without a line
 
 
 class _Wire(msgspec.Struct):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
-from xxhash import xxh3_128_digest, xxh32_intdigest
+from xxhash import xxh3_128_digest
 
 from stream_bandit.errors import InputError
 from stream_bandit.events.batches import (
@@ -21,8 +21,10 @@ from stream_bandit.events.batches import (
     Rows,
     Span,
 )
-from stream_bandit.events.parse import ImpressionParser, RewardParser, is_believable
+from stream_bandit.events.parse import ImpressionParser, is_believable
 from stream_bandit.events.records import IMPRESSION, Record, Refusal, Source
+from stream_bandit.events.rewards import reward_parser
+from stream_bandit.events.sorting import Sorter
 from stream_bandit.features.batch import ContextBatch
 from stream_bandit.ids import IdColumn
 from stream_bandit.settings.fields import FieldSettings
@@ -43,8 +45,9 @@ class Decoder:
         self, fields: FieldSettings, *, shared_topic: bool = False, all_details: bool = False
     ) -> None:
         self._impressions = ImpressionParser(fields, all_details=all_details)
-        self._rewards = RewardParser(fields)
-        self._shared_topic = shared_topic
+        self._rewards = reward_parser(fields)
+        self._sorter, self._shared_topic = Sorter(fields), shared_topic
+        self._is_linked = bool(fields.join_on)
 
     def is_impression(self, value: bytes) -> bool:
         return self._impressions.recognises(value)
@@ -54,13 +57,17 @@ class Decoder:
         tombstones = [record.offset for record in records if record.value is None]
         if tombstones:
             records = [record for record in records if record.value is not None]
-        if self._shared_topic:
-            records = [r for r in records if self.is_impression(r.value or b"") == is_impression]
-            tombstones = tombstones if is_impression else []
+        if self._shared_topic and not is_impression:
+            tombstones = []
+        records, skipped = self._sorter.select(source.kind, records, shared=self._shared_topic)
         reasons: dict[int, str] = {}
-        decode = self._decode_impressions if is_impression else self._decode_rewards
-        ids, columns = decode(records, now, reasons)
-        span = replace(span, rejected=sorted(reasons), tombstones=tombstones)
+        if is_impression:
+            ids, columns = self._decode_impressions(records, source.partition, now, reasons)
+        else:
+            ids, columns = self._decode_rewards(records, now, reasons, skipped)
+        span = replace(
+            span, rejected=sorted(reasons), tombstones=tombstones, skipped=sorted(skipped)
+        )
         return Decoded(
             (ImpressionBatch if is_impression else RewardBatch)(span, *columns),
             ids,
@@ -74,25 +81,32 @@ class Decoder:
         return Decoded(batch, [], [Refusal(source, record.offset, "rejected", reason)])
 
     def _decode_impressions(
-        self, records: Sequence[Record], now: float, reasons: dict[int, str]
+        self, records: Sequence[Record], partition: int, now: float, reasons: dict[int, str]
     ) -> tuple[list[bytes], tuple[Any, ...]]:
-        parser = self._impressions
-        ids, places, actions, contexts, events = [], [], [], [], []
+        parser, is_linked = self._impressions, self._is_linked
+        ids, places, actions, contexts, events, links = [], [], [], [], [], []
         for record in records:
             try:
                 event = parser.read(record.value or b"")
-                event_id = parser.id(event, record.key)
+                if is_linked:
+                    event_id = parser.optional_id(event, record, partition)
+                else:
+                    event_id = parser.id(event, record.key)
                 stamp, time = parser.times(event, record.timestamp, now)
                 action, context = parser.choice(event)
+                if is_linked:
+                    links.append(parser.link(event))
             except InputError as error:
                 reasons[record.offset] = str(error)
                 continue
             ids.append(event_id)
-            places.append((0, 0, stamp, time, record.offset))
+            places.append((0, 0, stamp, time, record.offset, 0, 0))
             actions.append(action)
             contexts.append(context)
             events.append(event)
         rows, column = _rows(ids, places, IMPRESSION_ROW), IdColumn.of(actions)
+        if is_linked:
+            rows["link"], rows["link_check"] = _hashes(links)
         features, invalid = ContextBatch.build(contexts)
         details = parser.details(events, invalid)
         if not invalid:
@@ -103,34 +117,38 @@ class Decoder:
         return [ids[row] for row in valid], (rows[valid], *columns)
 
     def _decode_rewards(
-        self, records: Sequence[Record], now: float, reasons: dict[int, str]
+        self, records: Sequence[Record], now: float, reasons: dict[int, str], skipped: list[int]
     ) -> tuple[list[bytes], tuple[Any, ...]]:
         """A rejected reward keeps a row, which stops its impression from counting as a zero."""
         parser = self._rewards
         ids, places, stamp = [], [], 0
         for record in records:
-            event_id, time, identity = None, None, 0
+            event = time = None
             try:
                 event = parser.read(record.value or b"")
-                event_id = parser.id(event, record.key)
                 stamp, time = parser.times(event, record.timestamp, now)
-                value = parser.value(event)
-                if (reward_id := parser.reward_id(event)) is not None:
-                    identity = xxh32_intdigest(reward_id) or 1
+                rewards = parser.rewards(event, record, time)
+                if not rewards:
+                    skipped.append(record.offset)
             except InputError as error:
                 reasons[record.offset] = str(error)
-                event_id, value = event_id or parser.salvage_id(record), math.nan
+                rewards = [(each, math.nan, 0) for each in parser.doubtful(event, record)]
                 if time is None and is_believable(record.timestamp, now):
                     stamp, time = record.timestamp * 1000, NO_TIME
                 elif time is None:
                     time = ANY_TIME  # it takes its neighbour's stamp
-            ids.append(event_id)
-            places.append((0, 0, stamp, time, record.offset, value, identity))
+            for key, value, identity in rewards:
+                ids.append(key)
+                places.append((0, 0, stamp, time, record.offset, value, identity))
         return ids, (_rows(ids, places, REWARD_ROW),)
 
 
 def _rows(ids: list[bytes], places: Sequence[tuple[Any, ...]], dtype: np.dtype[np.void]) -> Rows:
     rows = np.array(places, dtype)
-    digests = np.frombuffer(b"".join(map(xxh3_128_digest, ids)), _DIGEST)
-    rows["key"], rows["check"] = digests["key"], digests["check"]
+    rows["key"], rows["check"] = _hashes(ids)
     return rows
+
+
+def _hashes(ids: list[bytes]) -> tuple[Any, Any]:
+    digests = np.frombuffer(b"".join(map(xxh3_128_digest, ids)), _DIGEST)
+    return digests["key"], digests["check"]

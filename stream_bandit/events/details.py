@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from stream_bandit.errors import InputError, quote
 from stream_bandit.features.batch import ContextBatch
@@ -57,9 +58,24 @@ def _ids(values: list[Any], name: str, invalid: dict[int, str]) -> Any:
     return Coded.of(ids)
 
 
-def _page_ids(values: list[Any], name: str, invalid: dict[int, str]) -> Any:
+def _loose_ids(values: list[Any], name: str, invalid: dict[int, str]) -> Any:
     """Anything else counts as absent: many events use this name for something of their own."""
     return _ids(values, name, {})
+
+
+def hash_unit(unit: Id | None) -> int:
+    """What stands for a unit wherever we keep one. Only an absent one is 0."""
+    return 0 if unit is None else xxh3_64_intdigest(str(unit).encode()) or 1
+
+
+def _units(values: list[Any], name: str, invalid: dict[int, str]) -> Any:
+    units = _loose_ids(values, name, invalid)
+    return np.array(list(map(hash_unit, units.values)), np.uint64)[units.codes]
+
+
+def _shares(values: list[Any], name: str, invalid: dict[int, str]) -> Any:
+    column = _numbers(values, name, invalid)
+    return np.where((column >= 0) & (column <= 1), column, np.nan)
 
 
 def read_features(values: list[Any], name: str, invalid: dict[int, str]) -> ContextBatch:
@@ -96,7 +112,10 @@ CARRIED = {
     "row": Carried("rows", _numbers),
     "shelf": Carried("shelves", _ids),
     "shelf_propensity": Carried("shelf_propensities", _chances),
-    "page": Carried("pages", _page_ids),
+    "page": Carried("pages", _loose_ids),
+    "unit": Carried("units", _units),
+    "arm": Carried("arms", _loose_ids),
+    "share": Carried("shares", _shares),
     "action_features": Carried("action_features", read_features),
     "candidate_features": Carried("candidate_features", read_described, on_request=True),
 }
@@ -116,6 +135,8 @@ def pack(column: Any) -> PackedColumn:
         return PackedColumn("coded", codes, msgspec.json.encode(column.values))
     if isinstance(column, ContextBatch):
         return PackedColumn("features", column.to_bytes())
+    if column.dtype == np.uint64:
+        return PackedColumn("hashes", column.astype("<u8").tobytes())
     return PackedColumn("numbers", column.astype("<f8").tobytes())
 
 
@@ -129,7 +150,7 @@ def unpack(packed: PackedColumn, rows: int, value_type: Any = Id | tuple[Id, ...
     elif packed.kind == "features":
         column = ContextBatch.from_bytes(packed.data)
     else:
-        column = np.frombuffer(packed.data, "<f8")
+        column = np.frombuffer(packed.data, "<u8" if packed.kind == "hashes" else "<f8")
     if len(column) != rows:
         raise ValueError("its columns do not agree")
     return column

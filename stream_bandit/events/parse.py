@@ -1,16 +1,18 @@
 """One record of JSON to one checked event."""
 
-import math
-import re
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any
 
 import msgspec
 
-from stream_bandit.errors import InputError, quote
+from stream_bandit.errors import InputError
 from stream_bandit.events.batches import MICROSECONDS, NO_TIME
 from stream_bandit.events.details import CARRIED, DESCRIBING
-from stream_bandit.events.records import IMPRESSION, NO_TIMESTAMP, REWARD, EventKind, Record
+from stream_bandit.events.links import link_of
+from stream_bandit.events.paths import ABSENT, document_reader, find, salvage
+from stream_bandit.events.records import IMPRESSION, NO_TIMESTAMP, EventKind, Record
+from stream_bandit.events.sorting import Sorter
 from stream_bandit.features.joined import Details
 from stream_bandit.ids import Id, check_id
 from stream_bandit.settings.fields import FieldSettings
@@ -21,8 +23,6 @@ _TIME_SECONDS_AHEAD = 86_400
 # Kafka 4 has the same limit. A record waits until its timestamp, and can hold up its partition.
 _TIMESTAMP_SECONDS_AHEAD = 3_600
 _OPENING_BRACE = ord("{")
-_ABSENT = msgspec.UNSET
-_JSON_ID = rb'\s*:\s*("(?:[^"\\]|\\.){1,6000}"|-?\d{1,40}(?=(?:\.0+)?(?![\d.eE])))'
 
 
 def is_believable(timestamp: int, now: float) -> bool:
@@ -30,26 +30,36 @@ def is_believable(timestamp: int, now: float) -> bool:
 
 
 class EventParser:
-    """Reads the events of one kind. Each method refuses with an `InputError`."""
+    """Reads the events of one kind. Each method refuses with an `InputError`.
+
+    With dotted names or further `paths`, an event also has the `document` that they are found in.
+    """
 
     def __init__(
-        self, kind: EventKind, fields: FieldSettings, *, all_details: bool = False
+        self,
+        kind: EventKind,
+        fields: FieldSettings,
+        paths: Sequence[str] = (),
+        *,
+        all_details: bool = False,
     ) -> None:
         self._unread = {
             role for role, each in CARRIED.items() if each.on_request and not all_details
         }
         self._names = fields.names(kind)
+        self._defaults = {role: None if role in CARRIED else ABSENT for role in self._names}
         roles = [
-            (
-                role,
-                msgspec.Raw if role in self._unread else Any,
-                None if role in CARRIED else _ABSENT,
-            )
-            for role in self._names
+            (role, msgspec.Raw if role in self._unread else Any, default)
+            for role, default in self._defaults.items()
         ]
-        event = msgspec.defstruct("Event", roles, rename=dict(self._names), gc=False)
-        self._decode = msgspec.json.Decoder(event).decode
-        self._id_pattern = re.compile(re.escape(f'"{self._names["id"]}"').encode() + _JSON_ID)
+        self._nested = {role: name for role, name in self._names.items() if "." in name}
+        if paths or self._nested:
+            self._event = msgspec.defstruct("Event", [("document", Any), *roles], gc=False)
+            self._read_document = document_reader([*self._names.values(), *paths])
+            self._decode: Callable[[bytes], Any] = self._decode_document
+        else:
+            event = msgspec.defstruct("Event", roles, rename=dict(self._names), gc=False)
+            self._decode = msgspec.json.Decoder(event).decode
 
     def read(self, value: bytes) -> Any:
         """The event's fields, by role and still unchecked."""
@@ -63,7 +73,7 @@ class EventParser:
             raise InputError(f"it is not a JSON object: {error}") from None
 
     def id(self, event: Any, key: bytes | None) -> bytes:
-        if event.id is not _ABSENT and event.id is not None:
+        if event.id is not ABSENT and event.id is not None:
             return str(check_id(event.id, self._names["id"])).encode()
         if not key:
             raise InputError(f"{self._names['id']} is missing, and the record has no key")
@@ -71,17 +81,12 @@ class EventParser:
 
     def salvage_id(self, record: Record) -> bytes:
         """The id in a record that does not parse, so that its impression is no false zero."""
-        if found := self._id_pattern.search(record.value or b""):
-            try:
-                return str(msgspec.json.decode(found[1])).encode()
-            except ValueError:
-                pass
-        return record.key or b""
+        return next(salvage(record.value or b"", self._names["id"]), record.key or b"")
 
     def times(self, event: Any, timestamp: int, now: float) -> tuple[int, int]:
         """The stamp and the time in microseconds. Without a timestamp, the time is the stamp."""
         name, time = self._names["time"], NO_TIME
-        if event.time is not _ABSENT and event.time is not None:
+        if event.time is not ABSENT and event.time is not None:
             try:
                 seconds = parse_time(event.time)
             except InputError as error:
@@ -97,36 +102,56 @@ class EventParser:
             raise InputError(f"the record's timestamp is {timestamp}, over an hour in the future")
         return timestamp * 1000, time
 
-    def _required(self, value: Any, role: str) -> Any:
-        if value is _ABSENT:
-            raise InputError(f"{self._names[role]} is missing")
-        return value
+    def _decode_document(self, value: bytes) -> Any:
+        document = self._read_document(value)
+        flat = map(document.get, self._names.values(), self._defaults.values())
+        event = self._event(document, *flat)
+        for role, path in self._nested.items():
+            if (found := find(document, path)) is not ABSENT:
+                setattr(event, role, found)
+        return event
 
 
 class ImpressionParser(EventParser):
     def __init__(self, fields: FieldSettings, *, all_details: bool = False) -> None:
-        super().__init__(IMPRESSION, fields, all_details=all_details)
-        names = {"context": self._names["context"], "reward": fields.names(REWARD)["reward"]}
-        marks = [(role, msgspec.Raw, None) for role in names]
-        self._peek = msgspec.json.Decoder(msgspec.defstruct("Marks", marks, rename=names)).decode
-        self._context_key, self._reward_key = (f'"{name}"'.encode() for name in names.values())
+        self._fields, self._joined = fields, fields.joined_paths(IMPRESSION)
+        paths = [*self._joined, *fields.context_fields]
+        super().__init__(IMPRESSION, fields, paths, all_details=all_details)
+        self._sorter = Sorter(fields)
+        self._reshapes = bool(fields.context_fields or fields.drop_context)
 
     def recognises(self, value: bytes) -> bool:
-        """In a topic that holds both kinds, an impression has a context and no reward."""
-        if self._context_key not in value:
-            return False
-        try:
-            event: Any = self._peek(value)
-        except (ValueError, RecursionError):
-            return self._reward_key not in value
-        return event.context is not None and (
-            event.reward is None or bytes(event.reward) == b"null"
-        )
+        """Whether this is an impression, in a topic that holds both kinds."""
+        return self._sorter.kind_of(value) == IMPRESSION
+
+    def link(self, event: Any) -> bytes:
+        return link_of(event.document, self._joined)
+
+    def optional_id(self, event: Any, record: Record, partition: int) -> bytes:
+        """Under `join_on`. A record's key is no id there, since it is most often the user's."""
+        if event.id is not ABSENT and event.id is not None:
+            return self.id(event, None)
+        if event.time is not ABSENT and event.time is not None:
+            return record.value or b""
+        return b"\xff%d %d" % (partition, record.offset)
 
     def choice(self, event: Any) -> tuple[Id, Any]:
         """The action, and the context for the features to check."""
         action = check_id(self._required(event.action, "action"), self._names["action"])
-        return action, self._required(event.context, "context")
+        context = self._reshaped(event) if self._reshapes else event.context
+        return action, self._required(context, "context")
+
+    def _required(self, value: Any, role: str) -> Any:
+        if value is ABSENT:
+            raise InputError(f"{self._names[role]} is missing")
+        return value
+
+    def _reshaped(self, event: Any) -> Any:
+        context, paths = event.context, self._fields.context_fields
+        if paths and (context is ABSENT or context is None or type(context) is dict):
+            found = ((path, find(event.document, path)) for path in paths)
+            context = (context or {}) | {path: each for path, each in found if each is not ABSENT}
+        return self._fields.without_dropped(context)
 
     def details(self, events: list[Any], invalid: dict[int, str]) -> Details:
         """The optional fields in columns. A row with a wrong one is noted in `invalid`."""
@@ -167,25 +192,3 @@ class ImpressionParser(EventParser):
                     given[name] = [None] * len(events)
                 if given[name][row] is None:
                     given[name][row] = features
-
-
-class RewardParser(EventParser):
-    def __init__(self, fields: FieldSettings) -> None:
-        super().__init__(REWARD, fields)
-
-    def value(self, event: Any) -> float:
-        name = self._names["reward"]
-        if event.reward is _ABSENT and name == "reward":
-            return 1.0
-        value = self._required(event.reward, "reward")
-        try:
-            if isinstance(value, float | int) and math.isfinite(value):
-                return float(value)
-        except OverflowError:
-            pass
-        raise InputError(f"{name} is {quote(value)}, expected a finite number")
-
-    def reward_id(self, event: Any) -> bytes | None:
-        if event.reward_id is _ABSENT or event.reward_id is None:
-            return None
-        return str(check_id(event.reward_id, self._names["reward_id"])).encode()

@@ -18,7 +18,7 @@ _Floats = NDArray[np.float64]
 class Details:
     """An impression's optional fields, each None if no row has it.
 
-    A row without one has NaN, None or no features.
+    A row without one has NaN, None, no features or the unit 0.
     """
 
     propensities: _Floats | None = None
@@ -29,6 +29,9 @@ class Details:
     shelves: Coded[Id | None] | None = None
     shelf_propensities: _Floats | None = None  # of the shelf in its row, given those above
     pages: Coded[Id | None] | None = None
+    units: NDArray[np.uint64] | None = None  # hashes, by `events.details.hash_unit`
+    arms: Coded[Id | None] | None = None
+    shares: _Floats | None = None  # the probability with which the unit got the bandit
     action_features: ContextBatch | None = None  # of the action that was shown
     candidate_features: Described | None = None  # for evaluation: learning does without
 
@@ -88,7 +91,7 @@ def _concat(columns: Sequence[Any], lengths: Sequence[int]) -> Any:
 
 def _absent(like: Any, length: int) -> Any:
     if isinstance(like, np.ndarray):
-        return np.full(length, np.nan)
+        return np.zeros(length, np.uint64) if like.dtype == np.uint64 else np.full(length, np.nan)
     if isinstance(like, ContextBatch):
         return ContextBatch.build(np.empty((length, 0)))[0]
     if isinstance(like, Described):

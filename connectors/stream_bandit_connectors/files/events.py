@@ -164,6 +164,8 @@ def _cells(name: str, column: Any) -> list[Any]:
     if isinstance(column, ContextBatch | Described):
         objects = column.as_objects() if isinstance(column, Described) else feature_objects(column)
         return [each or None for each in objects]
+    if name == "unit":
+        return [unit or None for unit in column.tolist()]
     if name in ("position", "row"):
         return [None if math.isnan(at) else at if at % 1 else int(at) for at in column.tolist()]
     if isinstance(column, np.ndarray):
