@@ -3,6 +3,7 @@
 import atexit
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,8 @@ from stream_bandit.settings.declare import Group
 from stream_bandit.settings.fields import FieldSettings
 from stream_bandit.settings.join import JoinSettings
 from stream_bandit.settings.period import PeriodSettings
-from stream_bandit.settings.pipeline import PipelineSettings, RunSettings
+from stream_bandit.settings.pipeline import PIPELINE_GROUPS, PipelineSettings
+from stream_bandit.settings.schemas import SchemaSettings
 from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
 
 if TYPE_CHECKING:
@@ -32,13 +34,22 @@ LOG_SETTINGS = (
     TopicSettings,
     FieldSettings,
     JoinSettings,
+    SchemaSettings,
 )
 
 
 def pipeline_of(settings: dict[str, Any]) -> PipelineSettings:
-    return PipelineSettings.of(
-        **_only(settings, BanditSettings, JoinSettings, FieldSettings, TopicSettings, RunSettings)
-    )
+    return PipelineSettings.of(**_only(settings, *PIPELINE_GROUPS) | vars(schemas_of(settings)))
+
+
+def schemas_of(settings: dict[str, Any]) -> SchemaSettings:
+    """With a client in place of the registry's URL."""
+    schemas = SchemaSettings.pick(settings)
+    if not isinstance(url := schemas.schema_registry, str):
+        return schemas
+    from stream_bandit_connectors.schemas import SchemaRegistry
+
+    return replace(schemas, schema_registry=SchemaRegistry(url, schemas.registry))
 
 
 def _only(settings: dict[str, Any], *groups: type[Group]) -> dict[str, Any]:
@@ -83,7 +94,8 @@ def open_catalogue(
     from stream_bandit.pipeline.catalogue import read_catalogue_topic
 
     with connect(settings) as broker:
-        return read_catalogue_topic(broker, TopicSettings.pick(settings), catalogue)
+        topics = TopicSettings.pick(settings)
+        return read_catalogue_topic(broker, topics, catalogue, schemas_of(settings))
 
 
 def columns_of(settings: dict[str, Any], policy: Any = None) -> ColumnSettings:

@@ -7,14 +7,15 @@ from typing import Annotated, Any
 
 import typer
 
-from stream_bandit.cli.connect import connect
+from stream_bandit.cli.connect import connect, schemas_of
 from stream_bandit.cli.options import JsonFlag, check_output, with_settings
 from stream_bandit.cli.output import print_result, print_table
 from stream_bandit.errors import InputError
+from stream_bandit.settings.schemas import SchemaSettings
 from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
 
 
-@with_settings(ConnectionSettings, TopicSettings)
+@with_settings(ConnectionSettings, TopicSettings, SchemaSettings)
 def dead_letters(
     settings: dict[str, Any],
     out: Annotated[
@@ -23,17 +24,23 @@ def dead_letters(
     resend: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Send a repaired file to the input topics.")
     ] = None,
+    decode: Annotated[
+        bool, typer.Option("--decode", help="With --out, write Avro and the like as JSON.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Count the records that were not learned from, write them out, or send them again.
 
     Example: stream-bandit dead-letters --brokers localhost:9092 --name shop --out letters.jsonl
     """
-    from stream_bandit.pipeline.dead_letters import read_dead_letters
+    from stream_bandit.pipeline.dead_letters import decoded, read_dead_letters
     from stream_bandit_connectors.files.history import letters
 
     if out and resend:
         raise InputError("give --out or --resend, not both")
+    schemas = schemas_of(settings) if decode else None
+    if schemas and not (out and (schemas.schema_registry or schemas.decoder)):
+        raise InputError("--decode needs --out, and --schema-registry or --decoder")
     if out:
         check_output(out)
     topics = TopicSettings.pick(settings)
@@ -43,7 +50,8 @@ def dead_letters(
             print_result(letters.resend(broker, topics, repaired), as_json)
             return
         with closing(read_dead_letters(broker, topics)) as found:
-            groups = letters.tally(letters.writing(found, out) if out else found)
+            shown = decoded(found, schemas) if schemas else found
+            groups = letters.tally(letters.writing(shown, out) if out else shown)
     if as_json:
         total = sum(group.count for group in groups)
         print_result({"dead_letters": total, "groups": [vars(group) for group in groups]}, True)

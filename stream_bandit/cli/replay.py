@@ -25,6 +25,7 @@ from stream_bandit.settings.fields import FieldSettings
 from stream_bandit.settings.join import JoinSettings
 from stream_bandit.settings.period import PeriodSettings
 from stream_bandit.settings.pipeline import RunSettings
+from stream_bandit.settings.schemas import SchemaSettings
 from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ _WHERE = typer.Option(
     ConnectionSettings,
     TopicSettings,
     FieldSettings,
+    SchemaSettings,
     ColumnSettings,
     CatalogueSettings,
     JoinSettings,
@@ -121,6 +123,6 @@ def _replay(
         warm_start.compare(open_history)
         catalogue = catalogue or warm_start.catalogue
     if broker:
-        catalogue = read_catalogue_topic(broker, pipeline.topics, catalogue)
+        catalogue = read_catalogue_topic(broker, pipeline.topics, catalogue, pipeline.schemas)
     with closing(open_history(period.since)) as history:
         return replay.replay(history, pipeline, period, warm_start, catalogue)

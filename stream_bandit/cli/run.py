@@ -15,6 +15,7 @@ from stream_bandit.settings.fields import FieldSettings
 from stream_bandit.settings.join import JoinSettings
 from stream_bandit.settings.monitoring import MonitoringSettings
 from stream_bandit.settings.pipeline import RunSettings
+from stream_bandit.settings.schemas import SchemaSettings
 from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
 
 
@@ -22,6 +23,7 @@ from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
     ConnectionSettings,
     TopicSettings,
     FieldSettings,
+    SchemaSettings,
     JoinSettings,
     BanditSettings,
     RunSettings,

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import islice
 from typing import NamedTuple
 
 import msgspec
@@ -16,10 +17,13 @@ from stream_bandit.features.catalogue import Catalogue, pack_item
 from stream_bandit.ids import Id, integer_or_text
 from stream_bandit.pipeline.broker import Broker, Consumer, Outgoing, Partition
 from stream_bandit.pipeline.reading import read_until
+from stream_bandit.pipeline.translation import Translator
 from stream_bandit.settings.catalogue import USUAL_IDS
+from stream_bandit.settings.schemas import SchemaSettings
 from stream_bandit.settings.topics import TopicSettings
 
 _MOST_LOGGED = 20
+_RECORDS_AT_ONCE = 1_000
 # As in a key that is a binary integer.
 _NO_TEXT = re.compile("[\x00-\x08\ud800-\udfff]")
 log = logging.getLogger(__name__)
@@ -49,7 +53,9 @@ class CatalogueFeed:
         catalogue: Catalogue,
         file: Catalogue | None = None,
         place: CataloguePlace | None = None,
+        schemas: SchemaSettings | None = None,
     ) -> None:
+        self._translator = Translator(schemas or SchemaSettings())
         self._broker, self._topic, self.catalogue = broker, topics.catalogue, catalogue
         place = place or CataloguePlace()
         self._seen = dict(enumerate(place.offsets)) if place.topic == self._topic else {}
@@ -93,12 +99,16 @@ class CatalogueFeed:
             self._consumer, self._partitions = self._broker.consumer(starts), len(starts)
         for number, end in ends.items():
             partition, seen = Partition(self._topic, number), self._seen.get(number, 0)
-            for record in read_until(self._consumer, partition, end):
-                try:
-                    yield _item_of(record)
-                except InputError as error:
-                    if record.offset >= seen:
-                        self._refuse(BadItem(partition, record, str(error)))
+            unread = read_until(self._consumer, partition, end)
+            while records := list(islice(unread, _RECORDS_AT_ONCE)):
+                plain, reasons = self._translator.translate(partition, records)
+                for record, translated in zip(records, plain, strict=True):
+                    try:
+                        yield _item_of(translated)
+                    except InputError as error:
+                        if record.offset >= seen:
+                            reason = reasons.get(record.offset, str(error))
+                            self._refuse(BadItem(partition, record, reason))
             self._next[number] = self._seen[number] = self._consumer.position(partition)
 
     def _refuse(self, bad: BadItem) -> None:
@@ -109,7 +119,10 @@ class CatalogueFeed:
 
 
 def read_catalogue_topic(
-    broker: Broker, topics: TopicSettings, file: Catalogue | None = None
+    broker: Broker,
+    topics: TopicSettings,
+    file: Catalogue | None = None,
+    schemas: SchemaSettings | None = None,
 ) -> Catalogue | None:
     """The topic's items as they are now, over the file's. None if neither has any."""
     if topics.name is None and topics.catalogue_topic is None:
@@ -118,7 +131,7 @@ def read_catalogue_topic(
         if topics.catalogue_topic:
             raise InputError(f"the topic {topics.catalogue} does not exist: is the name right?")
         return file
-    with closing(CatalogueFeed(broker, topics, file or Catalogue())) as feed:
+    with closing(CatalogueFeed(broker, topics, file or Catalogue(), schemas=schemas)) as feed:
         return feed.catalogue if feed.catch_up() else file
 
 

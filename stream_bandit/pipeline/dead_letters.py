@@ -3,14 +3,18 @@
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from typing import NamedTuple
 
 from stream_bandit.errors import InputError
 from stream_bandit.events.records import NO_TIMESTAMP, PlainRecord, Record, Refusal
 from stream_bandit.pipeline.broker import Broker, Outgoing, Partition
 from stream_bandit.pipeline.catalogue import BadItem
+from stream_bandit.pipeline.framing import KEY_HEADER, VALUE_HEADER, with_prefix
 from stream_bandit.pipeline.layout import input_partition
 from stream_bandit.pipeline.reading import read_at, read_until
+from stream_bandit.pipeline.translation import Translator
+from stream_bandit.settings.schemas import SchemaSettings
 from stream_bandit.settings.topics import TopicSettings
 
 HEADER_PREFIX = "stream-bandit."
@@ -37,12 +41,14 @@ class DeadLetter(NamedTuple):
             for name, value in record.headers
             if name.startswith(HEADER_PREFIX)
         }
+        key, value = record.key, None if "absent" in facts else record.value
+        # A schema that a header names goes in front, or it would be lost with the headers.
+        key = key and with_prefix(key, record.headers, KEY_HEADER)
+        value = None if value is None else with_prefix(value, record.headers, VALUE_HEADER)
         try:
             texts = (facts[name] for name in ("reason", "verdict", "kind", "topic"))
             numbers = (int(facts[name]) for name in ("partition", "offset", "timestamp"))
-            return cls._make(
-                (*texts, *numbers, record.key, None if "absent" in facts else record.value)
-            )
+            return cls._make((*texts, *numbers, key, value))
         except (KeyError, ValueError):
             raise InputError(f"the record at offset {record.offset} is no dead letter") from None
 
@@ -55,6 +61,15 @@ def read_dead_letters(broker: Broker, topics: TopicSettings) -> Generator[DeadLe
     with closing(broker.consumer(starts)) as consumer:
         for partition, end in zip(starts, broker.ends(topic, stable=True), strict=False):
             yield from map(DeadLetter.of, read_until(consumer, partition, end))
+
+
+def decoded(letters: Iterable[DeadLetter], schemas: SchemaSettings) -> Iterator[DeadLetter]:
+    """The letters with JSON values. One that cannot be decoded stays as it is."""
+    translator = Translator(replace(schemas, reject_unreadable=True))
+    for letter in letters:
+        record = PlainRecord(letter.offset, letter.timestamp, letter.key, letter.value)
+        [plain], reasons = translator.translate(Partition(letter.topic, letter.partition), [record])
+        yield letter if reasons else letter._replace(value=plain.value)
 
 
 class DeadLetters:

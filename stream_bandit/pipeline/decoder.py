@@ -10,12 +10,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 
 from stream_bandit.events.decode import Decoder
-from stream_bandit.events.records import Source
+from stream_bandit.events.records import Refusal, Source
 from stream_bandit.pipeline.broker import MAX_VALUE_BYTES, Assignment, Broker, Clock, Outgoing
 from stream_bandit.pipeline.dead_letters import DeadLetters
 from stream_bandit.pipeline.inputs import InputReader, Run
 from stream_bandit.pipeline.layout import Layout
 from stream_bandit.pipeline.reports import RefusalLog
+from stream_bandit.pipeline.translation import CannotDecodeError, Translated, Translator
 from stream_bandit.settings.pipeline import PipelineSettings
 
 # A worker that dies in a transaction holds up its successor for this long.
@@ -38,6 +39,10 @@ class DecoderSession:
         self._layout = Layout(settings)
         self._layout.mirror_partitions(broker)
         self._decoder = Decoder(settings.fields, shared_topic=settings.topics.shared)
+        self._translator = Translator(settings.schemas, settings.fields)
+        self._waiting: list[Run] = []  # read, and not yet translated
+        #: Why the records that were read cannot be decoded for now.
+        self.paused: str | None = None
         self._dead_letters = DeadLetters(broker, settings.topics)
         self._refusal_log = RefusalLog(settings.topics)
         # The group's generation fences a zombie, so the id only has to be unique.
@@ -55,24 +60,46 @@ class DecoderSession:
         return assignment == self._assignment
 
     def step(self, timeout: float) -> bool:
-        runs = list(self._reader.poll(sorted(self._assignment.partitions), timeout, self._clock()))
-        if not runs:
+        partitions = sorted(self._assignment.partitions)
+        self._waiting = self._waiting or list(self._reader.poll(partitions, timeout, self._clock()))
+        if not (runs := self._translate_waiting()):
             return False
         # Decoding comes first, so that the transaction is open only for the writing.
         records = [
             record
-            for run in runs
+            for run, plain in runs
             for kind in self._layout.kinds_in(run.partition.topic)
-            for record in self._encode(Source(kind, run.partition.number), run)
+            for record in self._decode(Source(kind, run.partition.number), run, plain)
         ]
-        offsets = {run.partition: run.span.next for run in runs}
+        offsets = {run.partition: run.span.next for run, _ in runs}
         self._transactor.commit(records, offsets, self._assignment)
         return True
 
     def finish(self) -> None:
         """Every step has committed its own work."""
 
-    def _encode(self, source: Source, run: Run) -> Iterator[Outgoing]:
+    def _translate_waiting(self) -> list[tuple[Run, Translated]]:
+        runs, self.paused = [], None
+        while self._waiting:
+            run = self._waiting[0]
+            try:
+                runs.append((run, self._translator.translate(run.partition, run.records)))
+            except CannotDecodeError as error:
+                self.paused = str(error)
+                break
+            del self._waiting[0]
+        return runs
+
+    def _decode(self, source: Source, run: Run, plain: Translated) -> Iterator[Outgoing]:
+        refusals: list[Refusal] = []
+        yield from self._encode(source, run._replace(records=plain.records), refusals)
+        if refusals := plain.explained(refusals):
+            self._refusal_log.note(refusals, self._clock())
+            originals = {record.offset: record for record in run.records}
+            for refusal in refusals:
+                yield self._dead_letters.letter(refusal, originals[refusal.offset])
+
+    def _encode(self, source: Source, run: Run, refusals: list[Refusal]) -> Iterator[Outgoing]:
         now, divisible, decoded = self._clock(), len(run.records) > 1, None
         # A batch is seldom larger than its records, so this saves decoding them twice.
         if not divisible or sum(len(each.value or b"") for each in run.records) <= MAX_VALUE_BYTES:
@@ -80,7 +107,7 @@ class DecoderSession:
             value = decoded.batch.to_bytes()
         if decoded is None or (divisible and len(value) > MAX_VALUE_BYTES):
             for half in run.halves():
-                yield from self._encode(source, half)
+                yield from self._encode(source, half, refusals)
             return
         if len(value) > MAX_VALUE_BYTES:
             reason = f"its features take {len(value):,} bytes; the limit is {MAX_VALUE_BYTES:,}"
@@ -88,8 +115,4 @@ class DecoderSession:
             value = decoded.batch.to_bytes()
         target = self._layout.decoded_partition(source)
         yield Outgoing(target.topic, value, partition=target.number)
-        if decoded.refusals:
-            self._refusal_log.note(decoded.refusals, now)
-            by_offset = {record.offset: record for record in run.records}
-            for refusal in decoded.refusals:
-                yield self._dead_letters.letter(refusal, by_offset[refusal.offset])
+        refusals += decoded.refusals

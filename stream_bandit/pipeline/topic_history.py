@@ -21,6 +21,7 @@ from stream_bandit.pipeline.inputs import InputReader
 from stream_bandit.pipeline.layout import input_partition
 from stream_bandit.pipeline.learning import Delivery
 from stream_bandit.pipeline.reports import RefusalLog
+from stream_bandit.pipeline.translation import Translator
 from stream_bandit.settings.pipeline import PipelineSettings
 
 
@@ -42,6 +43,7 @@ class TopicHistory:
         self._refusal_log = RefusalLog(settings.topics)
         shared = self._topics.shared
         self._decoder = Decoder(settings.fields, shared_topic=shared, all_details=all_details)
+        self._translator = Translator(settings.schemas, settings.fields)
         # Impressions are read from earlier still, so that even a late reward finds its own.
         rewards_from = (since or 0) - 2 * settings.join.grace
         firsts = {REWARD: rewards_from, IMPRESSION: rewards_from - 2 * settings.join.wait}
@@ -91,8 +93,9 @@ class TopicHistory:
                 if kind == REWARD and self._rewards_from > 0:
                     records = [record for record in records if not self._is_early(record)]
                 span = Span(run.span.first, end, lost_until=run.span.lost_until)
-                decoded = self._decoder.decode(source, records, span, self.clock)
-                self.report(decoded.refusals)
+                plain = self._translator.translate(run.partition, records)
+                decoded = self._decoder.decode(source, plain.records, span, self.clock)
+                self.report(plain.explained(decoded.refusals))
                 if end == self.ends[source]:
                     self._unfinished.remove(source)
                 yield Delivery(source, decoded.batch, 0)

@@ -12,11 +12,13 @@ from stream_bandit.errors import OperationError
 from stream_bandit.features.catalogue import Catalogue
 from stream_bandit.pipeline.broker import Broker, BrokerError, Clock
 from stream_bandit.pipeline.checkpoint import resumable
+from stream_bandit.pipeline.decoder import DecoderSession
 from stream_bandit.pipeline.layout import Layout
 from stream_bandit.pipeline.learner import LearnerSession
 from stream_bandit.pipeline.reading import POLL_SECONDS
 from stream_bandit.pipeline.snapshots import newest_snapshot
 from stream_bandit.pipeline.stage import Stage, decoder_stage, learner_stage
+from stream_bandit.pipeline.translation import Translator
 from stream_bandit.pipeline.warm_start import WarmStart, topics_at
 from stream_bandit.settings.pipeline import PipelineSettings
 from stream_bandit.snapshot.records import Manifest
@@ -34,7 +36,7 @@ class StageView(NamedTuple):
     name: str
     active: bool  # or else it stands by
     in_step: float  # seconds
-    error: str | None  # of the broker, until a step succeeds
+    error: str | None  # of the broker or the registry, until a step succeeds
 
 
 class WorkerView:
@@ -65,6 +67,7 @@ def run_worker(
 ) -> None:
     """Work until `stop` is set or, with an infinite delay, until the history is learned."""
     layout, warm_start = Layout(settings), WarmStart.of(settings)
+    Translator(settings.schemas)  # a wrong decoder is found before anything is created
     layout.prepare(broker)
     snapshot = newest_snapshot(broker, layout.snapshots.topic)
     checkpoint = resumable(snapshot, settings, warm_start.seed if warm_start else None)
@@ -154,7 +157,12 @@ class _Driver(threading.Thread):
             self.idle_checks = 0
             try:
                 backoff = _FIRST_BACKOFF if stage.step(POLL_SECONDS) else backoff
-                self.broker_error = None
+                session = stage.session
+                self.broker_error = session.paused if isinstance(session, DecoderSession) else None
+                if self.broker_error:
+                    log.warning("the decoder is paused: %s", self.broker_error)
+                    stop.wait(backoff)
+                    backoff = min(2 * backoff, _LONGEST_BACKOFF)
             except BrokerError as error:
                 self.broker_error = str(error)
                 log.warning("the %s starts again from its last commit: %s", self.name, error)

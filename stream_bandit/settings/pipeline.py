@@ -20,6 +20,7 @@ from stream_bandit.settings.declare import (
 )
 from stream_bandit.settings.fields import ROLES, FieldSettings
 from stream_bandit.settings.join import JoinSettings
+from stream_bandit.settings.schemas import SchemaSettings
 from stream_bandit.settings.topics import TopicSettings
 from stream_bandit.times import parse_duration
 
@@ -74,6 +75,16 @@ class RunSettings(Group):
     )
 
 
+PIPELINE_GROUPS = (
+    BanditSettings,
+    JoinSettings,
+    FieldSettings,
+    TopicSettings,
+    RunSettings,
+    SchemaSettings,
+)
+
+
 @dataclass(frozen=True)
 class PipelineSettings:
     bandit: BanditSettings
@@ -81,6 +92,7 @@ class PipelineSettings:
     fields: FieldSettings
     topics: TopicSettings
     run: RunSettings
+    schemas: SchemaSettings
 
     def __post_init__(self) -> None:
         if self.frozen and self.run.gate:
@@ -89,9 +101,7 @@ class PipelineSettings:
     @classmethod
     def of(cls, **keywords: Any) -> Self:
         """Sort keywords into their groups, and let the join's timing set the policy's."""
-        refuse_unknown(
-            keywords, BanditSettings, JoinSettings, FieldSettings, TopicSettings, RunSettings
-        )
+        refuse_unknown(keywords, *PIPELINE_GROUPS)
         join, bandit = JoinSettings.pick(keywords), BanditSettings.pick(keywords)
         horizon = bandit.horizon or max(parse_duration("7d"), _HORIZON_IN_WINDOWS * join.window)
         return cls(
@@ -100,6 +110,7 @@ class PipelineSettings:
             FieldSettings.pick(keywords),
             TopicSettings.pick(keywords),
             RunSettings.pick(keywords),
+            SchemaSettings.pick(keywords),
         )
 
     @property

@@ -7,9 +7,13 @@ from typing import Any
 from stream_bandit.errors import InputError
 from stream_bandit.settings.declare import Kind, parse_pairs
 
-_SECRET_KEY = re.compile(r"(password|secret|jaas.config|key.pem)$", re.IGNORECASE)
+_SECRET_KEY = re.compile(
+    r"(password|secret|jaas.config|key.pem|user.info|auth.token)$", re.IGNORECASE
+)
 _NEXT_PAIR = re.compile(r",\s*(?=[\w.-]+=)")
-_NEXT_SECURITY_PAIR = re.compile(r",\s*(?=(?:sasl|ssl|security)[._-][\w.-]+=)", re.IGNORECASE)
+_NEXT_SECURITY_PAIR = re.compile(
+    r",\s*(?=(?:sasl|ssl|security|basic|bearer)[._-][\w.-]+=)", re.IGNORECASE
+)
 
 
 class ClientProperties(dict[str, Any]):

@@ -1,0 +1,141 @@
+"""Protobuf payloads as plain values. Its own JSON would drop zeros, and quote 64-bit integers."""
+
+from base64 import b64decode
+from collections.abc import Callable, Mapping
+from datetime import UTC
+from decimal import Decimal
+from functools import cache, lru_cache
+from operator import attrgetter
+from typing import Any
+
+# This puts the files that a schema may import without a reference into the default pool.
+import confluent_kafka.schema_registry.protobuf  # noqa: F401
+from google.protobuf import descriptor_pool
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
+from google.protobuf.json_format import MessageToDict
+from google.protobuf.message_factory import GetMessageClass
+
+from stream_bandit.settings.schemas import TYPE_NAME, Reader, Reading
+
+Convert = Callable[[Any], Any]
+
+_WRAPPED = ("Double", "Float", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String", "Bytes")
+_WELL_KNOWN: dict[str, Convert] = {
+    **{f"google.protobuf.{name}Value": attrgetter("value") for name in _WRAPPED},
+    **{f"google.protobuf.{name}": MessageToDict for name in ("Struct", "Value", "ListValue")},
+    "google.protobuf.Timestamp": lambda time: time.ToDatetime(UTC),
+    "google.protobuf.Duration": lambda span: span.seconds + span.nanos / 1e9,
+    "google.type.Money": lambda money: money.units + Decimal(money.nanos).scaleb(-9),
+    "confluent.type.Decimal": lambda number: Decimal(
+        f"{int.from_bytes(number.value, signed=True)}e{-number.scale}"
+    ),
+}
+
+
+def protobuf_reader(text: str, imports: Mapping[str, str], reading: Reading) -> Reader:
+    pool, added = descriptor_pool.DescriptorPool(), set()
+
+    def add(name: str, file: FileDescriptorProto) -> None:
+        file.name = name
+        for needed in file.dependency:
+            if needed not in added:
+                known = descriptor_pool.Default().FindFileByName(needed)
+                add(needed, FileDescriptorProto.FromString(known.serialized_pb))
+        pool.Add(file)
+        added.add(name)
+
+    for name, each in imports.items():
+        add(name, _compiled(each))
+    add("stream-bandit-root.proto", root := _compiled(text))
+    converter = _converters()
+
+    @lru_cache(maxsize=1000)
+    def message_at(indexes: tuple[int, ...]) -> tuple[str, Convert, Convert]:
+        names, messages = [root.package] if root.package else [], root.message_type
+        for index in indexes:
+            names.append(messages[index].name)
+            messages = messages[index].nested_type
+        message = pool.FindMessageTypeByName(".".join(names))
+        parse = GetMessageClass(message).FromString
+        return names[-1], parse, converter(message, reading.unset_if_zero)
+
+    def read(payload: bytes) -> Any:
+        indexes, start = ((0,), 1) if payload[0] == 0 else _indexes(payload)
+        name, parse, convert = message_at(indexes)
+        value = convert(parse(payload[start:]))
+        if reading.names_type and isinstance(value, dict):
+            value[TYPE_NAME] = name
+        return value
+
+    return read
+
+
+def _compiled(text: str) -> FileDescriptorProto:
+    if ";" in text:
+        raise ValueError("the registry gives .proto text, not format=serialized")
+    return FileDescriptorProto.FromString(b64decode(text))
+
+
+def _indexes(payload: bytes) -> tuple[tuple[int, ...], int]:
+    """Which message of the file this is, and where it starts: a count and a path, in zigzag."""
+    numbers, number, shift = [], 0, 0
+    for at, byte in enumerate(payload[:200], 1):
+        number, shift = number | (byte & 0x7F) << shift, shift + 7
+        if byte < 0x80:
+            if number & 1:
+                break
+            numbers.append(number >> 1)
+            number = shift = 0
+            if len(numbers) > numbers[0]:
+                return tuple(numbers[1:]), at
+    raise ValueError("its message indexes are broken")
+
+
+def _converters() -> Callable[[Any, frozenset[str]], Convert]:
+    """From a type of message, and its paths that are unset if zero, to its converter."""
+
+    @cache
+    def of_message(message: Any, unset: frozenset[str]) -> Convert:
+        if message.full_name in _WELL_KNOWN:
+            return _WELL_KNOWN[message.full_name]
+        plan: list[tuple[str, bool, bool, Convert | None]] = []
+
+        def convert(value: Any) -> dict[str, Any]:
+            nonlocal plan
+            # Made on first use, since a message may hold its own type.
+            plan = plan or [step_of(field, unset) for field in message.fields]
+            fields = {}
+            for name, has_presence, drops_zero, inner in plan:
+                if not has_presence or value.HasField(name):
+                    each = getattr(value, name)
+                    if each or not drops_zero:
+                        fields[name] = inner(each) if inner else each
+            return fields
+
+        return convert
+
+    def step_of(field: Any, unset: frozenset[str]) -> tuple[str, bool, bool, Convert | None]:
+        name, prefix = field.name, f"{field.name}."
+        is_text = field.type == field.TYPE_STRING and not field.is_repeated
+        drops_zero = not field.has_presence and (is_text or name in unset)
+        within = frozenset(path.removeprefix(prefix) for path in unset if path.startswith(prefix))
+        return name, field.has_presence, drops_zero, of_field(field, within)
+
+    def of_field(field: Any, unset: frozenset[str]) -> Convert | None:
+        if field.message_type and field.message_type.GetOptions().map_entry:
+            value = of_element(field.message_type.fields_by_name["value"], frozenset())
+            return lambda pairs: {
+                str(k): value(pairs[k]) if value else pairs[k] for k in sorted(pairs)
+            }
+        element = of_element(field, unset)
+        if not field.is_repeated:
+            return element
+        return (lambda items: list(map(element, items))) if element else list
+
+    def of_element(field: Any, unset: frozenset[str]) -> Convert | None:
+        if field.enum_type:
+            names = {each.number: each.name for each in reversed(field.enum_type.values)}
+            return lambda number: names.get(number) or str(number)
+        return of_message(field.message_type, unset) if field.message_type else None
+
+    return of_message

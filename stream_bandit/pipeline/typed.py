@@ -1,0 +1,33 @@
+"""A value from a typed format, such as Avro, as the JSON that the parser reads."""
+
+import math
+import re
+from typing import Any
+
+import msgspec
+
+_JSON = msgspec.json.Encoder(decimal_format="number")
+_PACKED = msgspec.msgpack.Encoder()
+# In MessagePack, a float whose exponent is all ones. Finding it is far quicker than a walk.
+_MAY_NOT_BE_FINITE = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]")
+_OUT_OF_RANGE = msgspec.Raw(b"1e999")
+
+
+def as_json(value: Any) -> bytes:
+    """NaN and infinity would pass as null. As 1e999 they are refused, if their field is read.
+
+    >>> as_json({"reward": math.nan, "note": None})
+    b'{"reward":1e999,"note":null}'
+    """
+    text = _JSON.encode(value)
+    if b"null" in text and _MAY_NOT_BE_FINITE.search(_PACKED.encode(value)):
+        return _JSON.encode(_marked(value))
+    return text
+
+
+def _marked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _marked(each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_marked(each) for each in value]
+    return _OUT_OF_RANGE if isinstance(value, float) and not math.isfinite(value) else value
