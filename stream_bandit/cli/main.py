@@ -23,6 +23,7 @@ from stream_bandit.cli.send import send
 from stream_bandit.cli.serve import serve
 from stream_bandit.cli.simulate import simulate
 from stream_bandit.cli.status import status
+from stream_bandit.cli.topics import topics
 from stream_bandit.errors import InputError, OperationError
 
 PROGRAM = "stream-bandit"
@@ -36,6 +37,7 @@ COMMANDS: list[Command] = [
     inspect,
     send,
     dead_letters,
+    topics,
     *CONTROL_COMMANDS,
     demo,
     simulate,

@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 from stream_bandit.errors import OperationError
 from stream_bandit.events.records import Headers, Record
+from stream_bandit.pipeline.acl import Acl
 
 # Unix seconds.
 Clock = Callable[[], float]
@@ -96,6 +97,9 @@ class Transactor(Protocol):
 class Broker(Protocol):
     def partitions(self, topic: str) -> int:
         """How many the topic has: 0 if it does not exist."""
+
+    def denied(self, topic: str, acls: Collection[Acl]) -> list[Acl]:
+        """Those of these ACLs on the topic that this login is known to lack."""
 
     def config(self, topic: str) -> Mapping[str, str]: ...
     def create(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:

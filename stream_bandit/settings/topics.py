@@ -80,6 +80,12 @@ class TopicSettings(Group):
         "inf",
         "How long an input topic that has to be created keeps its records.",
     )
+    keep_copies: float = setting(
+        duration(zero=False, infinite=True),
+        "30d",
+        "How long dead letters are kept, and decoded contexts that a stopped learner has left "
+        "past their due time. It holds for topics that have to be created.",
+    )
 
     def own(self, suffix: str) -> str:
         """The name of a topic, group or transactional id that belongs to this learner."""

@@ -3,7 +3,7 @@
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -20,21 +20,27 @@ class LocalBroker:
     """One broker. It keeps its address over a restart, and its topics too if it has `data`."""
 
     def __init__(
-        self, data: Path | None = None, properties: Mapping[str, str] | None = None
+        self,
+        data: Path | None = None,
+        properties: Mapping[str, str] | None = None,
+        logins: Sequence[str] = (),
     ) -> None:
-        self.address = ""
+        self.address = self.login_address = ""
+        self._logins = [f"--login={login}" for login in logins]
         self._options = [f"--set={key}={value}" for key, value in (properties or {}).items()]
         self._options += [f"--data={data}"] if data else []
         self._process: subprocess.Popen[str] | None = None
 
     def start(self) -> None:
         port = self.address.partition(":")[2] or "0"
-        command = [sys.executable, str(SCRIPT), f"--port={port}", *self._options]
+        command = [sys.executable, str(SCRIPT), f"--port={port}", *self._options, *self._logins]
         self._process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
         try:
             assert self._process.stdout
             self.address = self._process.stdout.readline().strip()
             assert self.address, "scripts/broker did not start; its stderr says why"
+            if self._logins:
+                self.login_address = self._process.stdout.readline().strip()
         except BaseException:
             self.stop()
             raise

@@ -99,8 +99,8 @@ class Worker(Program):
         super().__init__(command, env)
 
 
-def await_counts(broker, name, seconds=90, **expected):
-    """The first snapshot with these counts."""
+def await_counts(broker, name, seconds=90, unless=lambda: False, **expected):
+    """The first snapshot with these counts, `unless` the wait has become pointless."""
     eventually(lambda: broker.partitions(f"{name}.snapshots"), seconds)
     counts = {}
     with contextlib.closing(SnapshotFollower(broker, f"{name}.snapshots")) as follower:
@@ -108,6 +108,6 @@ def await_counts(broker, name, seconds=90, **expected):
         def find():
             snapshot = follower.poll(0.1)
             counts.update(counts_of(snapshot) if snapshot else {})
-            return expected.items() <= counts.items() and snapshot
+            return (expected.items() <= counts.items() and snapshot) or unless()
 
         return eventually(find, seconds, lambda: f"{counts} lacks {expected}")

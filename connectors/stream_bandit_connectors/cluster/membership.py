@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from typing import Any
 
+from stream_bandit.pipeline.acl import Acl, needing
 from stream_bandit.pipeline.broker import Assignment, BrokerError
 
 # A stage that has not asked for this long is stuck, and must not keep its partitions.
@@ -53,7 +54,8 @@ class KeptMembership(ABC):
             self._assigned_at = time.monotonic()
             try:
                 if self._stays():
-                    self._be_member()
+                    with needing(Acl("Read", "group", self._group)):
+                        self._be_member()
             except BrokerError as error:
                 log.warning("%s", error)
             except Exception as error:

@@ -10,10 +10,11 @@ from confluent_kafka import IsolationLevel, KafkaError, TopicCollection, TopicPa
 from confluent_kafka.admin import ConfigResource, OffsetSpec
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
+from stream_bandit.pipeline.acl import Acl, needing
 from stream_bandit.pipeline.broker import BrokerError, Partition
 from stream_bandit.settings.topics import ConnectionSettings
 from stream_bandit_connectors.cluster import limits
-from stream_bandit_connectors.cluster.broker import ClusterBroker
+from stream_bandit_connectors.cluster.broker import ClusterBroker, Description
 from stream_bandit_connectors.confluent.consumer import Consumer, close_consumer
 from stream_bandit_connectors.confluent.contact import first_contact
 from stream_bandit_connectors.confluent.guard import failure, translated
@@ -70,18 +71,10 @@ class ConfluentBroker(ClusterBroker):
         seconds = self._properties.pop("bootstrap.timeout.ms", 10_000) / 1000
         self._admin = first_contact(self._connect, self._brokers, seconds)
 
-    def partitions(self, topic: str) -> int:
-        def count() -> int:
-            with translated(f"describe {topic}", KafkaError.UNKNOWN_TOPIC_OR_PART):
-                (found,) = self._ask("describe_topics", TopicCollection([topic]))
-                return len(found.partitions)
-            return 0
-
-        return self._retry(f"describe {topic}", count)
-
     def config(self, topic: str) -> Mapping[str, str]:
         describe = partial(self._ask, "describe_configs", [ConfigResource("topic", topic)])
-        (found,) = self._retry(f"read the configuration of {topic}", describe)
+        with needing(Acl("DescribeConfigs", "topic", topic)):
+            (found,) = self._retry(f"read the configuration of {topic}", describe)
         return {name: entry.value for name, entry in found.items()}
 
     def create(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
@@ -136,9 +129,11 @@ class ConfluentBroker(ClusterBroker):
         config = {**_WRITING, "delivery.timeout.ms": limits.QUEUED_MS}
         connect = partial(self._connect, confluent_kafka.Producer, config)
         client = connect()
-        with translated("find the topics' leaders"):
-            for topic in topics:
-                client.list_topics(topic, limits.CALL_SECONDS)
+        for topic in topics:
+            with needing(Acl("Write", "topic", topic)), translated(f"find the leaders of {topic}"):
+                error = client.list_topics(topic, limits.CALL_SECONDS).topics[topic].error
+                if error and error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+                    raise failure(f"write to {topic}", error)
         return Producer(client, connect)
 
     def transactor(self, transactional_id: str, timeout: float) -> Transactor:
@@ -149,7 +144,8 @@ class ConfluentBroker(ClusterBroker):
             "queue.buffering.max.kbytes": 16 * 2**10,
             "delivery.report.only.error": True,
         }
-        return Transactor(self._connect(confluent_kafka.Producer, config))
+        with needing(Acl("Write", "transactional-id", transactional_id)):
+            return Transactor(self._connect(confluent_kafka.Producer, config))
 
     def close(self) -> None:
         self._admin = None  # it has no `close`, and stops with its last reference
@@ -157,6 +153,18 @@ class ConfluentBroker(ClusterBroker):
     def _connect(self, client: Any, defaults: Mapping[str, Any]) -> Any:
         config = {**_COMMON, **defaults, **self._properties, "bootstrap.servers": self._brokers}
         return make(client, config, self._properties)
+
+    def _describe(self, topic: str) -> Description:
+        def describe() -> Description:
+            with translated(f"describe {topic}", KafkaError.UNKNOWN_TOPIC_OR_PART):
+                (found,) = self._ask(
+                    "describe_topics", TopicCollection([topic]), include_authorized_operations=True
+                )
+                allowed = [each.name for each in found.authorized_operations or ()]
+                return Description(len(found.partitions), allowed)
+            return Description(0, ())
+
+        return self._retry(f"describe {topic}", describe)
 
     def _offsets(self, topic: str, timestamp: int, *, stable: bool = False) -> list[int]:
         if not (count := self.partitions(topic)):
@@ -178,8 +186,8 @@ class ConfluentBroker(ClusterBroker):
         admin.poll(0)  # its logs would pile up
         return getattr(admin, call)(subject, request_timeout=_REQUEST_SECONDS, **options)
 
-    def _ask(self, call: str, subject: Any) -> list[Any]:
-        return [future.result() for future in self._request(call, subject).values()]
+    def _ask(self, call: str, subject: Any, **options: Any) -> list[Any]:
+        return [future.result() for future in self._request(call, subject, **options).values()]
 
     def _retry(self, doing: str, call: Callable[[], T]) -> T:
         """The admin client does not retry, although a new topic takes a moment to settle."""

@@ -7,14 +7,17 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException
 
 from stream_bandit.errors import OperationError
+from stream_bandit.pipeline.acl import AccessError
 from stream_bandit.pipeline.broker import BrokerError
 
-# Trying again cannot mend these. What librdkafka calls fatal, a new client can mend.
-_LASTING = {
+_DENIED = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+}
+# Trying again cannot mend these. What librdkafka calls fatal, a new client can mend.
+_LASTING = {
     KafkaError.SASL_AUTHENTICATION_FAILED,
     KafkaError.MSG_SIZE_TOO_LARGE,
     KafkaError.RECORD_LIST_TOO_LARGE,
@@ -30,7 +33,9 @@ _LASTING = {
 
 
 def failure(doing: str, error: Any) -> OperationError:
-    kind = OperationError if error.code() in _LASTING else BrokerError
+    kind: type[OperationError] = OperationError if error.code() in _LASTING else BrokerError
+    if error.code() in _DENIED:
+        kind = AccessError
     return kind(f"could not {doing}: {' '.join(error.str().split())}")
 
 

@@ -139,7 +139,8 @@ class Transactor:
             with translated("begin transactions"):
                 client.init_transactions(DELIVERY_SECONDS)
         except BaseException:
-            client.close()  # it would go on trying, and could fence the rightful owner
+            with suppress(KafkaException):  # it repeats a fatal error
+                client.close()  # it would go on trying, and could fence the rightful owner
             raise
 
     def commit(

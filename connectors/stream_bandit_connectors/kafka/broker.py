@@ -11,9 +11,10 @@ from kafka.admin import ConfigResource
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.protocol.consumer import OffsetSpec
 
+from stream_bandit.pipeline.acl import AccessError, Acl, lacking, needing, on_topics
 from stream_bandit.pipeline.broker import BrokerError, Partition
 from stream_bandit.settings.topics import ConnectionSettings
-from stream_bandit_connectors.cluster.broker import ClusterBroker
+from stream_bandit_connectors.cluster.broker import ClusterBroker, Description
 from stream_bandit_connectors.cluster.limits import CALL_SECONDS, DELIVERY_SECONDS, QUEUED_MS
 from stream_bandit_connectors.kafka.consumer import Consumer, close_consumer
 from stream_bandit_connectors.kafka.contact import first_contact
@@ -68,16 +69,6 @@ class KafkaBroker(ClusterBroker):
         hide_credentials()
         self._admin = first_contact(self._connect, self._brokers)
 
-    def partitions(self, topic: str) -> int:
-        def count() -> int:
-            (described,) = self._admin.describe_topics([topic])
-            error = errors.for_code(described["error_code"])
-            if error not in (errors.NoError, errors.UnknownTopicOrPartitionError):
-                raise error(topic)
-            return len(described["partitions"])
-
-        return self._call(f"describe {topic}", count)
-
     def config(self, topic: str) -> Mapping[str, str]:
         def describe() -> dict[str, str]:
             found = self._admin.describe_configs([ConfigResource("TOPIC", topic)], False, "all")
@@ -85,6 +76,8 @@ class KafkaBroker(ClusterBroker):
 
         # kafka-python drops the error of this reply, and leaves the configuration empty.
         if not (config := self._call(f"read the configuration of {topic}", describe)):
+            if missing := self.denied(topic, on_topics([topic], "DescribeConfigs")):
+                raise AccessError(lacking(missing))
             raise BrokerError(f"could not read the configuration of {topic}: is that allowed?")
         return config
 
@@ -138,8 +131,8 @@ class KafkaBroker(ClusterBroker):
             self._connect, KafkaProducer, {**_WRITING, "delivery_timeout_ms": QUEUED_MS}
         )
         client = connect()
-        with translated("find the topics' leaders"):
-            for topic in topics:
+        for topic in topics:
+            with needing(Acl("Write", "topic", topic)), translated(f"find the leaders of {topic}"):
                 client.partitions_for(topic)
         return Producer(client, connect)
 
@@ -147,7 +140,8 @@ class KafkaBroker(ClusterBroker):
         defaults = {**_WRITING, "transaction_timeout_ms": round(timeout * 1000)}
         client = self._connect(KafkaProducer, defaults, transactional_id=transactional_id)
         transactor = Transactor(client)
-        transactor.start()
+        with needing(Acl("Write", "transactional-id", transactional_id)):
+            transactor.start()
         return transactor
 
     def close(self) -> None:
@@ -159,6 +153,16 @@ class KafkaBroker(ClusterBroker):
         known = {name: value for name, value in config.items() if name in client.DEFAULT_CONFIG}
         with translated(f"reach Kafka at {self._brokers}"):
             return client(bootstrap_servers=self._brokers, **known, **fixed)
+
+    def _describe(self, topic: str) -> Description:
+        def describe() -> Description:
+            (found,) = self._admin.describe_topics([topic])
+            error = errors.for_code(found["error_code"])
+            if error not in (errors.NoError, errors.UnknownTopicOrPartitionError):
+                raise error(topic)
+            return Description(len(found["partitions"]), found.get("authorized_operations") or ())
+
+        return self._call(f"describe {topic}", describe)
 
     def _offsets(self, topic: str, timestamp: int, *, stable: bool = False) -> list[int]:
         isolation = "read_committed" if stable else "read_uncommitted"

@@ -9,13 +9,13 @@ from typing import TypeVar
 from kafka import errors
 
 from stream_bandit.errors import OperationError
+from stream_bandit.pipeline.acl import AccessError
 from stream_bandit.pipeline.broker import BrokerError
 
 T = TypeVar("T")
 
 # Trying again cannot mend these.
 _LASTING = (
-    errors.AuthorizationError,
     errors.SaslAuthenticationFailedError,
     errors.MessageSizeTooLargeError,
     errors.RecordListTooLargeError,
@@ -41,7 +41,9 @@ def translated(doing: str) -> Iterator[None]:
 
 
 def failure(doing: str, error: BaseException) -> OperationError:
-    kind = OperationError if isinstance(error, _LASTING) else BrokerError
+    kind: type[OperationError] = OperationError if isinstance(error, _LASTING) else BrokerError
+    if isinstance(error, errors.AuthorizationError):
+        kind = AccessError
     # A reply's error goes on to quote the whole request, with the records in it.
     detail = str(error).split("Request '")[0].splitlines() or [type(error).__name__]
     return kind(f"could not {doing}: {detail[0][:_LONGEST_DETAIL].strip(': ')}")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from stream_bandit.errors import OperationError
 from stream_bandit.events.records import PlainRecord
+from stream_bandit.pipeline.acl import Acl
 from stream_bandit.pipeline.broker import (
     Assignment,
     BrokerError,
@@ -43,6 +44,9 @@ class MemoryBroker:
 
     def partitions(self, topic: str) -> int:
         return len(self.logs.get(topic, ()))
+
+    def denied(self, topic: str, acls: Collection[Acl]) -> list[Acl]:
+        return []
 
     def config(self, topic: str) -> Mapping[str, str]:
         return self._configs[topic]

@@ -1,0 +1,106 @@
+"""The printed ACLs on a real broker with an authorizer. tests/support/acls.py tries every one."""
+
+import pytest
+
+from stream_bandit.errors import OperationError
+from stream_bandit.pipeline.acl import on_topics
+from tests.support.acls import (
+    QUICK_FLAGS,
+    guarded_broker,
+    printed,
+    refusal_without,
+    use_client,
+    use_replay,
+    use_run,
+)
+from tests.support.cli import run_cli
+from tests.support.kafka import CLIENTS, fresh_name
+from tests.support.serving import Caller, Served
+
+pytestmark = pytest.mark.kafka
+
+
+@pytest.fixture(scope="module")
+def guarded():
+    with guarded_broker() as broker:
+        yield broker
+
+
+@pytest.fixture(scope="module", params=CLIENTS)
+def client(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def learned(guarded, client):
+    """A bandit that has learned two examples, with only the ACLs of `run`."""
+    name = guarded.new_bandit()
+    guarded.grant("run", printed(name, "run"))
+    use_run(guarded, name, client)
+    return name
+
+
+def test_run_needs_only_the_printed_acls(guarded, learned):
+    assert guarded.admin.ends(f"{learned}.dead-letters")[0] > 0
+    assert guarded.admin.starts(f"{learned}.decoded-impressions")[0] > 0
+    assert guarded.admin.partitions(f"{learned}.decoded-rewards") == 2
+
+
+def test_replay_needs_only_to_read(guarded, learned, client):
+    acls = printed(learned, "replay")
+    assert {(acl.operation, acl.resource) for acl in acls} == {("Read", "topic")}
+    guarded.grant("other", acls)
+    assert use_replay(guarded, learned, client)["reward_sum"] == 3
+
+
+def test_serve_needs_only_the_printed_acls(guarded, learned, client):
+    guarded.grant("serve", printed(learned, "serve"))
+    before = sum(guarded.admin.ends(f"{learned}.rewards"))
+    with Served(f"--name={learned}", *guarded.flags("serve", client)) as server:
+        caller = Caller(server.url)
+        decision = caller.post("choose", context={"device": "ios"})
+        caller.post("reward", id=decision["id"])
+        caller.connection.close()
+        assert server.stop() == 0
+        assert "1 decisions logged, 0 not logged" in server.log
+    assert decision["policy"] is not None
+    assert sum(guarded.admin.ends(f"{learned}.rewards")) == before + 1
+
+
+@pytest.mark.parametrize(
+    ("command", "wanted"),
+    [
+        ("run", "Delete on topic N.join-journal"),
+        ("run", "DescribeConfigs on topic N.rewards"),
+        ("run", "Read on group N.learner"),
+        ("run", "Write on transactional-id N.decoders."),
+        ("replay", "Read on topic N.rewards"),
+    ],
+)
+def test_a_missing_acl_is_named(guarded, client, command, wanted):
+    index = [str(acl) for acl in printed("N", command)].index(wanted)
+    missing, error = refusal_without(guarded, command, client, index)
+    assert f"Kafka does not allow this login {missing}" in error
+
+
+def test_a_client_that_may_not_write_is_refused_before_it_chooses(guarded, client):
+    name = guarded.new_bandit()
+    guarded.grant("serve", printed(name, "serve")[1:] + on_topics([f"{name}.impressions"], "Read"))
+    with pytest.raises(OperationError, match=f"this login Write on topic {name}.impressions;"):
+        use_client(guarded, name, client)
+
+
+def test_a_topic_that_run_may_not_create_is_named_with_the_way_out(guarded, client):
+    name = fresh_name()
+    options = [f"--name={name}", *QUICK_FLAGS]
+    guarded.grant("run", printed(name, "run"))
+    status, _, error = run_cli("topics", "--create", *options, *guarded.flags("run", client))
+    assert status == 1
+    assert f"Create on topic {name}.impressions; an administrator can run" in error
+    guarded.grant("other", printed(name, "topics --create"))
+    creating = ("topics", "--create", "--json", *options, *guarded.flags("other", client))
+    listed = run_cli("topics", "--json", *options).json()["topics"]
+    assert run_cli(*creating).json()["created"] == [topic["name"] for topic in listed]
+    assert run_cli(*creating).json()["created"] == []
+    for topic in listed:
+        assert topic["config"].items() <= guarded.admin.config(topic["name"]).items()
