@@ -33,7 +33,7 @@ def acls_by_command(layout: Layout) -> dict[str, list[Acl]]:
         "compare": fetch_version + on_topics(inputs, "Read"),
         **dict.fromkeys(("pin", "rollback"), fetch_version + order),
         **dict.fromkeys(("unpin", "add", "retire", "promote", "demote"), follow + order),
-        "send": on_topics(inputs, "Write", "DescribeConfigs"),
+        **dict.fromkeys(("send", "simulate"), on_topics(inputs, "Write", "DescribeConfigs")),
         "send --catalogue": on_topics([topics.catalogue], "Read", "Write", "DescribeConfigs"),
         "dead-letters": on_topics([topics.dead_letters], "Read"),
         "dead-letters --resend": on_topics([*inputs, topics.catalogue], "Write"),

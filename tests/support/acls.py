@@ -34,6 +34,7 @@ class Guarded:
     def __init__(self, address, login_address):
         self.address, self.login_address = address, login_address
         self.admin = connect(address)
+        self._stamp = round((time.time() - 60) * 1000)  # every event is due at once
         self._acls = KafkaAdminClient(bootstrap_servers=address)
 
     def close(self):
@@ -64,7 +65,6 @@ class Guarded:
         return [*flags(brokers=self.login_address, client=client), *kafka]
 
     def write(self, topic, *events, partition=0):
-        stamp = round((time.time() - 60) * 1000)
         with contextlib.closing(self.admin.producer([topic])) as producer:
             for event in events:
                 producer.send(
@@ -73,7 +73,7 @@ class Guarded:
                         json.dumps(event).encode(),
                         str(event["id"]).encode(),
                         partition,
-                        stamp,
+                        self._stamp,
                     )
                 )
             producer.flush()
