@@ -172,4 +172,35 @@ def demote(settings: dict[str, Any], as_json: JsonFlag = False) -> None:
         control.demote()
 
 
-CONTROL_COMMANDS = versions, pin, rollback, unpin, add, retire, compare, promote, demote
+@_on_topics
+def split(
+    settings: dict[str, Any],
+    share: Annotated[
+        float, typer.Argument(metavar="SHARE", help="The bandit's, from 0 to 1. 1 ends the test.")
+    ],
+    baseline: Annotated[
+        str | None,
+        typer.Option(
+            metavar="random|own|VERSION|FILE",
+            help="What the other units get. Unless given, the last one, or else random.",
+        ),
+    ] = None,
+    restart: Annotated[
+        bool, typer.Option("--restart", help="Begin a new test, as another baseline does.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Give a share of the units the bandit, and the others a baseline. status shows the lift.
+
+    Examples:
+      stream-bandit split 0.1 --baseline own --brokers localhost:9092 --name shop
+      stream-bandit split 0.5 --brokers localhost:9092 --name shop
+    """
+    with _controlling(settings) as control:
+        given = None if baseline is None else integer_or_text(baseline)
+        order = control.split(share, given, restart=restart)
+    names = "test", "share", "baseline", "version"
+    print_result({name: getattr(order, name) for name in names}, as_json)
+
+
+CONTROL_COMMANDS = versions, pin, rollback, unpin, add, retire, compare, promote, demote, split

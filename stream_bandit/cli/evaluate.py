@@ -7,6 +7,7 @@ import stream_bandit
 from stream_bandit.cli.connect import LOG_SETTINGS, catalogue_paths, open_catalogue, open_joined
 from stream_bandit.cli.options import JsonFlag, check_output, with_settings
 from stream_bandit.cli.output import print_result, print_table, printable
+from stream_bandit.cli.status import print_lift
 from stream_bandit.settings.bandit import BanditSettings
 from stream_bandit.settings.evaluation import EvaluationSettings
 from stream_bandit.settings.join import JoinSettings
@@ -79,6 +80,11 @@ def evaluate(
 def _print(outcome: "Outcome", unused: dict[str, int]) -> None:
     from stream_bandit.evaluation.result import NAMES
 
+    if lift := outcome.lift:
+        print("Measured in the split test:")
+        print_lift(lift)
+        print(f"- {lift.caveat}\n" if lift.caveat else "")
+        print("Estimated for the policy:")
     print(printable(outcome.summary))
     if outcome.backtest:
         print("NOT A FAIR ESTIMATE: the policy is scored in sample, on rows that it learned from.")

@@ -16,6 +16,7 @@ from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
 
 if TYPE_CHECKING:
     from stream_bandit.monitoring import Report
+    from stream_bandit.telemetry.lift import Lift
 
 _ACTIONS_SHOWN = 5
 _WIDTH = 100
@@ -58,6 +59,11 @@ def status(
         raise typer.Exit(1)
 
 
+def print_lift(lift: "Lift") -> None:
+    print(lift.summary)
+    print_table(lift.rows())
+
+
 def _print_report(report: "Report") -> None:
     from stream_bandit.charts.scales import percent
     from stream_bandit.monitoring.summary import HEADLINES, summary_of
@@ -75,6 +81,9 @@ def _print_report(report: "Report") -> None:
         return
     print()
     print_table(summary_of(report.figures))
+    if report.figures.lift:
+        print()
+        print_lift(report.figures.lift)
     if shares := report.figures.telemetry.shares[:_ACTIONS_SHOWN]:
         print()
         print_table(

@@ -23,6 +23,7 @@ from stream_bandit.evaluation.overlap import learned_share
 from stream_bandit.evaluation.policies import Fixed, Items, Learner, Policy, Uniform
 from stream_bandit.evaluation.result import Evaluation
 from stream_bandit.evaluation.scoring import score
+from stream_bandit.evaluation.split import SplitLog
 from stream_bandit.evaluation.spool import Spool
 from stream_bandit.evaluation.survey import Survey
 from stream_bandit.evaluation.tally import Tally
@@ -32,6 +33,7 @@ from stream_bandit.settings.bandit import BanditSettings
 from stream_bandit.settings.declare import refuse_unknown
 from stream_bandit.settings.evaluation import EvaluationSettings
 from stream_bandit.settings.join import JoinSettings
+from stream_bandit.telemetry.lift import lift_of
 
 logger = logging.getLogger(__name__)
 
@@ -68,12 +70,12 @@ def evaluate(
     # A log that the caller holds in memory costs nothing more to keep.
     memory = math.inf if isinstance(log, Sequence) else None
     with closing(Spool(memory)) as spool, closing(Spool(memory)) as arranged, _warning_once():
-        survey = Survey()
-        for block in blocks(_checked(log)):
+        survey, split = Survey(), SplitLog(_checked(log))
+        for block in blocks(split):
             survey.add(block)
             spool.add(block)
         if not survey.rows:
-            raise InputError("the log has no rows to evaluate")
+            raise InputError(". ".join(["the log has no rows to evaluate", *split.notes()]))
         seen = learned_share(policy, spool, survey) if isinstance(policy, Bandit) else 0.0
         reused = 0
         if survey.paged or survey.shelved:
@@ -107,12 +109,13 @@ def evaluate(
             in_sample=bool(seen) and each == name,
         )
         notes = backtests[each].notes(survey, learners[each].learned) if each in learners else []
-        notes += _on_slots(survey, reused)
+        notes += _on_slots(survey, reused) + split.notes()
         if each == name:
             notes += _on_overlap(seen)
         results[each] = replace(result, caveats=[*_lacking(survey), *result.caveats, *notes])
     first, fair = results.pop(name), results.pop(FAIR, None)
-    return Outcome(**vars(first), policy=name, backtest=fair, compared=results)
+    lift = lift_of(split.tests)
+    return Outcome(**vars(first), policy=name, backtest=fair, compared=results, lift=lift)
 
 
 @contextmanager

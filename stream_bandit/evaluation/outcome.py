@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from stream_bandit.evaluation.result import Evaluation
+from stream_bandit.telemetry.lift import Lift
 
 FAIR = "back-test of its settings"
 
@@ -15,6 +16,7 @@ class Outcome(Evaluation):
     policy: str  # "uniform", "policy" or "back-test"
     backtest: Evaluation | None  # the fair figure for the settings of a policy that is in sample
     compared: dict[str, Evaluation]  # by the settings that differ
+    lift: Lift | None  # as measured, where the log has a split test
 
     def by_name(self) -> dict[str, Evaluation]:
         fair = {FAIR: self.backtest} if self.backtest else {}
@@ -30,4 +32,4 @@ class Outcome(Evaluation):
         """One self-contained HTML page."""
         from stream_bandit.evaluation.report import render
 
-        return render(self.by_name(), title)
+        return render(self.by_name(), title, self.lift)

@@ -10,6 +10,7 @@ from stream_bandit.charts.pages import templates
 from stream_bandit.charts.scales import Scale, linear, timeline
 from stream_bandit.errors import InputError
 from stream_bandit.evaluation.result import NAMES, Details, Estimate, Evaluation
+from stream_bandit.telemetry.lift import Lift
 
 _TONES = {"better": "good", "worse": "bad", "cannot tell": "unsure"}
 _SHOWN_ACTIONS, _SHOWN_SLOTS = 15, 20
@@ -21,7 +22,7 @@ class _Chart(NamedTuple):
     y: Scale
 
 
-def render(evaluations: Mapping[str, Evaluation], title: str) -> str:
+def render(evaluations: Mapping[str, Evaluation], title: str, lift: Lift | None = None) -> str:
     """The page for one policy, or for several by name that were scored on the same log."""
     if not evaluations:
         raise InputError("a report needs at least one evaluation")
@@ -29,7 +30,7 @@ def render(evaluations: Mapping[str, Evaluation], title: str) -> str:
     comparison.append(_logged(next(iter(evaluations.values()))))
     policies = [_policy(name, found) for name, found in evaluations.items()]
     page = templates("stream_bandit.evaluation").get_template("report.html")
-    return page.render(title=title, policies=policies, comparison=comparison)
+    return page.render(title=title, policies=policies, comparison=comparison, lift=lift)
 
 
 def _policy(name: str, found: Evaluation) -> dict[str, Any]:

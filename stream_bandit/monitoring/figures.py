@@ -1,10 +1,12 @@
 """The numbers in a snapshot's checkpoint, as of now."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from stream_bandit.pipeline.checkpoint import checkpoint_of, counts_of
 from stream_bandit.snapshot.records import GateNote, Manifest
+from stream_bandit.telemetry.lift import Lift, lift_of
 from stream_bandit.telemetry.record import Sampled, Telemetry
 from stream_bandit.telemetry.timeline import plus
 
@@ -31,6 +33,10 @@ class Figures:
     def held(self) -> int | None:
         """The version that the gate is holding back."""
         return self.gate.held if self.gate else None
+
+    @cached_property
+    def lift(self) -> Lift | None:
+        return lift_of(self.telemetry.tests)
 
     @property
     def snapshot_age(self) -> float:

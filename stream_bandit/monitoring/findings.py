@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple
 from stream_bandit.charts.scales import number, percent
 from stream_bandit.monitoring.figures import Figures
 from stream_bandit.pipeline.control import Orders
+from stream_bandit.pipeline.split import Split
+from stream_bandit.telemetry.lift import Lift
 from stream_bandit.times import format_duration
 
 # The alert rules have the same limits.
@@ -61,6 +63,30 @@ def findings_of(figures: Figures) -> Iterator[Finding]:
             "Look for a release, a campaign or broken tracking. If the change is real and old "
             "data misleads, learn anew with --half-life; if it is a fault, roll back.",
         )
+
+
+def findings_of_split(lift: Lift | None, split: Split | None) -> Iterator[Finding]:
+    """Only of a test that is under way."""
+    if split is None or split.share >= 1:
+        return
+    if lift is None or lift.test != split.test:
+        yield Finding(
+            "note",
+            "split_waiting",
+            f"Test {split.test} gives the bandit {percent(split.share)} of the units, and has no "
+            "examples of both arms yet.",
+            "They come after the delay, from calls that give `unit`"
+            + (" and `own`." if split.baseline == "own" else "."),
+        )
+        return
+    if lift.verdict == "worse":
+        advice = "If it has had time to learn, lower its share with `stream-bandit split`."
+        yield Finding("warning", "below_baseline", lift.summary, advice)
+    if lift.caveat:
+        advice = (
+            "See that both arms are shown and logged alike, and whether one brings more visits."
+        )
+        yield Finding("warning", "unbalanced_arms", lift.caveat, advice)
 
 
 def findings_of_orders(orders: Orders, now: float) -> Iterator[Finding]:

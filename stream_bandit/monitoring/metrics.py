@@ -99,6 +99,19 @@ def _gauges(figures: Figures) -> Iterator[tuple[str, str, float]]:
     yield "last_drift_timestamp_seconds", "When ADWIN last found a change.", telemetry.drift.at or 0
     # A gauge, since rewards can be negative.
     yield "reward_earned", "The sum of the examples' rewards.", telemetry.rewards.reward_sum
+    if (
+        (lift := figures.lift)
+        and lift.difference.low is not None
+        and lift.difference.high is not None
+    ):
+        gain = lift.difference
+        yield "lift", "The bandit's mean reward less the baseline's.", gain.value
+        yield (
+            "lift_low",
+            "Its lower bound, which holds however often it is read.",
+            lift.difference.low,
+        )
+        yield "lift_high", "Its upper bound.", lift.difference.high
     if means := figures.reward_and_forecast():
         yield "reward_mean", "Over the latest examples with a forecast.", means[0]
         yield "forecast_mean", "What the model expected of them, before it learned them.", means[1]

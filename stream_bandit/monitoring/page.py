@@ -40,6 +40,7 @@ def _charts(figures: Figures) -> dict[str, Any]:
     return {
         "as_of": format_time(math.floor(figures.now)),
         "summary": summary_of(figures),
+        "lift": figures.lift,
         "rewards": [series for series in _rewards(telemetry) if series.points],
         "actions": [
             Range(each.action, each.bounds[1], each.bounds[0], each.bounds[2], share=each.share)

@@ -10,6 +10,7 @@ from stream_bandit.monitoring.findings import (
     Finding,
     findings_of,
     findings_of_orders,
+    findings_of_split,
 )
 from stream_bandit.pipeline.control import Orders
 from stream_bandit.settings.topics import TopicSettings
@@ -56,6 +57,7 @@ def report_of(
             name, None, [Finding("warning", "unreadable", f"No figures: {error}.", advice)]
         )
     findings = [*findings_of(figures), *findings_of_orders(orders or Orders(), now)]
+    findings += findings_of_split(figures.lift, orders.split if orders else None)
     findings.sort(key=lambda each: _LEVELS.index(each.level))
     return Report(name, figures, findings)
 
@@ -79,6 +81,7 @@ def _plain(figures: Figures) -> dict[str, Any]:
         "per_second": figures.rates(),
         "reward": reward,
         "forecast": forecast,
+        "lift": figures.lift and figures.lift.as_dict(),
         "window_seconds": pulse.window,
         "delay_seconds": pulse.delay,
         "reward_delay_seconds": {f"p{n}": figures.delay_within(n / 100) for n in (50, 90, 99)},

@@ -12,6 +12,7 @@ from stream_bandit.events.encode import encode_checked
 from stream_bandit.events.parse import MAX_EVENT_BYTES
 from stream_bandit.events.records import IMPRESSION, KINDS, REWARD, EventKind
 from stream_bandit.ids import Id, check_id
+from stream_bandit.pipeline.arms import Ask, serve_unit
 from stream_bandit.pipeline.broker import OnDone
 from stream_bandit.pipeline.live import Policy
 from stream_bandit.pipeline.recent import Recent
@@ -39,7 +40,8 @@ class Chooser:
     """Safe to share between threads.
 
     A retry with the same `id` gets the same answer, and counts once. With `shown=False` a slot is
-    logged only when `shown` or `reward` is called with its id.
+    logged only when `shown` or `reward` is called with its id. In a split test, `unit` decides the
+    arm, and `own` is what the caller would have shown.
     """
 
     def __init__(self, fields: FieldSettings, current: Callable[[], Policy], send: Send) -> None:
@@ -47,6 +49,7 @@ class Chooser:
         self.logged = self.unlogged = self.waiting = 0
         self._current, self._send = current, send
         self._names = {kind: fields.names(kind) for kind in KINDS}
+        self._without_dropped = fields.without_dropped
         self._renames = bool(fields.fields)
         self._recent, self._lock, self._closed = Recent(), threading.Lock(), False
 
@@ -67,9 +70,13 @@ class Chooser:
         values: Values = None,
         id: Id | None = None,
         shown: bool = True,
+        unit: Id | None = None,
+        own: Id | None = None,
     ) -> Choice:
         """`Bandit.choose`, with the impression logged."""
-        served = Served.choose(self._current(), self._id(id), context, candidates, values)
+        served = self._choose(
+            self._current(), id, context, request.offer(candidates), values, unit, own
+        )
         return self._serve(served, id, shown).choice()
 
     def choose_many(
@@ -80,15 +87,21 @@ class Chooser:
         values: Values = None,
         ids: Sequence[Id] | None = None,
         shown: bool = True,
+        units: Sequence[Id | None] | None = None,
+        own: Sequence[Id | None] | None = None,
     ) -> list[Choice]:
         """`choose` for each context of a list. If one is refused, none is logged."""
-        if ids is not None and len(ids) != len(contexts):
-            raise InputError(f"ids has {len(ids):,} entries for {len(contexts):,} contexts")
+        for name, given in (("ids", ids), ("units", units), ("own", own)):
+            if given is not None and len(given) != len(contexts):
+                raise InputError(
+                    f"{name} has {len(given):,} entries for {len(contexts):,} contexts"
+                )
         policy, offer, batch = self._current(), request.offer(candidates), []
         for row, context in enumerate(contexts):
             id = None if ids is None else check_id(ids[row], f"ids[{row}]")
+            unit, mine = (None if each is None else each[row] for each in (units, own))
             try:
-                served = Served.choose(policy, self._id(id), context, offer, values)
+                served = self._choose(policy, id, context, offer, values, unit, mine)
                 batch.append((served, self._impressions(served)))
             except InputError as error:
                 raise InputError(f"contexts[{row}]: {error}") from None
@@ -109,9 +122,15 @@ class Chooser:
         values: Values = None,
         id: Id | None = None,
         shown: bool = True,
+        unit: Id | None = None,
+        own: Sequence[Id] | None = None,
     ) -> list[Choice]:
         """`Bandit.rank`, with an impression for each slot. `id` is the page's."""
-        served = Served.rank(self._current(), self._id(id), context, k, candidates, values)
+        offer = request.offer(candidates)
+        asked = self._id(id), self._without_dropped(context), k, offer, values
+        served = serve_unit(
+            self._current(), lambda by: Served.rank(by, *asked), Ask("rank", offer, k), unit, own
+        )
         return self._serve(served, id, shown).shelves()[0].cards
 
     def grid(
@@ -126,10 +145,19 @@ class Chooser:
         titles: Mapping[Any, str] | None = None,
         id: Id | None = None,
         shown: bool = True,
+        unit: Id | None = None,
+        own: Mapping[Any, Iterable[Id]] | None = None,
     ) -> list[Shelf[Choice]]:
         """`Bandit.grid`, with an impression for each card. `id` is the page's."""
-        page = self._current(), self._id(id), context, shelves, rows, columns
-        served = Served.grid(*page, values=values, unique=unique, titles=titles)
+        offers = request.check_shelves(shelves)
+        page = self._id(id), self._without_dropped(context), offers, rows, columns
+        served = serve_unit(
+            self._current(),
+            lambda by: Served.grid(by, *page, values=values, unique=unique, titles=titles),
+            Ask("grid", offers, columns, rows, titles),
+            unit,
+            own,
+        )
         return self._serve(served, id, shown).shelves()
 
     def shown(self, id: Id) -> None:
@@ -162,6 +190,22 @@ class Chooser:
         event = self._encode(REWARD, {"id": event_id, "reward": reward, "reward_id": identity})
         self._log_if_waiting(key)
         self._send(REWARD, key, event, on_done)
+
+    def _choose(
+        self,
+        policy: Policy,
+        id: Id | None,
+        context: Any,
+        offer: request.Offer | None,
+        values: Values,
+        unit: Id | None,
+        own: Id | None,
+    ) -> Served:
+        asked = self._id(id), self._without_dropped(context), offer, values
+        if unit is None and policy.trial is None:
+            return Served.choose(policy, *asked)
+        ask = Ask("choose", offer)
+        return serve_unit(policy, lambda by: Served.choose(by, *asked), ask, unit, own)
 
     def _id(self, given: Id | None) -> Id:
         """The id of a call, which only an open client takes."""

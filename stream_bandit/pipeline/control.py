@@ -15,11 +15,13 @@ from stream_bandit.events.records import Record
 from stream_bandit.ids import Id, check_id
 from stream_bandit.pipeline.broker import Broker, Partition
 from stream_bandit.pipeline.reading import read_until
+from stream_bandit.pipeline.split import Split
 from stream_bandit.settings.topics import TopicSettings
 from stream_bandit.snapshot import records
 from stream_bandit.snapshot.reader import Snapshot, SnapshotReader
 
 PIN, PINNED, PROMOTED, ACTION = b"pin", b"pinned/", b"promoted", b"action/"
+SPLIT, BASELINE = b"split", b"baseline/"
 _T = TypeVar("_T")
 log = logging.getLogger(__name__)
 
@@ -59,14 +61,16 @@ class Orders:
     pinned: Snapshot | None = field(default=None, repr=False)
     promoted: str | None = None
     actions: Actions = Actions()
+    split: Split | None = None
+    baseline: Snapshot | None = field(default=None, repr=False)
 
 
 class ControlFollower:
-    """A learner needs no pinned policy, and spares the memory with `pins=False`."""
+    """A learner needs no copy of a policy, and spares the memory with `pins=False`."""
 
     def __init__(self, broker: Broker, topics: TopicSettings, *, pins: bool = True) -> None:
         self.orders = Orders()
-        #: The records of the pinned copy, by their keys in the topic.
+        #: The records of the pinned copy and the baseline's, by their keys in the topic.
         self.copied: dict[bytes, bytes] = {}
         self._broker, self._topics, self._pins = broker, topics, pins
         self._partition = Partition(topics.control, 0)
@@ -91,6 +95,10 @@ class ControlFollower:
     def read_through(self, end: int) -> None:
         for record in read_until(self._consumer, self._partition, end):
             self._add(record)
+
+    def keys_of(self, copy: bytes) -> list[bytes]:
+        """Those of the copy `PINNED` or `BASELINE`."""
+        return [key for key in self.copied if key.startswith(copy)]
 
     def close(self) -> None:
         self._consumer.close()
@@ -122,20 +130,26 @@ class ControlFollower:
             self.orders = replace(self.orders, promoted=learner.shadow)
         elif key == PIN and self._pins:
             pin = _decode(value, Pin)
-            self.orders = replace(self.orders, pin=pin, pinned=self._copy(pin) if pin else None)
-        elif key.startswith(PINNED) and self._pins:
+            pinned = self._copy(PINNED, pin.version) if pin else None
+            self.orders = replace(self.orders, pin=pin, pinned=pinned)
+        elif key == SPLIT and self._pins:
+            split = _decode(value, Split)
+            copied = split and split.baseline == "policy"
+            baseline = self._copy(BASELINE, split.version) if split and copied else None
+            self.orders = replace(self.orders, split=split, baseline=baseline)
+        elif key.startswith((PINNED, BASELINE)) and self._pins:
             if value is None:
                 self.copied.pop(key, None)
             else:
                 self.copied[key] = value
 
-    def _copy(self, pin: Pin) -> Snapshot:
+    def _copy(self, copy: bytes, version: int | None) -> Snapshot:
         reader = SnapshotReader()
-        for key in sorted(self.copied, key=(PINNED + records.MANIFEST_KEY).__eq__):
-            reader.add(key.removeprefix(PINNED), self.copied[key])
+        for key in sorted(self.keys_of(copy), key=(copy + records.MANIFEST_KEY).__eq__):
+            reader.add(key.removeprefix(copy), self.copied[key])
         snapshot = reader.latest()
-        if snapshot is None or snapshot.version != pin.version:
-            raise InputError(f"the copy of version {pin.version} is not whole")
+        if snapshot is None or snapshot.version != version:
+            raise InputError(f"the copy of version {version} is not whole")
         return snapshot
 
 

@@ -1,11 +1,13 @@
-"""An operator's orders: pin, roll back, add and retire actions, promote. They need no learner."""
+"""An operator's orders: pin, roll back, add and retire, promote, split. They need no learner."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
+import xxhash
 
 from stream_bandit.errors import InputError, quote
 from stream_bandit.ids import Id
@@ -14,10 +16,12 @@ from stream_bandit.pipeline.broker import Broker, Clock, Outgoing
 from stream_bandit.pipeline.following import Following, View
 from stream_bandit.pipeline.layout import prepare_snapshots
 from stream_bandit.pipeline.snapshots import read_newest, require_snapshots
+from stream_bandit.pipeline.split import Baseline, Split
 from stream_bandit.pipeline.versions import Kept, find_version, kept_versions
 from stream_bandit.policy.request import check_actions
 from stream_bandit.settings.topics import TopicSettings
 from stream_bandit.snapshot import records
+from stream_bandit.snapshot.file import read_policy
 from stream_bandit.snapshot.reader import Snapshot
 from stream_bandit.snapshot.records import GateNote, Record
 from stream_bandit.times import Duration, Moment, format_time, parse_duration, parse_time
@@ -109,7 +113,39 @@ class Controller:
 
     def unpin(self) -> None:
         with self._ordering() as (follower, orders):
-            orders += [(key, None) for key in (control.PIN, *follower.copied)]
+            orders += [(key, None) for key in (control.PIN, *follower.keys_of(control.PINNED))]
+
+    def split(
+        self,
+        share: float,
+        baseline: str | int | os.PathLike[str] | None = None,
+        *,
+        restart: bool = False,
+    ) -> Split:
+        """Give this share of the units the bandit, and the others a baseline. 1 ends the test.
+
+        `baseline` is "random", "own", a version or a policy file; unless given, the last one, or
+        else random. Another baseline, or `restart`, begins a new test, with the units drawn anew.
+        """
+        if isinstance(share, bool) or not (isinstance(share, int | float) and 0 <= share <= 1):
+            raise InputError(f"share is {quote(share)}, expected a number from 0 to 1, such as 0.9")
+        kind, snapshot = self._baseline(baseline)
+        with self._ordering() as (follower, orders):
+            last, copied = follower.orders.split, follower.orders.baseline
+            if baseline is None and last:
+                kind, snapshot = last.baseline, copied
+            same = (snapshot and snapshot.values) == (copied and copied.values)
+            if last and last.baseline == kind and same and not restart:
+                split = msgspec.structs.replace(last, share=float(share))
+            else:
+                test = last.test + 1 if last else 1
+                salt = xxhash.xxh32_intdigest(f"{self._topics.name}/{test}".encode())
+                split = Split(
+                    test, salt, float(share), kind, snapshot.version if snapshot else None
+                )
+                orders += _copying(snapshot, control.BASELINE, follower)
+            orders.append((control.SPLIT, records.encode(split)))
+        return split
 
     def add(self, actions: Iterable[Id]) -> None:
         """Make actions known, also retired ones."""
@@ -174,15 +210,20 @@ class Controller:
         nearest = " and ".join(known[n] for n in sorted(below)[-1:] + sorted(above)[:1])
         raise InputError(f"version {version} is not kept; the nearest: {nearest or 'none'}")
 
+    def _baseline(self, given: Any) -> tuple[Baseline, Snapshot | None]:
+        if given in (None, "random", "own"):
+            return given or "random", None
+        if not isinstance(given, str | os.PathLike):
+            return "policy", self.fetch(given)
+        if not os.path.exists(given):
+            raise InputError(
+                f"baseline is {quote(str(given))}, expected random, own, a version or a policy file"
+            )
+        return "policy", read_policy(given)[0]
+
     def _pin(self, snapshot: Snapshot) -> int:
-        snapshot.bandit()  # refuse here what no reader could use
-        manifest = msgspec.structs.replace(snapshot.manifest, extra=b"", gate=None)
-        sealed = records.seal(records.MANIFEST_KEY, records.encode(manifest))
-        whole = snapshot.values | {records.MANIFEST_KEY: sealed}
-        copy = {control.PINNED + key: value for key, value in whole.items()}
         with self._ordering() as (follower, orders):
-            orders += copy.items()
-            orders += [(key, None) for key in follower.copied if key not in copy]
+            orders += _copying(snapshot, control.PINNED, follower)
             pin = control.Pin(snapshot.version, self._clock())
             orders.append((control.PIN, records.encode(pin)))
         return snapshot.version
@@ -210,6 +251,20 @@ class Controller:
                 transactor.commit(Outgoing(topic, value, key, 0) for key, value in orders)
                 # The commit returns a moment before readers can see it, and so the next order.
                 follower.read_through(broker.ends(topic)[0])
+
+
+def _copying(
+    snapshot: Snapshot | None, under: bytes, follower: control.ControlFollower
+) -> list[Record]:
+    """The records that put a whole copy, or none, in place of the one under these keys."""
+    copy = {}
+    if snapshot:
+        snapshot.bandit()  # refuse here what no reader could use
+        manifest = msgspec.structs.replace(snapshot.manifest, extra=b"", gate=None)
+        sealed = records.seal(records.MANIFEST_KEY, records.encode(manifest))
+        whole = snapshot.values | {records.MANIFEST_KEY: sealed}
+        copy = {under + key: value for key, value in whole.items()}
+    return [*copy.items(), *((key, None) for key in follower.keys_of(under) if key not in copy)]
 
 
 def _parsed(name: str, parse: Callable[[object], float], value: object) -> float:

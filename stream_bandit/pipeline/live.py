@@ -2,6 +2,7 @@
 
 import logging
 import math
+import random
 import threading
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from stream_bandit.pipeline.age import Hearing
 from stream_bandit.pipeline.broker import Broker, Clock
 from stream_bandit.pipeline.control import Actions, Orders
 from stream_bandit.pipeline.following import Following, View
+from stream_bandit.pipeline.split import Split
 from stream_bandit.settings.topics import TopicSettings
 from stream_bandit.snapshot.reader import Snapshot
 from stream_bandit.snapshot.records import Manifest
@@ -18,12 +20,22 @@ from stream_bandit.snapshot.records import Manifest
 _POLL_SECONDS = 0.2
 _RETRY_SECONDS = 2.0
 _AGE_STEP_SECONDS = 0.1
+_BASELINE_SECONDS = 60.0  # candidates that are new to a baseline pile up in it until it is rebuilt
 log = logging.getLogger(__name__)
 
 
 class Policy(NamedTuple):
     bandit: Bandit
     version: int | None  # None before the first snapshot
+    trial: "Trial | None" = None
+
+
+class Trial(NamedTuple):
+    """A split test that is under way."""
+
+    split: Split
+    baseline: Policy | None  # if it is a policy
+    rng: random.Random
 
 
 class PolicyState(NamedTuple):
@@ -45,6 +57,7 @@ class ServedPolicy:
         self._snapshot: Snapshot | None = None
         self._orders, self._aged_at = Orders(), -math.inf
         self._held: int | None = None
+        self._rng, self._trial_at = random.Random(seed), -math.inf
         self._building = threading.Lock()
         #: The learner's latest word, also while another version is served.
         self.newest: Manifest | None = None
@@ -59,7 +72,7 @@ class ServedPolicy:
 
     @property
     def state(self) -> PolicyState:
-        (bandit, version), orders = self.current, self._orders
+        (bandit, version, _), orders = self.current, self._orders
         age, pinned = self._hearing.age(self._clock()), orders.pin is not None
         return PolicyState(version, age, bandit.optimism, pinned, self._held, orders.promoted)
 
@@ -72,7 +85,7 @@ class ServedPolicy:
         with self._building:
             bandit = self._build(self._snapshot, self._orders.actions)
             self._age(bandit, self._clock())
-            self._policy = self._policy._replace(bandit=bandit)
+            self._policy = self._policy._replace(bandit=bandit, trial=self._trial(self._orders))
 
     def _adopt(self, view: View) -> None:
         if view.newest:
@@ -82,17 +95,37 @@ class ServedPolicy:
         policy, snapshot = self._policy, view.served or self._snapshot
         version, actions = snapshot.version if snapshot else None, view.orders.actions
         if version != policy.version or actions != self._orders.actions:
-            policy = Policy(self._build(snapshot, actions), version)
+            policy = policy._replace(bandit=self._build(snapshot, actions), version=version)
+        if (
+            view.orders.split != self._orders.split
+            or actions != self._orders.actions
+            or self._clock() - self._trial_at >= _BASELINE_SECONDS
+        ):
+            policy = policy._replace(trial=self._trial(view.orders))
         self._age(policy.bandit, self._clock())
         self._policy, self._snapshot, self._orders = policy, snapshot, view.orders
 
     def _build(self, snapshot: Snapshot | None, actions: Actions) -> Bandit:
-        previous, version = self._policy
+        previous, version, _ = self._policy
         bandit = snapshot.bandit(None if version is None else previous) if snapshot else Bandit()
         actions.apply(bandit)
         if self._seed is not None:
             bandit.position = previous.position
         return bandit
+
+    def _trial(self, orders: Orders) -> Trial | None:
+        self._trial_at, split, baseline = self._clock(), orders.split, None
+        if split is None or split.share >= 1:
+            return None
+        if snapshot := orders.baseline:
+            try:
+                baseline = Policy(snapshot.bandit(), snapshot.version)
+            except InputError as error:
+                log.warning("this client stays out of test %d: %s", split.test, error)
+                return None
+            orders.actions.apply(baseline.bandit)
+            baseline.bandit.position = self._rng.getrandbits(62)
+        return Trial(split, baseline, self._rng)
 
     def _age(self, bandit: Bandit, now: float) -> None:
         self._aged_at = now

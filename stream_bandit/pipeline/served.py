@@ -1,7 +1,7 @@
 """What one request was given: the answer for its caller, and an impression for each slot."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
 import msgspec
@@ -11,21 +11,24 @@ from stream_bandit.features.catalogue import Catalogue, flat_features
 from stream_bandit.features.context import flatten
 from stream_bandit.ids import Id, check_id
 from stream_bandit.pipeline.live import Policy
+from stream_bandit.pipeline.split import Picks
 from stream_bandit.policy import request
 from stream_bandit.policy.decision import Decision, Shelf
+from stream_bandit.telemetry.arms import Arm, arm_label
 
 
 class Choice(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     id: Id
     action: Id
-    propensity: float
-    score: float
+    propensity: float | None  # None only for the caller's own choice
+    score: float | None  # None, as is the policy, for that and for a random baseline's
     policy: int | None  # the snapshot's version, or None before the first
     page: Id | None = None
+    arm: Arm | None = None  # None outside a split test
 
 
 #: A card's action, propensity, score and features.
-_Card = tuple[Id, float, float, Any]
+_Card = tuple[Id, float | None, float | None, Any]
 
 
 class _Row(NamedTuple):
@@ -34,6 +37,14 @@ class _Row(NamedTuple):
     shelf: Id | None = None
     title: Any = None
     propensity: float | None = None
+
+
+class Assigned(NamedTuple):
+    """A request's place in a split test."""
+
+    arm: Arm
+    test: int
+    share: float
 
 
 class Served(NamedTuple):
@@ -47,6 +58,8 @@ class Served(NamedTuple):
     unique: bool = False
     #: The request's features, for evaluation. A page would repeat them in each of its slots.
     candidate_features: dict[str, Any] | None = None
+    unit: Id | None = None
+    assigned: Assigned | None = None
 
     @classmethod
     def choose(cls, policy: Policy, id: Id, context: Any, candidates: Any, values: Any) -> Self:
@@ -78,6 +91,30 @@ class Served(NamedTuple):
         ]
         return cls("grid", _page_id(id), policy.version, context, rows, bool(options.get("unique")))
 
+    def instead(
+        self, picks: Picks, policy: Policy, offers: request.Offers, titles: Mapping[str, Id]
+    ) -> Self:
+        """The same request with a baseline's answer. `offers` are by shelf, as `picks` are."""
+        rows, by_text = [], {str(shelf): offer for shelf, offer in offers.items()}
+        for shelf, chance, cards in picks:
+            offer = by_text.get(str(shelf))
+            if offer and not {str(action) for action, _ in cards} <= set(map(str, offer)):
+                offer = None  # the caller chose from other candidates
+            catalogue = policy.bandit.catalogue
+            described: list[_Card] = [
+                (a, p, None, _features(a, offer, catalogue)) for a, p in cards
+            ]
+            title = titles.get(str(shelf), shelf)
+            rows.append(
+                _Row(described, None if offer is None else list(offer), shelf, title, chance)
+            )
+        features = self.candidate_features if rows[0].candidates else None
+        return self._replace(policy=None, rows=rows, candidate_features=features)
+
+    @property
+    def arm(self) -> Arm | None:
+        return self.assigned.arm if self.assigned else None
+
     @property
     def slots(self) -> int:
         return sum(len(row.cards) for row in self.rows)
@@ -85,14 +122,14 @@ class Served(NamedTuple):
     def choice(self) -> Choice:
         """The answer of `choose`."""
         action, propensity, score, _ = self.rows[0].cards[0]
-        return Choice(self.id, action, propensity, score, self.policy)
+        return Choice(self.id, action, propensity, score, self.policy, None, self.arm)
 
     def shelves(self) -> list[Shelf[Choice]]:
         """The answer of `grid`. That of `rank` is in the cards of its only shelf."""
-        ids, page = self._slot_ids(), self.id
+        ids, common = self._slot_ids(), (self.policy, self.id, self.arm)
         shelves: list[Any] = []
         for row in self.rows:
-            cards = [Choice(next(ids), *card[:3], self.policy, page) for card in row.cards]
+            cards = [Choice(next(ids), *card[:3], *common) for card in row.cards]
             shelves.append(Shelf(row.shelf, row.title, row.propensity, cards))  # type: ignore[arg-type]
         return shelves
 
@@ -112,7 +149,10 @@ class Served(NamedTuple):
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         fields = json.loads(data)
-        return cls(**fields | {"rows": [_Row(*row) for row in fields["rows"]]})
+        assigned = fields["assigned"] and Assigned(*fields["assigned"])
+        return cls(
+            **fields | {"rows": [_Row(*row) for row in fields["rows"]], "assigned": assigned}
+        )
 
     def _of_page(self, wanted: set[int]) -> Iterator[dict[str, Any]]:
         """A slot's `candidates` are those that were left for it, so that it can be learned and
@@ -128,7 +168,7 @@ class Served(NamedTuple):
                     yield self._impression(slot_id, card, list(left.values()) or None) | {
                         "page": self.id,
                         "shelf": row.shelf,
-                        "shelf_propensity": row.propensity,
+                        "shelf_propensity": None if row.shelf is None else row.propensity,
                         "row": number if self.call == "grid" else None,
                         "position": position,
                     }
@@ -137,7 +177,7 @@ class Served(NamedTuple):
                     placed.add(str(card[0]))
 
     def _impression(self, id: Id, card: _Card, candidates: list[Id] | None) -> dict[str, Any]:
-        return {
+        event = {
             "id": id,
             "action": card[0],
             "context": self.context,
@@ -146,6 +186,12 @@ class Served(NamedTuple):
             "policy": self.policy,
             "action_features": card[3],
         }
+        if self.unit is not None:
+            event["unit"] = self.unit
+        if self.assigned:
+            arm, test, share = self.assigned
+            event |= {"arm": arm_label(arm, test), "share": share}
+        return event
 
     def _slot_ids(self) -> Iterator[Id]:
         return (f"{self.id}:{slot}" for slot in range(self.slots))
@@ -158,7 +204,7 @@ def _page_id(id: Id) -> Id:
 
 def _row(policy: Policy, cards: list[Decision], offer: request.Offer | None, *shelf: Any) -> _Row:
     catalogue = policy.bandit.catalogue
-    described = [
+    described: list[_Card] = [
         (card.action, card.propensity, card.score, _features(card.action, offer, catalogue))
         for card in cards
     ]

@@ -25,7 +25,7 @@ def choose(source: Source, body: messages.Choose) -> Choice:
     """Choose one action."""
     _admit(source, body.candidates)
     return source.chooser.choose(
-        body.context, body.candidates, values=body.values, id=body.id, shown=body.shown
+        body.context, body.candidates, id=body.id, unit=body.unit, **_options(body)
     )
 
 
@@ -34,17 +34,18 @@ def choose_many(source: Source, body: messages.ChooseMany) -> messages.Choices:
     _check_size("contexts", len(body.contexts), body.candidates)
     _admit(source, body.candidates)
     choices = source.chooser.choose_many(
-        body.contexts, body.candidates, values=body.values, ids=body.ids, shown=body.shown
+        body.contexts, body.candidates, ids=body.ids, units=body.units, **_options(body)
     )
     return messages.Choices(choices)
 
 
 def rank(source: Source, body: messages.Rank) -> messages.Choices:
     """Fill a ranked list, top first. Each slot has its own id, propensity and reward."""
-    _check_size("k", min(body.k, len(body.candidates or ()) or body.k), body)
+    longest = max(len(body.candidates or ()) or body.k, len(body.own or ()))
+    _check_size("k", min(body.k, longest), body)
     _admit(source, body.candidates)
     choices = source.chooser.rank(
-        body.context, body.k, body.candidates, values=body.values, id=body.id, shown=body.shown
+        body.context, body.k, body.candidates, id=body.id, unit=body.unit, **_options(body)
     )
     return messages.Choices(choices)
 
@@ -56,12 +57,15 @@ def grid(source: Source, body: messages.Grid) -> messages.Page:
         raise InputError(
             f"shelves has {sum(lengths):,} candidates; the limit is {MAX_CANDIDATES:,}"
         )
-    slots = min(body.rows, len(lengths)) * min(body.columns, max(lengths, default=0))
+    slots = max(
+        min(body.rows, len(shelves)) * min(body.columns, max(map(len, shelves), default=0))
+        for shelves in (body.shelves.values(), (body.own or {}).values())
+    )
     _check_size("rows × columns", slots, body)
     _admit(source, *body.shelves.values())
     page = body.context, body.shelves, body.rows, body.columns
-    options: dict[str, Any] = {"values": body.values, "unique": body.unique, "titles": body.titles}
-    return messages.Page(source.chooser.grid(*page, **options, id=body.id, shown=body.shown))
+    options: dict[str, Any] = _options(body) | {"unique": body.unique, "titles": body.titles}
+    return messages.Page(source.chooser.grid(*page, **options, id=body.id, unit=body.unit))
 
 
 def shown(source: Source, body: messages.Shown) -> messages.Noted:
@@ -92,6 +96,12 @@ async def reward(source: Source, body: messages.Reward) -> messages.Receipt:
     if error:
         raise error
     return messages.Receipt(body.id, source.stores)
+
+
+def _options(
+    body: messages.Choose | messages.ChooseMany | messages.Rank | messages.Grid,
+) -> dict[str, Any]:
+    return {"values": body.values, "shown": body.shown, "own": body.own}
 
 
 def _check_size(field: str, decisions: int, repeated: object) -> None:

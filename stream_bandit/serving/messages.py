@@ -28,6 +28,11 @@ OwnId = Annotated[
     Id | None,
     Meta(description="Your own id. A retry with it gets the same answer, and counts once."),
 ]
+Unit = Annotated[
+    Id | None,
+    Meta(description="Whom it is for, such as a user's id. It decides the arm of a split test."),
+]
+_OWN = Meta(description="What you would have shown, for a split test whose baseline is own.")
 
 
 class Request(Struct, kw_only=True, forbid_unknown_fields=True, gc=False):
@@ -48,6 +53,8 @@ class Choose(Offer):
     context: Context
     candidates: Candidates = None
     id: OwnId = None
+    unit: Unit = None
+    own: Annotated[Id | None, _OWN] = None
 
 
 class ChooseMany(Offer):
@@ -56,6 +63,8 @@ class ChooseMany(Offer):
     ]
     candidates: Candidates = None
     ids: Annotated[list[Id] | None, Meta(description="Your own id for each context.")] = None
+    units: Annotated[list[Id | None] | None, Meta(description="The unit of each context.")] = None
+    own: Annotated[list[Id | None] | None, _OWN] = None
 
 
 class Rank(Offer):
@@ -63,6 +72,8 @@ class Rank(Offer):
     k: Annotated[Count, Meta(description="The most slots to fill.")]
     candidates: Candidates = None
     id: OwnId = None
+    unit: Unit = None
+    own: Annotated[_Ids | None, _OWN] = None
 
 
 class Grid(Offer):
@@ -78,6 +89,8 @@ class Grid(Offer):
         dict[str, str] | None, Meta(description="From a shelf's id to its title.")
     ] = None
     id: OwnId = None
+    unit: Unit = None
+    own: Annotated[dict[str, _Ids] | None, _OWN] = None
 
 
 class Shown(Request):

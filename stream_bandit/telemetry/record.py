@@ -2,6 +2,8 @@
 
 import msgspec
 
+from stream_bandit.telemetry.arms import ArmSums
+
 
 class Bucket(msgspec.Struct, array_like=True):
     """The examples of one stretch of event time."""
@@ -89,5 +91,6 @@ class Telemetry(msgspec.Struct):
     # A count steps back when a late reward matches after all, which Prometheus takes for a reset.
     highest: dict[str, int] = {}
     marks: list[Mark] = []
+    tests: dict[int, ArmSums] = {}  # the latest split tests, by number
     rewarded_through: int = 0  # the examples that there were when a reward last matched
     matched_rewards: int = 0  # and the rewards that had matched by then

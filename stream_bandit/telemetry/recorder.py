@@ -13,6 +13,7 @@ from stream_bandit.ids import IdColumn
 from stream_bandit.join.counts import Counts
 from stream_bandit.model.layout import Floats
 from stream_bandit.telemetry import timeline
+from stream_bandit.telemetry.arms import add_arms
 from stream_bandit.telemetry.drift import DriftWatch
 from stream_bandit.telemetry.forecasts import Sampler
 from stream_bandit.telemetry.record import Bucket, Delays, Mark, Pulse, Sampled, Share, Telemetry
@@ -80,6 +81,7 @@ class Recorder:
         elif forecast:
             self._note_forecasts(*forecast)
         assert joined.times is not None
+        add_arms(self._own.tests, joined)
         self._held.append((joined.actions, joined.times, joined.rewards))
         self._held_rows += len(joined)
         if self._held_rows >= _HELD_ROWS or len(self._held) >= _HELD_BATCHES:

@@ -11,6 +11,7 @@ import numpy as np
 from stream_bandit.errors import InputError, quote
 from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit_connectors.files import columns, dates, vowpal
+from stream_bandit_connectors.files.arms import read_split_column
 from stream_bandit_connectors.files.block import Block, Reasons
 from stream_bandit_connectors.files.candidates import read_candidates
 from stream_bandit_connectors.files.contexts import ContextReader, FeatureKinds
@@ -162,6 +163,8 @@ class RecordReader:
                     column = columns.read_optional_ids(block, name, reasons)
                 case "action_features" | "candidate_features":
                     continue  # read below, with all else that describes items
+                case "unit" | "arm" | "share":
+                    column = read_split_column(block, role, name)
                 case "weight":
                     column = np.array(block.column(name), np.float64)
                 case "candidates":

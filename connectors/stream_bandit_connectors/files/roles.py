@@ -32,6 +32,9 @@ USUAL_NAMES = {
     "action_features": ("action_features",),
     "candidate_features": ("candidate_features",),
     "reward_id": ("reward_id",),
+    "unit": ("unit",),
+    "arm": ("arm",),
+    "share": ("share",),
 }  # fmt: skip
 # An impression's policy, and row numbers. They say nothing about the visitor.
 _BOOKKEEPING = (
@@ -53,8 +56,9 @@ def plain(name: str) -> str:
 
 
 _USUAL = {plain(name) for names in USUAL_NAMES.values() for name in names}
-# A page that is no page's id, such as home, is a feature.
-_RESERVED = _USUAL.union(map(plain, _BOOKKEEPING)).difference(map(plain, USUAL_NAMES["page"]))
+# A page that is no page's id, such as home, is a feature. So is a unit such as kg, or a share.
+_ALSO_FEATURES = (*USUAL_NAMES["page"], "unit", "share")
+_RESERVED = _USUAL.union(map(plain, _BOOKKEEPING)).difference(map(plain, _ALSO_FEATURES))
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,7 @@ class Shape:
 
 _DETAILS = (
     "candidates", "page", "shelf", "shelf_propensity", "row", "position", "action_features",
-    "candidate_features",
+    "candidate_features", "unit", "arm", "share",
 )  # fmt: skip
 JOINED_LOG = Shape(("action", "reward"), ("propensity", "time", "id", *_DETAILS))
 IMPRESSIONS = Shape(("id", "action"), ("propensity", "time", *_DETAILS))

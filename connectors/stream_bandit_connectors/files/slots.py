@@ -4,6 +4,7 @@ import numpy as np
 
 from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit_connectors.files import columns
+from stream_bandit_connectors.files.arms import mistaken_split_roles
 from stream_bandit_connectors.files.block import SAMPLE_CELLS, Block, Reasons
 from stream_bandit_connectors.files.looks import unfit_look
 
@@ -26,7 +27,7 @@ def mistaken_roles(block: Block, roles: dict[str, str], settings: ColumnSettings
     slot = [name for role, name in found.items() if role not in mistaken]
     if "page" in guessed and not (len(slot) > 1 and _tells_slots_apart(block, slot)):
         mistaken.append("page")  # such as "home": a feature
-    return mistaken
+    return mistaken + mistaken_split_roles(block, roles)
 
 
 def _holds_numbers(block: Block, name: str) -> bool:

@@ -13,7 +13,7 @@ from stream_bandit.events.records import IMPRESSION, KINDS, REWARD, EventKind
 from stream_bandit.features.catalogue import Catalogue
 from stream_bandit.pipeline.broker import Outgoing, Partition
 from stream_bandit.pipeline.catalogue import item_record
-from stream_bandit.pipeline.checkpoint import counts_of
+from stream_bandit.pipeline.checkpoint import checkpoint_of, counts_of
 from stream_bandit.pipeline.chooser import Chooser, at_once
 from stream_bandit.pipeline.controller import Controller
 from stream_bandit.pipeline.dead_letters import DeadLetter, read_dead_letters
@@ -25,6 +25,7 @@ from stream_bandit.pipeline.stage import decoder_stage, learner_stage
 from stream_bandit.pipeline.warm_start import WarmStart
 from stream_bandit.settings.pipeline import PipelineSettings
 from stream_bandit.snapshot.reader import Snapshot
+from stream_bandit.telemetry.lift import Lift, lift_of
 from stream_bandit.times import Duration, parse_duration, parse_time
 from stream_bandit_connectors.memory.broker import MemoryBroker
 
@@ -150,6 +151,11 @@ class MemoryStreams:
     def counts(self) -> dict[str, float]:
         """Where every record went, under the names that `replay` reports."""
         return counts_of(self._newest())
+
+    @property
+    def lift(self) -> Lift | None:
+        """Of the latest split test, once both of its arms have examples."""
+        return lift_of(checkpoint_of(self._newest()).telemetry.tests)
 
     @property
     def dead_letters(self) -> list[DeadLetter]:
