@@ -8,6 +8,7 @@ from typing import Any
 from xxhash import xxh32_intdigest
 
 from stream_bandit.errors import InputError, quote
+from stream_bandit.events.batches import NO_TIME
 from stream_bandit.events.links import MAX_LINES, MissingFieldError, link_of, no_link, salvage_links
 from stream_bandit.events.parse import EventParser
 from stream_bandit.events.paths import ABSENT, Line, find, lines
@@ -53,13 +54,14 @@ class GeneralRewardParser(RewardParser):
     def __init__(self, fields: FieldSettings) -> None:
         self._worths, self._type_field = fields.worths, fields.type_field
         self._joined = fields.joined_paths(REWARD)
-        valued = [path for worth in self._worths.values() for path in worth.paths]
-        super().__init__(REWARD, fields, [self._type_field, *self._joined, *valued])
+        super().__init__(REWARD, fields, fields.read_paths(REWARD))
 
     def rewards(self, event: Any, record: Record, time: int) -> list[Reward]:
         document = event.document
         name, worth = self._worth(event)
         rewards: list[Reward] = []
+        # Links recur, so without a time only its stamp tells a reward from the next one.
+        moment = record.timestamp if self._joined and time == NO_TIME else time
         counts: Counter[tuple[bytes, str]] = Counter()
         for line in self._lines(document, worth.paths):
             key = self._link(document, line, record) if self._joined else self.id(event, record.key)
@@ -69,10 +71,12 @@ class GeneralRewardParser(RewardParser):
             if not math.isfinite(value):
                 raise InputError(f"{' * '.join(worth.paths)} is past the largest number")
             given = find(document, self._names["reward_id"], line)
-            mark = repr((time, value) if given in (ABSENT, None) else self._reward_id(given))
+            is_named = given is not ABSENT and given is not None
+            mark = repr(self._reward_id(given) if is_named else (moment, value))
             # A refund may repeat its order's reward_id, and an order may have two equal lines.
-            counts[key, mark] += 1
-            rewards.append((key, value, _identity(f"{name!r} {mark} {counts[key, mark]}")))
+            count = counts[key, mark] = counts[key, mark] + 1
+            is_plain = name is None and count == 1 and not is_named
+            rewards.append((key, value, 0 if is_plain else _identity(f"{name!r} {mark} {count}")))
         return rewards
 
     def doubtful(self, event: Any, record: Record) -> list[bytes]:

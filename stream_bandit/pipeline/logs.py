@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from stream_bandit.bandit import Bandit
 from stream_bandit.errors import InputError
+from stream_bandit.events.dropping import without_fields
 from stream_bandit.events.records import IMPRESSION, Source
 from stream_bandit.features.catalogue import Catalogue
 from stream_bandit.features.joined import Joined
@@ -78,6 +80,26 @@ class Trimmed:
 
     def refuse(self, reasons: Mapping[int, str]) -> None:
         self._rows.refuse({int(self._kept[row]): reason for row, reason in reasons.items()})
+
+
+class Dropped:
+    """A log without the fields of `drop_context`."""
+
+    def __init__(self, rows: JoinedLog, paths: Sequence[str]) -> None:
+        self.name, self.paths, self.period, self.left_out = rows.name, rows.paths, rows.period, 0
+        self._rows, self._dropped = rows, paths
+
+    @property
+    def rejected(self) -> int:
+        return self._rows.rejected
+
+    def __iter__(self) -> Iterator[Joined]:
+        for joined in self._rows:
+            yield replace(joined, contexts=without_fields(joined.contexts, self._dropped))
+        self.left_out = self._rows.left_out
+
+    def refuse(self, reasons: Mapping[int, str]) -> None:
+        self._rows.refuse(reasons)
 
 
 class TopicLog:

@@ -96,6 +96,11 @@ class FieldSettings(Group):
         return {name: Worth.parse(text) for name, text in self.event_types if text != SHOWN}
 
     @property
+    def valued_paths(self) -> list[str]:
+        """The fields that rewards of some type take their value from."""
+        return [path for worth in self.worths.values() for path in worth.paths]
+
+    @property
     def shown_types(self) -> set[str]:
         """The types that are named as impressions."""
         return {name for name, text in self.event_types if text == SHOWN}
@@ -111,6 +116,12 @@ class FieldSettings(Group):
         roles = {role: names.get(role, role) for role in ("action", "unit", "context")}
         parts = (path.partition(".") for path, _ in self.join_on)
         return [roles.get(head, head) + dot + rest for head, dot, rest in parts]
+
+    def read_paths(self, kind: str) -> list[str]:
+        """The fields that are read of an event of this kind, its context aside."""
+        roles = [name for role, name in self.names(kind).items() if role != "context"]
+        typed = [self.type_field, *self.valued_paths] if self.event_types else []
+        return [*roles, *typed, *self.joined_paths(kind)]
 
     def without_dropped(self, context: Any) -> Any:
         """The context less the fields of `drop_context`. The one that is given is not changed."""

@@ -21,11 +21,11 @@ from stream_bandit.ids import Coded
 from stream_bandit.settings.columns import FIELD_COLUMNS, ColumnSettings
 from stream_bandit.settings.fields import FieldSettings, renamed
 from stream_bandit_connectors.files.contexts import as_objects
+from stream_bandit_connectors.files.general import GeneralBlock, GeneralReader
 from stream_bandit_connectors.files.inputs import Inputs, Where
 from stream_bandit_connectors.files.lines import filled, read_json_batches
 from stream_bandit_connectors.files.log import Log
-from stream_bandit_connectors.files.records import RecordReader, Records
-from stream_bandit_connectors.files.roles import IMPRESSIONS, REWARDS
+from stream_bandit_connectors.files.records import Records
 from stream_bandit_connectors.files.source import PLACES_IN_A_FILE, File
 
 logger = logging.getLogger(__name__)
@@ -45,9 +45,13 @@ class InvalidRow(bytes):
     reason: str
 
     @classmethod
-    def of(cls, event: Event, kind: EventKind, reason: str, names: Mapping[str, str]) -> Self:
-        spoiled = "context" if kind == "impression" else "reward"
-        row = cls(_encode(renamed({**_id_and_time(event), spoiled: reason}, names)))
+    def of(
+        cls, event: Event, further: Event, kind: EventKind, reason: str, names: Mapping[str, str]
+    ) -> Self:
+        spoiled = {"context" if kind == "impression" else "reward": reason}
+        if further and kind == "reward":
+            spoiled["reward_id"] = ""  # since its type may give it a value all the same
+        row = cls(_encode(further | renamed(_id_and_time(event) | spoiled, names)))
         row.reason = reason
         return row
 
@@ -62,15 +66,16 @@ def read_events(
 
     In a table, `fields` name columns too, and its events come under those names.
     """
-    shape = IMPRESSIONS if kind == "impression" else REWARDS
-    names, columns = (fields or FieldSettings()).names(kind), columns or ColumnSettings()
+    fields, columns = fields or FieldSettings(), columns or ColumnSettings()
+    names = fields.names(kind)
     mapped: dict[str, Any] = {
         role: getattr(columns, role) or names[role]
         for role in FIELD_COLUMNS
         if names.get(role, role) != role
     }
+    mapped["context"] = columns.context or fields.context_fields or None
     inputs = Inputs.of(where, columns.format)
-    reader = RecordReader(inputs, shape, replace(columns, **mapped))
+    reader = GeneralReader(inputs, kind, replace(columns, **mapped), fields)
 
     def batches(file: File) -> Iterator[Iterable[tuple[int, bytes]]]:
         if file.format in ("dsjson", "vw"):
@@ -85,7 +90,7 @@ def read_events(
             return
         for records in reader.read(file):
             unreadable = [
-                (line, InvalidRow.of({}, kind, why, names))
+                (line, InvalidRow.of({}, {}, kind, why, names))
                 for line, why in records.block.unreadable
             ]
             yield heapq.merge(unreadable, _encoded(records, kind, names))
@@ -138,16 +143,18 @@ def _id_and_time(event: Event) -> Event:
 def _encoded(
     records: Records, kind: EventKind, names: Mapping[str, str]
 ) -> Iterator[tuple[int, bytes]]:
+    assert isinstance(records.block, GeneralBlock)
+    columns = records.block.further
     lines, reasons = records.block.lines.tolist(), records.reasons
     if "context" in records.fields:
         # JSON would turn a NaN into null, which reads as absent.
         reasons = ContextBatch.build(records.fields["context"])[1] | reasons
     for row, event in enumerate(_events(records.fields)):
-        reason = reasons.get(row)
-        yield (
-            lines[row],
-            InvalidRow.of(event, kind, reason, names) if reason else _encode(renamed(event, names)),
-        )
+        further = {name: cells[row] for name, cells in columns.items()}
+        if reason := reasons.get(row):
+            yield lines[row], InvalidRow.of(event, further, kind, reason, names)
+        else:
+            yield lines[row], _encode(further | renamed(event, names))
 
 
 def _events(fields: dict[str, Any]) -> Iterator[Event]:

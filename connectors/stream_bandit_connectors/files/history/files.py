@@ -3,9 +3,10 @@
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_bandit.errors import InputError
-from stream_bandit.events.batches import MICROSECONDS, Span
+from stream_bandit.events.batches import MICROSECONDS, Batch, Span
 from stream_bandit.events.decode import Decoded, Decoder
 from stream_bandit.events.records import IMPRESSION, REWARD, EventKind, Refusal, Source
 from stream_bandit.pipeline.learning import Delivery
@@ -24,9 +25,22 @@ def event_inputs(
     if str(impressions) == str(rewards) == "-":
         raise InputError("standard input can give only one kind of event")
     shown, rewarded = (Inputs.of(where, columns.format) for where in (impressions, rewards))
-    if {path.resolve() for path in shown.paths} & {path.resolve() for path in rewarded.paths}:
-        raise InputError(f"{rewarded} is given for both kinds of event: split it, or use fit")
     return {IMPRESSION: shown, REWARD: rewarded}
+
+
+def _are_shared(shown: Inputs, rewarded: Inputs, fields: FieldSettings) -> bool:
+    """Whether the same files hold both kinds, as their types may tell them apart."""
+    one, other = ({path.resolve() for path in each.paths} for each in (shown, rewarded))
+    if one & other and not (one == other and fields.shown_types):
+        raise InputError(
+            f"{rewarded} is given for both kinds of event: split it, use fit, "
+            "or name the impressions' type in --event-types"
+        )
+    return bool(one & other)
+
+
+def valid_offsets(batch: Batch) -> NDArray[np.int64]:
+    return np.setdiff1d(batch.rows["offset"], np.array(batch.span.rejected, np.int64))
 
 
 class FileHistory:
@@ -39,14 +53,16 @@ class FileHistory:
         now: float,
     ) -> None:
         inputs = event_inputs(impressions, rewards, columns)
+        shared = _are_shared(inputs[IMPRESSION], inputs[REWARD], fields)
         self.spools = {
             kind: Spool.of_files(each, kind, columns, fields, now) for kind, each in inputs.items()
         }
         self.ends = {Source(kind, 0): len(spool) for kind, spool in self.spools.items()}
-        self._decoder, self._now = Decoder(fields), now
+        self._decoder, self._now = Decoder(fields, shared_topic=shared), now
         self.clock = max(map(self._last_valid_stamp, inputs)) / MICROSECONDS
         self._rejects = {kind: Rejects(each) for kind, each in inputs.items()}
         self._invalid = dict.fromkeys(inputs, 0)
+        self._valid = dict.fromkeys(inputs, 0)
         self._batches = {source: self.decode(source.kind) for source in self.ends}
 
     def name(self, kind: EventKind) -> str:
@@ -61,8 +77,9 @@ class FileHistory:
             decoded = self._decoder.decode(Source(kind, 0), records, span, self._now)
             self.report(decoded.refusals)
             self._invalid[kind] += len(decoded.refusals)
-            if span.next == len(spool) and 2 * self._invalid[kind] > len(spool):
-                rejects.finish(len(spool) - rejects.count)
+            self._valid[kind] += len(valid_offsets(decoded.batch))
+            if span.next == len(spool) and self._invalid[kind] > self._valid[kind]:
+                rejects.finish(self._valid[kind] + self._invalid[kind] - rejects.count)
             yield decoded
 
     def poll(self, sources: Collection[Source], timeout: float) -> Iterator[Delivery]:
@@ -80,7 +97,7 @@ class FileHistory:
         for end in range(len(spool), 0, -_RECORDS_IN_A_BATCH):
             records = spool.records(max(end - _RECORDS_IN_A_BATCH, 0), end)
             batch = self._decoder.decode(Source(kind, 0), records, Span(0, 0), self._now).batch
-            if len(valid := batch.rows[~np.isin(batch.rows["offset"], batch.span.rejected)]):
+            if len(valid := batch.rows[np.isin(batch.rows["offset"], valid_offsets(batch))]):
                 return int(valid["stamp"].max())
         return 0
 

@@ -41,6 +41,12 @@ class Sent(NamedTuple):
     left_out: int
 
 
+class _Events(NamedTuple):
+    valid: dict[EventKind, NDArray[np.bool_]]
+    keys: dict[EventKind, NDArray[np.uint64]]
+    rejected: int
+
+
 class _Outbox(NamedTuple):
     spool: Spool
     wanted: NDArray[np.bool_]
@@ -58,20 +64,28 @@ def send_events(
     """Send the valid events of two files, but for the impressions that are not yet due."""
     period = period or PeriodSettings()
     with closing(FileHistory(impressions, rewards, columns, settings.fields, now)) as history:
-        valid, keys = _valid_events(history, settings)
+        read = _linked_events if settings.fields.join_on else _valid_events
+        valid, keys, rejected = read(history, settings)
         stamps = history.spools[IMPRESSION].stamps
         last_due = microseconds(history.clock if period.until is None else period.until)
         due = stamps <= last_due - microseconds(settings.due_age)
         left_out = valid[IMPRESSION] & within(period.skipped, stamps // 1000)
+        rewarded = valid[REWARD]
+        if settings.fields.join_on:
+            chains = _chains(keys[IMPRESSION], stamps, microseconds(settings.join.wait))
+            left_out = valid[IMPRESSION] & np.isin(chains, chains[left_out])
+            due = ~np.isin(chains, chains[~due])
+        else:
+            others = keys[IMPRESSION][valid[IMPRESSION] & ~left_out]
+            rewarded &= ~np.isin(keys[REWARD], np.setdiff1d(keys[IMPRESSION][left_out], others))
         taken = valid[IMPRESSION] & ~left_out
-        unsent = np.setdiff1d(keys[IMPRESSION][left_out], keys[IMPRESSION][taken])
-        wanted = {IMPRESSION: taken & due, REWARD: valid[REWARD] & ~np.isin(keys[REWARD], unsent)}
+        wanted = {IMPRESSION: taken & due, REWARD: rewarded}
         _write(broker, settings, [_Outbox(history.spools[k], wanted[k]) for k in KINDS], now)
     return Sent(
         int(wanted[IMPRESSION].sum()),
         int(wanted[REWARD].sum()),
         pending=int((taken & ~due).sum()),
-        rejected=sum(int((~mask).sum()) for mask in valid.values()),
+        rejected=rejected,
         left_out=int(left_out.sum()),
     )
 
@@ -84,6 +98,8 @@ def send_log(
     period: PeriodSettings | None = None,
 ) -> Sent:
     """Send every valid row of a joined log as an impression and its reward."""
+    if settings.fields.join_on:
+        raise InputError(f"{log.name} is already joined, so send it without join_on")
     # Its rewards are final, so a row without a time need not wait for its window.
     already_due = microseconds(now - settings.due_age - _BACKDATED_SECONDS)
     spools = [Spool(log.inputs, kind, settings.fields, now) for kind in KINDS]
@@ -117,10 +133,30 @@ def send_catalogue(
     return {"items": len(catalogue), "items_written": written, "items_removed": removed}
 
 
-def _valid_events(
-    history: FileHistory, settings: PipelineSettings
-) -> tuple[dict[EventKind, NDArray[np.bool_]], dict[EventKind, NDArray[np.uint64]]]:
-    """Masks and keys. Sent without its rejected reward, an impression would be a false zero."""
+def _linked_events(history: FileHistory, settings: PipelineSettings) -> _Events:
+    """Only the learner can tell whose a rejected reward was, so those are sent too."""
+    valid = {kind: np.zeros(len(history.spools[kind]), bool) for kind in KINDS}
+    links, rejected = np.zeros(len(valid[IMPRESSION]), np.uint64), 0
+    for kind in KINDS:
+        for decoded in history.decode(kind):
+            rows, rejected = decoded.batch.rows, rejected + len(decoded.refusals)
+            valid[kind][rows["offset"]] = True
+            if kind == IMPRESSION:
+                links[rows["offset"]] = rows["link"]
+    return _Events(valid, {IMPRESSION: links}, rejected)
+
+
+def _chains(links: NDArray[np.uint64], stamps: NDArray[np.int64], wait: int) -> NDArray[np.int64]:
+    """Number the runs of impressions that vie for rewards. One sent alone would take another's."""
+    order = np.argsort(links, kind="stable")
+    starts, chains = np.ones(len(order), bool), np.empty(len(order), np.int64)
+    starts[1:] = (np.diff(links[order]) != 0) | (np.diff(stamps[order]) > wait)
+    chains[order] = np.cumsum(starts)
+    return chains
+
+
+def _valid_events(history: FileHistory, settings: PipelineSettings) -> _Events:
+    """Sent without its rejected reward, an impression would be a false zero."""
     valid = {kind: np.zeros(len(history.spools[kind]), bool) for kind in KINDS}
     batches = [decoded.batch.rows for decoded in history.decode(REWARD)]
     rewards = np.concatenate([np.empty(0, REWARD_ROW), *batches])
@@ -130,16 +166,17 @@ def _valid_events(
     valid[REWARD][rewards["offset"][~rejected]] = True
     doubtful, ledger = rewards["key"][rejected], Ledger(settings.join, 0)
     ledger.hold(rewards[np.isin(rewards["key"], doubtful)], 0, 0)
+    count = int(rejected.sum())
     for decoded in history.decode(IMPRESSION):
-        rows = decoded.batch.rows
+        rows, count = decoded.batch.rows, count + len(decoded.refusals)
         valid[IMPRESSION][rows["offset"]] = True
         keys[IMPRESSION][rows["offset"]] = rows["key"]
         if len(rows := rows[np.isin(rows["key"], doubtful)]):
             spoiled = rows["offset"][ledger.close(rows).outcomes == Outcome.SPOILED]
-            valid[IMPRESSION][spoiled] = False
+            valid[IMPRESSION][spoiled], count = False, count + len(spoiled)
             source, reason = Source(IMPRESSION, 0), REASONS[Outcome.SPOILED]
             history.report([Refusal(source, at, "rejected", reason) for at in spoiled.tolist()])
-    return valid, keys
+    return _Events(valid, keys, count)
 
 
 def _write(broker: Broker, settings: PipelineSettings, outboxes: list[_Outbox], now: float) -> None:
@@ -168,11 +205,12 @@ def _write_range(
     producer: Producer, settings: PipelineSettings, outbox: _Outbox, first: int, end: int
 ) -> None:
     spool, topic = outbox.spool, settings.topics.source(outbox.spool.kind)
+    keyed = not settings.fields.join_on
     records = (
         Outgoing(
             topic,
             record.value,
-            spool.parser.id(spool.parser.read(record.value or b""), None),
+            spool.parser.id(spool.parser.read(record.value or b""), None) if keyed else None,
             timestamp=int(spool.stamps[record.offset]) // 1000,
         )
         for record in spool.read(first, end)
