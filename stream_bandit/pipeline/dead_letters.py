@@ -1,4 +1,7 @@
-"""A dead letter is the refused record, byte for byte, with headers that say where from and why."""
+"""A dead letter is the refused record, with headers that say where from and why.
+
+It is kept byte for byte, unless fields of the context are to be dropped.
+"""
 
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator
@@ -6,14 +9,18 @@ from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
+import msgspec
+
 from stream_bandit.errors import InputError
-from stream_bandit.events.records import NO_TIMESTAMP, PlainRecord, Record, Refusal
+from stream_bandit.events.records import IMPRESSION, NO_TIMESTAMP, PlainRecord, Record, Refusal
 from stream_bandit.pipeline.broker import Broker, Outgoing, Partition
 from stream_bandit.pipeline.catalogue import BadItem
 from stream_bandit.pipeline.framing import KEY_HEADER, VALUE_HEADER, with_prefix
 from stream_bandit.pipeline.layout import input_partition
 from stream_bandit.pipeline.reading import read_at, read_until
 from stream_bandit.pipeline.translation import Translator
+from stream_bandit.settings.fields import FieldSettings
+from stream_bandit.settings.paths import is_under, without
 from stream_bandit.settings.schemas import SchemaSettings
 from stream_bandit.settings.topics import TopicSettings
 
@@ -72,13 +79,37 @@ def decoded(letters: Iterable[DeadLetter], schemas: SchemaSettings) -> Iterator[
         yield letter if reasons else letter._replace(value=plain.value)
 
 
+def _dropped_paths(fields: FieldSettings) -> list[str]:
+    """Where in an event the fields of `drop_context` may stand."""
+    context = fields.names(IMPRESSION)["context"]
+    gathered = [
+        max(path, field, key=len)
+        for path in fields.drop_context
+        for field in fields.context_fields
+        if is_under(path, field) or is_under(field, path)
+    ]
+    return [f"{context}.{path}" for path in fields.drop_context] + gathered
+
+
 class DeadLetters:
-    def __init__(self, broker: Broker, topics: TopicSettings) -> None:
+    def __init__(
+        self, broker: Broker, topics: TopicSettings, fields: FieldSettings | None = None
+    ) -> None:
         self._broker, self._topics = broker, topics
+        self._dropped = _dropped_paths(fields) if fields else []
         limit = int(broker.config(topics.dead_letters)["max.message.bytes"])
         self._room = min(limit, _LARGEST_REQUEST) - _ROOM_FOR_HEADERS
 
-    def letter(self, refusal: Refusal, record: Record, absent: str | None = None) -> Outgoing:
+    def letter(
+        self,
+        refusal: Refusal,
+        record: Record,
+        absent: str | None = None,
+        as_json: Record | None = None,
+    ) -> Outgoing:
+        """`as_json` is the record as it was translated, for when its own bytes cannot be kept."""
+        if self._dropped and not absent:
+            record, absent = self._without_dropped(record, (as_json or record).value)
         origin = input_partition(self._topics, refusal.source)
         why = {"reason": refusal.reason, "verdict": refusal.verdict, "kind": refusal.source.kind}
         return self._letter(origin, record, why, absent)
@@ -86,6 +117,15 @@ class DeadLetters:
     def item_letter(self, bad: BadItem) -> Outgoing:
         why = {"reason": bad.reason, "verdict": "rejected", "kind": "item"}
         return self._letter(bad.partition, bad.record, why, None)
+
+    def _without_dropped(self, record: Record, text: bytes | None) -> tuple[Record, str | None]:
+        try:
+            event = msgspec.json.decode(text or b"", type=dict[str, object])
+            value, absent = msgspec.json.encode(without(event, self._dropped)), None
+        except (ValueError, RecursionError):
+            value, absent = b"", "it may hold fields of drop_context"
+        headers = [header for header in record.headers if header[0] != VALUE_HEADER]
+        return PlainRecord(record.offset, record.timestamp, record.key, value, headers), absent
 
     def _letter(
         self, origin: Partition, record: Record, why: dict[str, str], absent: str | None

@@ -9,7 +9,8 @@ import msgspec
 
 from stream_bandit.errors import InputError, quote
 from stream_bandit.events.parse import MAX_EVENT_BYTES
-from stream_bandit.events.records import KINDS, PlainRecord, Record, Refusal
+from stream_bandit.events.paths import ABSENT, find
+from stream_bandit.events.records import KINDS, Headers, PlainRecord, Record, Refusal
 from stream_bandit.imports import import_named
 from stream_bandit.pipeline.broker import BrokerError, Partition
 from stream_bandit.pipeline.framing import KEY_HEADER, VALUE_HEADER, unframe, with_prefix
@@ -65,7 +66,7 @@ class Translator:
         self._id_names = {name for role, name in roles if role == "id"}
         self._reading = Reading(
             frozenset(name for role, name in roles if role in _NO_ZERO_IN),
-            names_type=TYPE_NAME in repr(fields),
+            names_type=fields is not None and fields.type_field == TYPE_NAME,
         )
         self._readers: dict[int | str, Reader] = {}
         self._unusable: dict[int | str, str] = {}  # asked for again with the next records
@@ -112,7 +113,7 @@ class Translator:
                     key = _key_text(self._read(*frame), self._id_names)
         return PlainRecord(record.offset, record.timestamp, key, value)
 
-    def _value(self, topic: str, value: bytes, headers: Any) -> bytes:
+    def _value(self, topic: str, value: bytes, headers: Headers) -> bytes:
         if len(value) > MAX_EVENT_BYTES:
             return value  # which its parser refuses
         if self._registry and (
@@ -153,7 +154,7 @@ class Translator:
             event = msgspec.json.decode(value or b"")
         except (ValueError, RecursionError):
             return False
-        return any(_at(event, name) is not None for name in self._id_names)
+        return any(find(event, name) not in (ABSENT, None) for name in self._id_names)
 
 
 def _json_of(value: Any) -> bytes:
@@ -162,12 +163,6 @@ def _json_of(value: Any) -> bytes:
 
 def _cause(error: Exception) -> str:
     return f"{type(error).__name__} {quote(str(error))}"
-
-
-def _at(value: Any, path: str) -> Any:
-    for name in path.split("."):
-        value = value.get(name) if isinstance(value, dict) else None
-    return value
 
 
 def _key_text(text: bytes, id_names: Collection[str]) -> bytes:

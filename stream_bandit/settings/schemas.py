@@ -9,7 +9,7 @@ from stream_bandit.errors import InputError, quote
 from stream_bandit.settings.declare import SWITCH, Group, Kind, setting
 from stream_bandit.settings.properties import PROPERTIES
 
-# The field that holds the name of an Avro record or a Protobuf message, if a role is given to it.
+# The field that holds the name of an Avro record or a Protobuf message, if it is the event's type.
 TYPE_NAME = "@type"
 _URL = re.compile(r"https?://[^\s/?#]+(/[^\s?#]*)?")
 

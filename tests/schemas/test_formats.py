@@ -24,12 +24,12 @@ NOON = datetime(2026, 3, 1, 12, 0, 0, 250_000, UTC)
 CLICK = record_of("Click", id="string", reward=["null", "double"])
 
 
-def translator(registry, fields=(), **settings):
+def translator(registry, fields=None, **settings):
     schemas = SchemaSettings(schema_registry=SchemaRegistry(registry.url), **settings)
-    return Translator(schemas, FieldSettings(fields=fields))
+    return Translator(schemas, fields or FieldSettings())
 
 
-def translated(registry, value, key=None, headers=(), fields=()):
+def translated(registry, value, key=None, headers=(), fields=None):
     record = PlainRecord(0, 0, key, value, headers)
     [plain], reasons = translator(registry, fields).translate(Partition("t", 0), [record])
     assert not reasons
@@ -69,7 +69,8 @@ def test_an_avro_union_of_referenced_records_can_name_its_type(registry):
         references.append(SchemaReference(name, name, 1))
     value = registry.avro(["shop.Click", "shop.Order"], references)(("shop.Order", {"price": 5}))
     assert event_of(registry, value) == {"price": 5}
-    assert event_of(registry, value, fields="action=@type") == {"price": 5, "@type": "Order"}
+    typed = FieldSettings(fields="type=@type", event_types="Order=price")
+    assert event_of(registry, value, fields=typed) == {"price": 5, "@type": "Order"}
 
 
 def test_protobuf_keeps_zeros_and_integers_and_follows_imports(registry, tmp_path):
@@ -178,7 +179,62 @@ def test_damaged_payloads_give_a_reason_or_json_and_one_look_up_for_each_schema(
     assert len(registry.asked) == 2
 
 
+def test_avro_nanoseconds_are_a_time(registry):
+    write = registry.avro(record_of("T", time={"type": "long", "logicalType": "timestamp-nanos"}))
+    assert event_of(registry, write({"time": 10**18 + 5000})) == {
+        "time": "2001-09-09T01:46:40.000005Z"
+    }
+
+
+@pytest.mark.parametrize(
+    ("kind", "payload", "reason"),
+    [
+        ({"type": "array", "items": "null"}, b"\xfe" * 3 + b"\1\0", "elements hold nothing"),
+        (
+            {"type": "bytes", "logicalType": "decimal", "precision": 4},
+            b"\x80\x10" + bytes(1024),
+            "limit",
+        ),
+    ],
+    ids=["array", "decimal"],
+)
+def test_avro_that_would_cost_far_more_than_its_size_is_refused(registry, kind, payload, reason):
+    registry.register("s", {"schema": json.dumps(record_of("R", field=kind))})
+    record = PlainRecord(0, 0, None, b"\0\0\0\0\1" + payload)
+    assert reason in translator(registry).translate(Partition("t", 0), [record]).reasons[0]
+
+
 def test_avro_that_is_nested_without_end_is_refused(registry):
     frame = registry.avro(record_of("Link", next=["null", "Link"]))({"next": None})[:5]
     record = PlainRecord(0, 0, None, frame + b"\2" * 900_000 + b"\0")
     assert "does not fit" in translator(registry).translate(Partition("t", 0), [record]).reasons[0]
+
+
+def test_one_protobuf_topic_of_many_types_is_read_by_paths_and_message_names(registry, tmp_path):
+    messages = compile_protos(
+        tmp_path,
+        site="""message Meta { string id = 1; int64 time = 2; }
+            message View { Meta meta = 1; string action = 2; map<string, string> context = 3; }
+            message Order { Meta meta = 1; double price = 2; } message Scroll { Meta meta = 1; }""",
+    )
+    streams = MemoryStreams(
+        schema_registry=SchemaRegistry(registry.url),
+        rewards_topic="test.impressions",
+        fields="type=@type,id=meta.id,time=meta.time",
+        event_types="View=impression,Order=price",
+    )
+    for name, more in ("View", {"action": "a"}), ("Scroll", {}), ("Order", {"price": 9.5}):
+        streams.send(registry.protobuf(messages[name])({"meta": {"id": "e"}, **more}))
+    streams.advance("1h")
+    assert (streams.policy.summary().reward_sum, streams.dead_letters) == (9.5, [])
+
+
+def test_a_dead_letter_holds_no_dropped_field(registry):
+    context = record_of("C", mail="string", age="int")
+    write = registry.avro(record_of("I", id="int", ip="string", context=context))
+    value = write({"id": 1, "ip": "::1", "context": {"mail": "a@b", "age": 3}})
+    streams = MemoryStreams(
+        schema_registry=SchemaRegistry(registry.url), drop_context="mail,ip", context_fields="ip"
+    )
+    streams.send(value, value + b"broken", kind="impression")
+    assert [each.value for each in streams.dead_letters] == [b'{"id":1,"context":{"age":3}}', None]

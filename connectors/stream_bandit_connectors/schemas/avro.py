@@ -2,19 +2,35 @@
 
 import json
 from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
 from io import BytesIO
 from typing import Any
 
 from fastavro import parse_schema, schemaless_reader
+from fastavro.read import LOGICAL_READERS
 
 from stream_bandit.settings.schemas import TYPE_NAME, Reader, Reading
+from stream_bandit_connectors.schemas.decimals import decimal_of
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+# fastavro has no nanoseconds, and no limit on a decimal. Under names of our own, these readers
+# change nothing for its other users in the process.
+_OWN_TYPES = {
+    "decimal": "own-decimal",
+    "timestamp-nanos": "own-nanos",
+    "local-timestamp-nanos": "own-nanos",
+}
+LOGICAL_READERS["long-own-nanos"] = lambda nanos, *_: _EPOCH + timedelta(microseconds=nanos // 1000)
+LOGICAL_READERS["bytes-own-decimal"] = LOGICAL_READERS["fixed-own-decimal"] = (
+    lambda data, schema, _: decimal_of(data, (schema or {}).get("scale", 0))
+)
 
 
 def avro_reader(text: str, imports: Mapping[str, str], reading: Reading) -> Reader:
     named: dict[str, Any] = {}
     for each in imports.values():
-        parse_schema(json.loads(each), named)
-    schema = json.loads(text)
+        parse_schema(json.loads(each, object_hook=_adapted), named)
+    schema = json.loads(text, object_hook=_adapted)
     is_union = isinstance(schema, list)  # as in a topic with several types of event
     branches = [
         _parsed(each, number, named) for number, each in enumerate(schema if is_union else [schema])
@@ -38,6 +54,21 @@ def avro_reader(text: str, imports: Mapping[str, str], reading: Reading) -> Read
         return event
 
     return read
+
+
+def _adapted(node: dict[str, Any]) -> dict[str, Any]:
+    if node.get("type") == "array" and _takes_no_bytes(node.get("items")):
+        # A few bytes could then stand for billions of elements.
+        raise ValueError("it has an array whose elements hold nothing")
+    if own := _OWN_TYPES.get(str(node.get("logicalType"))):
+        return node | {"logicalType": own}
+    return node
+
+
+def _takes_no_bytes(schema: Any) -> bool:
+    if not isinstance(schema, dict):
+        return bool(schema == "null")
+    return all(map(_takes_no_bytes, schema.get("fields", [schema.get("type")])))
 
 
 def _parsed(schema: Any, number: int, named: dict[str, Any]) -> tuple[str, Any]:

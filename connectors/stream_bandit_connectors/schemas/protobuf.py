@@ -16,6 +16,7 @@ from google.protobuf.json_format import MessageToDict
 from google.protobuf.message_factory import GetMessageClass
 
 from stream_bandit.settings.schemas import TYPE_NAME, Reader, Reading
+from stream_bandit_connectors.schemas.decimals import decimal_of
 
 Convert = Callable[[Any], Any]
 
@@ -26,9 +27,7 @@ _WELL_KNOWN: dict[str, Convert] = {
     "google.protobuf.Timestamp": lambda time: time.ToDatetime(UTC),
     "google.protobuf.Duration": lambda span: span.seconds + span.nanos / 1e9,
     "google.type.Money": lambda money: money.units + Decimal(money.nanos).scaleb(-9),
-    "confluent.type.Decimal": lambda number: Decimal(
-        f"{int.from_bytes(number.value, signed=True)}e{-number.scale}"
-    ),
+    "confluent.type.Decimal": lambda number: decimal_of(number.value, number.scale),
 }
 
 
