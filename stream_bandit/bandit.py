@@ -16,6 +16,7 @@ from stream_bandit.features.joined import Joined
 from stream_bandit.ids import Id
 from stream_bandit.model import arguments, report
 from stream_bandit.model.examples import many_examples, offered_features, one_example
+from stream_bandit.model.idleness import NEVER, Idleness
 from stream_bandit.model.provenance import Provenance
 from stream_bandit.policy import dial, request
 from stream_bandit.policy.choosing import Choosing, Values
@@ -67,7 +68,7 @@ class Bandit(Choosing):
         self.position = random_position(self.settings.seed)
         #: The features of items, as `stock` gave them.
         self.catalogue = Catalogue()
-        self._offered = Offered()
+        self._offered, self._idleness = Offered(), Idleness()
         #: The ids, as text, of the actions that `retire` has barred.
         self.retired: frozenset[str] = frozenset()
         #: Seconds that add to `delay`, as `set_age` gave them.
@@ -166,6 +167,7 @@ class Bandit(Choosing):
         """Make actions known. One that was retired comes back as a new one."""
         ids = request.check_actions(actions)
         with self._lock:
+            self._make_room(ids)
             self._admit(ids)
             self.retired = self.retired.difference(map(str, ids))
 
@@ -190,7 +192,9 @@ class Bandit(Choosing):
         """
         texts = set(map(str, request.check_actions(actions)))
         with self._lock:
-            self._remove(texts)
+            _, slots = self._roster()
+            if known := [slots[text] for text in texts if text in slots]:
+                self._drop(np.array(known), expired=False)
 
     def retired_rows(self, joined: Joined) -> list[int]:
         """The rows that learning passes over."""
@@ -217,7 +221,9 @@ class Bandit(Choosing):
 
     def refit(self) -> None:
         """Fit the prior to all examples so far. After this their order no longer matters."""
-        raise NotImplementedError
+        with self._lock:
+            self._expire()  # those that only rows from before the last sweep have brought
+            self._refit()
 
     def reconfigure(self, settings: BanditSettings) -> None:
         """Adopt other settings, keeping what was learned."""
@@ -229,8 +235,11 @@ class Bandit(Choosing):
                         f"{name} is {quote(value)}, but this policy was learned with "
                         f"{quote(learned)}; keep that value, or learn a new policy"
                     )
+            self._make_room(self._unretired(settings.actions))
             self._adopt(settings)
             self.settings = settings
+            if not settings.time_to_live:
+                self._idleness.clock = self._idleness.swept_at = NEVER
             if settings.seed != old.seed:
                 self.position = random_position(settings.seed)
 
@@ -251,13 +260,10 @@ class Bandit(Choosing):
         self, joined: Joined, *, whole: bool, refused: dict[int, str]
     ) -> dict[int, str]:
         """`_learn`, for the rows whose actions are not retired."""
-        if not (barred := self.retired_rows(joined)):
-            return self._learn(self._with_features(joined), whole=whole, refused=refused)
-        if not len(rows := np.delete(np.arange(len(joined)), barred)):
-            return {}
-        known = {at: refused[row] for at, row in enumerate(rows.tolist()) if row in refused}
-        found = self._learn(self._with_features(joined.take(rows)), whole=whole, refused=known)
-        return {int(rows[at]): reason for at, reason in found.items()}
+        rows = np.arange(len(joined))
+        if barred := self.retired_rows(joined):
+            rows = np.delete(rows, barred)
+        return self._learn_in_turns(self._with_features(joined), rows, whole=whole, refused=refused)
 
     def _with_features(self, joined: Joined) -> Joined:
         """The rows with their items' features, where the catalogue adds to what they give."""
@@ -266,16 +272,11 @@ class Bandit(Choosing):
         features = self.catalogue.fill(joined.actions, joined.details.action_features)
         return replace(joined, details=replace(joined.details, action_features=features))
 
-    def _learn(self, joined: Joined, *, whole: bool, refused: dict[int, str]) -> dict[int, str]:
-        """Return the refused rows with reasons. Learn the others, unless `whole` asks for all."""
+    def _refit(self) -> None:
         raise NotImplementedError
 
     def _admit(self, actions: list[Id]) -> None:
         """Add those that are new: all of them, or none."""
-        raise NotImplementedError
-
-    def _remove(self, texts: set[str]) -> None:
-        """Remove the actions whose ids, as text, are among these."""
         raise NotImplementedError
 
     def _adopt(self, settings: BanditSettings) -> None:

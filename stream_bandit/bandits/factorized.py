@@ -15,7 +15,7 @@ from stream_bandit.errors import InputError
 from stream_bandit.factors import layout, terms
 from stream_bandit.factors.episodes import Rows
 from stream_bandit.factors.inbox import Example, as_batch
-from stream_bandit.factors.items import ItemTerms, Ledger, no_room
+from stream_bandit.factors.items import ItemTerms, Ledger
 from stream_bandit.factors.layout import CONTEXT_CATEGORY, ITEM_CATEGORY, Floats, Keys, Terms
 from stream_bandit.factors.machine import Machine
 from stream_bandit.factors.names import Names
@@ -70,8 +70,9 @@ class FactorizedBandit(Bandit):
         **impression: Any,
     ) -> None:
         with self._lock:
-            may_refuse = self.settings.loss == "logistic" or self._ledger.may_overflow(_INBOX)
-            if impression or may_refuse or self._offered:
+            may_refuse = self.settings.loss == "logistic"
+            may_remove = self.settings.time_to_live or self._ledger.room <= _INBOX
+            if impression or may_refuse or may_remove or self._offered:
                 super().learn(context, action, reward, weight=weight, time=time, **impression)
                 return
             example = Example(
@@ -98,17 +99,13 @@ class FactorizedBandit(Bandit):
             machine, twin = self.machine.copy(), copy.copy(self)
             twin._lock, twin._machine, twin._inbox = threading.RLock(), machine, []
             twin._ledger, twin.names = copy.deepcopy((self.ledger, self.names))
-            twin._offered = copy.copy(self._offered)
+            twin._offered, twin._idleness = copy.copy(self._offered), copy.deepcopy(self._idleness)
             return twin
-
-    def refit(self) -> None:
-        with self._lock:
-            self.names.announce_drops(self.machine.current(exact=True))
 
     def summary(self) -> report.Summary:
         with self._lock:
             features, dropped = self.names.census(self.machine.current(exact=True))
-            examples, reward_sum = self.ledger.totals.sum(axis=0).tolist()
+            examples, reward_sum = (self.ledger.totals.sum(axis=0) + self.ledger.expired).tolist()
             actions = len(self.ledger.ids)
         return report.Summary(
             int(examples), actions, features, reward_sum, self.optimism, 0, 0, dropped
@@ -132,7 +129,8 @@ class FactorizedBandit(Bandit):
     def _empty_inbox(self) -> None:
         if examples := self._inbox:
             self._inbox = []
-            self._learn(as_batch(examples, self._inbox_catalogue), whole=True, refused={})
+            joined = as_batch(examples, self._inbox_catalogue)
+            self._learn_part(joined, np.arange(len(joined)), whole=True, refused={})
 
     def _adopt(self, settings: BanditSettings) -> None:
         for name, asked in (
@@ -147,12 +145,20 @@ class FactorizedBandit(Bandit):
     def _admit(self, actions: list[Id]) -> None:
         self.ledger.join(actions)
 
-    def _remove(self, texts: set[str]) -> None:
-        slots = self.ledger.slots
-        if known := [text for text in texts if text in slots]:
-            self._machine.remove(terms.of_ids(known, layout.ITEM).keys)
-            self._ledger = self._ledger.without([slots[text] for text in known])
-            self.item_terms = ItemTerms(self.settings.hash_features)
+    def _refit(self) -> None:
+        self.names.announce_drops(self.machine.current(exact=True))
+
+    def _roster(self) -> tuple[list[Id], dict[Id, int]]:
+        return self.ledger.ids, self.ledger.slots
+
+    def _room(self) -> int:
+        return self.ledger.room
+
+    def _remove(self, slots: Keys, *, expired: bool) -> None:
+        gone = [self.ledger.ids[slot] for slot in slots.tolist()]
+        self._machine.remove(terms.of_ids(gone, layout.ITEM).keys, expired=expired)
+        self._ledger = self._ledger.without(slots, expired=expired)
+        self.item_terms = ItemTerms(self.settings.hash_features)
 
     def _forecast(self, context: Any, shelves: Shelves) -> Forecast:
         names, values = flatten(context)
@@ -207,6 +213,8 @@ class FactorizedBandit(Bandit):
             items = reduce(terms.concat, parts)
         else:
             items = cache.of([action for ids in offers for action in ids], catalogue)
+        self._make_room(list(chain.from_iterable(offers)))
+        ledger = self.ledger
         return [[ledger.ids[slot] for slot in ledger.join(ids)] for ids in offers], items
 
     def _checked(self, offer: Any) -> list[Id]:
@@ -242,11 +250,7 @@ class FactorizedBandit(Bandit):
         return refused
 
     def _refusals(self, joined: Joined) -> dict[int, str]:
-        refused, actions, rewards = {}, joined.actions, joined.rewards
-        if self.ledger.may_overflow(len(actions.values)):
-            column = [str(actions.values[code]) for code in actions.codes.tolist()]
-            extra = set(self.ledger.past_limit(column))
-            refused = {row: no_room(text) for row, text in enumerate(column) if text in extra}
+        refused, rewards = {}, joined.rewards
         if self.settings.loss == "logistic":
             for row in np.flatnonzero((rewards < 0) | (rewards > 1)).tolist():
                 refused[row] = f"reward is {rewards[row]:g}, but the logistic loss takes 0 to 1"

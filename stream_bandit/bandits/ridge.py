@@ -22,7 +22,7 @@ from stream_bandit.model.bundle import bind
 from stream_bandit.model.expect import expect_rows
 from stream_bandit.model.layout import Floats, Ints, Offsets
 from stream_bandit.model.predict import estimate_rows
-from stream_bandit.model.updates import LEARNED, REFIT_DUE, learn_one
+from stream_bandit.model.updates import REFIT_DUE, UNUSUAL, learn_one
 from stream_bandit.policy import dial, request
 from stream_bandit.policy.choose import CHANCE, INVALID, SCRATCH_ROWS, WORN, choose_one, choose_rows
 from stream_bandit.policy.decision import Decision, Decisions
@@ -46,6 +46,8 @@ class RidgeBandit(RidgeCore):
             slot = place if candidates is None else slots[place]
             if candidates is not None and (self._offered or type(candidates) is not list):
                 self._offered.note([self._state.actions[slot]], candidates)
+            if self._ttl and candidates is not None:
+                self.idleness.note_offer(slots.tolist())
             return Decision(self._state.actions[slot], propensity, score)
         finally:
             self._lock.release()
@@ -63,6 +65,8 @@ class RidgeBandit(RidgeCore):
             arrays = self._state.model.arrays[1:]
             drawn = choose_rows(*arrays, *offer, *self._entries(batch), self.position)
             self.position += len(batch)
+            if self._ttl and candidates is not None:
+                self.idleness.note_offer(slots.tolist())
             return Decisions.of(self._ids(slots), *drawn)
 
     def probabilities(
@@ -143,13 +147,17 @@ class RidgeBandit(RidgeCore):
                 and kept is not None
                 and plain
                 and not (self.catalogue or self._offered)
+                and not (self._ttl and self._needs_turnover(self._ttl, moment, impression))
             ):
                 learner = state.learner or self._bind_learner()
                 outcome = learner(state.encoder.encode(context), slot, reward, weight * kept)
-                if outcome == LEARNED:
-                    return
-                if outcome == REFIT_DUE:
-                    state.refit()
+                if outcome != UNUSUAL:
+                    idleness = self._idleness
+                    idleness.turns[slot] = idleness.turn = idleness.turn + 1.0
+                    if self._ttl:
+                        idleness.note_time(slot, moment)
+                    if outcome == REFIT_DUE:
+                        state.refit()
                     return
             # The batch path admits new actions, features and epochs, and words the refusals.
             super().learn(context, action, reward, weight=weight, time=time, **impression)
@@ -170,12 +178,19 @@ class RidgeBandit(RidgeCore):
 
     def _adopt(self, settings: BanditSettings) -> None:
         super()._adopt(settings)
-        self._unweighted = not settings.weighs_by_propensity
+        self._unweighted, self._ttl = not settings.weighs_by_propensity, settings.time_to_live
         self._rule = np.array(dial.rule(settings, self.age), np.float64)
         self._state.chooser = None
 
+    def _needs_turnover(
+        self, ttl: float, time: float | None, impression: Mapping[str, Any]
+    ) -> bool:
+        begins_step = time is not None and self._idleness.begins_step(time, ttl)
+        return begins_step or impression.get("candidates") is not None
+
     def _bind_learner(self) -> Callable[..., int]:
         state = self._state
+        self._idleness.cover(len(state.actions))
         arrays = *state.model.arrays, state.encoder.columns, state.encoder.values
         entries = np.empty(state.model.size, np.int32), np.empty(state.model.size)
         state.learner = bind(learn_one, (*arrays, *entries), 0, 0, 0.0, 0.0)

@@ -4,6 +4,7 @@ import copy
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from stream_bandit.features.context import flatten
 from stream_bandit.features.joined import Joined
 from stream_bandit.ids import Id
 from stream_bandit.model import arguments, report
-from stream_bandit.model.layout import COUNT, REWARD_SUM, Floats, Ints
+from stream_bandit.model.layout import COUNT, REWARD_SUM, Floats, Ints, Offsets
 from stream_bandit.model.pages import PageState
 from stream_bandit.model.stocked import given_features
 from stream_bandit.policy.forecast import Forecast, Shelves
@@ -44,13 +45,8 @@ class RidgeCore(Bandit):
         with self._lock:
             twin = copy.copy(self)
             twin._lock, twin._state = threading.RLock(), copy.deepcopy(self._state)
-            twin._offered = copy.copy(self._offered)
+            twin._offered, twin._idleness = copy.copy(self._offered), copy.deepcopy(self._idleness)
             return twin
-
-    def refit(self) -> None:
-        with self._lock:
-            if self._state.model.fitted_at != self._state.model.examples:
-                self._state.refit()
 
     def summary(self) -> report.Summary:
         with self._lock:
@@ -73,10 +69,21 @@ class RidgeCore(Bandit):
     def _admit(self, actions: list[Id]) -> None:
         self._state.add_actions(actions)
 
-    def _remove(self, texts: set[str]) -> None:
-        if gone := [self._state.slots[text] for text in texts if text in self._state.slots]:
-            self._state.keep_actions(np.delete(self._state.model.everyone, gone))
-            self._admitted = Catalogue()
+    def _refit(self) -> None:
+        if self._state.model.fitted_at != self._state.model.examples:
+            self._state.refit()
+
+    def _roster(self) -> tuple[list[Id], dict[Id, int]]:
+        return self._state.actions, self._state.slots
+
+    def _room(self) -> int:
+        return self._state.action_room()
+
+    def _remove(self, slots: Offsets, *, expired: bool) -> None:
+        if expired:
+            self._state.expire(slots)
+        self._state.keep_actions(np.delete(self._state.model.everyone, slots))
+        self._admitted = Catalogue()
 
     def _ids(self, slots: Ints) -> list[Id]:
         return list(map(self._state.actions.__getitem__, slots.tolist()))
@@ -85,7 +92,8 @@ class RidgeCore(Bandit):
         """The slots of all known actions and all items in the catalogue."""
         if self._admitted is not self.catalogue:
             flatten(context)
-            self._state.add_actions(self._unretired(self.catalogue))
+            self._make_room(items := self._unretired(self.catalogue))
+            self._state.add_actions(items)
             self._admitted = self.catalogue
         return self._state.model.everyone
 
@@ -103,6 +111,7 @@ class RidgeCore(Bandit):
             flatten(context)
             if not state.kinship:  # otherwise `_forecast` has read them
                 given_features(candidates)
+            self._make_room(ids)
             state.add_actions(ids)
             slots = np.array([state.slots[str(action)] for action in ids], np.int32)
         elif len(slots):
@@ -116,6 +125,13 @@ class RidgeCore(Bandit):
     def _forecast(self, context: Any, shelves: Shelves) -> Forecast:
         state = self._state
         given = [given_features(each) if state.kinship else None for _, each in shelves]
+        if len(shelves) > 1:  # making room for one shelf would move the slots of those before it
+            wanted = list(chain.from_iterable(each or () for _, each in shelves))
+            if len(wanted) > self._room():
+                flatten(context)
+                for _, each in shelves:
+                    given_features(each)
+                self._make_room(wanted)
         offers = [
             (shelf, self._offer(context, candidates)[0], features)
             for (shelf, candidates), features in zip(shelves, given, strict=True)

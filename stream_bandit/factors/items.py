@@ -1,7 +1,7 @@
 """The items that a bandit knows, and their terms."""
 
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from itertools import count
 from operator import itemgetter
 from typing import Any
@@ -27,22 +27,23 @@ class Ledger:
         #: Each action under its text, and also under its integer if it was given as one.
         self.slots: dict[Id, int] = {}
         self.totals = np.zeros((0, 2))  # with spare rows
+        self.expired = np.zeros(2)  # the totals of all expired actions together
         #: Kept by `ItemTerms`: its row for each slot, and the era in which those hold.
         self.rows, self.rows_as_of = np.empty(0, np.int64), 0
         #: For snapshots: the length and digests of each block of ids.
         self.digests: dict[int, tuple[int, list[str]]] = {}
 
-    def may_overflow(self, newcomers: int) -> bool:
-        return len(self.ids) + newcomers > MAX_ITEMS
-
-    def past_limit(self, actions: Iterable[Id]) -> list[str]:
-        new = dict.fromkeys(text for text in map(str, actions) if text not in self.slots)
-        return list(new)[MAX_ITEMS - len(self.ids) :]
+    @property
+    def room(self) -> int:
+        return MAX_ITEMS - len(self.ids)
 
     def join(self, actions: list[Id]) -> list[int]:
         """The actions' slots. New ones join: all of them, or none."""
-        if self.may_overflow(len(actions)) and (extra := self.past_limit(actions)):
-            raise InputError(no_room(extra[0]))
+        if len(actions) > self.room:
+            new = list(dict.fromkeys(text for text in map(str, actions) if text not in self.slots))
+            if len(new) > self.room:
+                limit = f"{MAX_ITEMS:,} actions"
+                raise InputError(f"action {quote(new[self.room])} is past the limit of {limit}")
         slots = []
         for action in actions:
             if (slot := self.slots.get(str(action))) is None:
@@ -53,10 +54,11 @@ class Ledger:
             self.totals = np.pad(self.totals, ((0, len(self.ids)), (0, 0)))
         return slots
 
-    def without(self, gone: list[int]) -> "Ledger":
+    def without(self, gone: Keys, *, expired: bool) -> "Ledger":
         slots, left = np.delete(np.arange(len(self.ids)), gone), Ledger()
         left.join([self.ids[slot] for slot in slots.tolist()])
         left.totals = self.totals[slots]
+        left.expired = self.expired + expired * self.totals[gone].sum(axis=0)
         return left
 
     def known(self, candidates: Any) -> list[int] | None:
@@ -77,6 +79,10 @@ class ItemTerms:
         self._buckets, self._lock = buckets, threading.Lock()
         self._catalogue, self._era = Catalogue(), next(_eras)
         self._clear()
+
+    @property
+    def size(self) -> int:
+        return self._used
 
     def of(self, items: list[Id], catalogue: Catalogue) -> Terms:
         with self._lock:
@@ -139,10 +145,6 @@ class ItemTerms:
     def _encode(self, items: list[Id], features: ContextBatch) -> Terms:
         own = terms.of_features(features, ITEM_CATEGORY, self._buckets)
         return terms.beside(terms.of_ids(items, ITEM), own)
-
-
-def no_room(action: Id) -> str:
-    return f"action {quote(action)} is past the limit of {MAX_ITEMS:,} actions"
 
 
 def _written(array: Any, at: int, new: Any) -> Any:

@@ -27,6 +27,7 @@ from stream_bandit.factors.layout import (
     Keys,
     Places,
     Table,
+    Terms,
 )
 from stream_bandit.factors.score import PRIORS, Singles, begin
 from stream_bandit.factors.train import USUAL_GAIN, train
@@ -76,12 +77,22 @@ class Machine:
             self._forget_digests(places, size)
         return bool(self._table.meter[SIZE] > max(size, MAX_CATEGORIES))
 
-    def remove(self, items: Keys) -> None:
-        """Drop these items' terms, and their waiting rows, which would bring the terms back."""
+    def remove(self, items: Keys, *, expired: bool) -> None:
+        """Drop these items' terms, also from the waiting rows, which would bring them back.
+
+        The rest of such a row is still learned if its item has `expired`.
+        """
         old, (rows, released) = self.settled(), self.queue
-        row_of = np.repeat(np.arange(len(rows.facts)), np.diff(rows.terms.starts))
-        left = np.delete(np.arange(len(rows.facts)), row_of[np.isin(rows.terms.keys, items)])
-        self.queue = Queue(rows.take(left), int((left < released).sum()))
+        starts, keys, values = rows.terms
+        entries = np.flatnonzero(np.isin(keys, items))
+        if expired:
+            starts = starts - np.searchsorted(entries, starts)
+            others = Terms(starts, np.delete(keys, entries), np.delete(values, entries))
+            self.queue = Queue(Rows(others, rows.facts), released)
+        else:
+            holders = np.searchsorted(starts, entries, side="right") - 1
+            left = np.delete(np.arange(len(rows.facts)), holders)
+            self.queue = Queue(rows.take(left), int((left < released).sum()))
         gone = np.isin(old.keys[: int(old.meter[SIZE])], items)
         if not gone.any():
             return

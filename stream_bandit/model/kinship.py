@@ -18,6 +18,7 @@ from stream_bandit.model.layout import (
     THETA,
     Floats,
     Ints,
+    Offsets,
     packed_size,
 )
 from stream_bandit.model.ridge import RidgeModel
@@ -38,18 +39,25 @@ class Kinship(NamedTuple):
     within: Floats  # [column of f]: the effect of features that vary among one action's examples
 
 
-def fit_kinship(model: RidgeModel, tally: Tally, slots: Ints, elsewhere: Floats) -> Kinship:
-    """`elsewhere` is what else is known to move each of these actions' θ from the prior mean."""
-    means = tally.means(slots)
+def fit_kinship(
+    model: RidgeModel, tally: Tally, slots: Ints, elsewhere: Floats, expired: Offsets
+) -> Kinship:
+    """`elsewhere` is what else is known to move each of these actions' θ from the prior mean.
+
+    `expired` are places among the best-known expired actions, which take part too.
+    """
+    means = tally.means_of_rows(np.append(tally.rows_of(slots), tally.expired[expired]))
     standard = _standardiser(tally, means)
     within = _within(tally, np.diag(standard) ** 2)
-    elsewhere = elsewhere.copy()
+    elsewhere = np.pad(elsewhere, ((0, len(expired)), (0, 0)))
     elsewhere[:, CONSTANT] += (means @ within) * model.settings.intercept
 
     model.maintain(slots)
     _, inverse, table, _, stats, _ = model.arrays
     size, prior, centre = model.size, _prior_covariance(model), centre_of(model)
     moved = (table[THETA, :size, slots] - table[PULL, :size, slots]) - stats[PRIOR_MEAN, :size]
+    former = model.solve_expired(expired)
+    moved = np.vstack([moved, former.table[THETA].T - stats[PRIOR_MEAN, :size]])
     to_level = np.outer(centre, np.arange(size) == CONSTANT)
     projections = to_level, np.eye(size) - to_level
     moments = model.pooled()
@@ -65,7 +73,8 @@ def fit_kinship(model: RidgeModel, tally: Tally, slots: Ints, elsewhere: Floats)
         ):
             continue
         packed = (2 * metric - np.diag(metric.diagonal()))[np.tril_indices(size)]
-        settled = np.clip(1 - inverse[slots, : packed_size(size)] @ packed / total, 1e-6, 1)
+        left = np.append(inverse[slots, : packed_size(size)] @ packed, former.inverse @ packed)
+        settled = np.clip(1 - left / total, 1e-6, 1)
         shifts = (moved - settled[:, None] * elsewhere) @ projection
         weighed = metric @ prior
         freedom = total**2 / float((weighed * weighed.T).sum())

@@ -18,7 +18,7 @@ from stream_bandit.features.vocabulary import CONSTANT, Vocabulary
 from stream_bandit.ids import Id
 from stream_bandit.model.blend import read_features, with_prior
 from stream_bandit.model.kinship import Kinship, fit_kinship
-from stream_bandit.model.layout import COUNT, EPOCH, Floats, Ints
+from stream_bandit.model.layout import COUNT, EPOCH, Floats, Ints, Offsets
 from stream_bandit.model.shelves import Shelves
 from stream_bandit.model.state import State
 from stream_bandit.model.stocked import Stocked
@@ -49,11 +49,22 @@ class PageState(State):
         self.shares = False
         self._stocked: Stocked | None = None
 
+    def expire(self, slots: Offsets) -> None:
+        """Keep what these actions, which are about to go, have taught."""
+        known, labels = len(self.model.expired.labels), [str(self.actions[at]) for at in slots]
+        self.features.expire(slots, known, self.model.expire(slots, labels))
+
     def keep_actions(self, slots: Ints) -> None:
         super().keep_actions(slots)
         self.features.keep(slots)
         self.shelves.tally.keep(slots)
         self._stocked = None
+
+    def change_vocabulary(self, new: Vocabulary) -> None:
+        super().change_vocabulary(new)
+        if len(self.features.expired) > (known := len(self.model.expired.labels)):
+            self.features.expired = self.features.expired[:known]  # a wider model keeps fewer
+            self.features.keep(self.model.everyone)
 
     def adopt(self, settings: BanditSettings) -> None:
         old, self.model.settings = self.model.settings, settings
@@ -170,13 +181,14 @@ class PageState(State):
             (-counts[slot], str(self.actions[slot]), slot) for slot in everyone[featured]
         )
         slots = np.array([slot for _, _, slot in ranked[:_MOST_KIN]], np.int32)
-        if not len(slots):
+        expired = np.flatnonzero(self.features.firsts[self.features.expired, CONSTANT] > 1e-100)
+        if not (len(slots) or len(expired)):
             return
         elsewhere = np.zeros((len(slots), self.model.size))
         if self.shelves:
             elsewhere = self.shelves.coefficients(slots, self.vocabulary.names)
         # Sums at the edge of the floating-point range leave the actions to their own models.
         with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
-            fitted = fit_kinship(self.model, self.features, slots, elsewhere)
+            fitted = fit_kinship(self.model, self.features, slots, elsewhere, expired)
             if all(np.isfinite(each).all() for each in fitted):
                 self.kinship = fitted

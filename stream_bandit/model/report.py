@@ -56,7 +56,8 @@ def summarise(state: State, optimism: float) -> Summary:
         examples=state.model.examples,
         actions=len(state.actions),
         features=len(state.vocabulary.context_names),
-        reward_sum=float(ledger[: len(state.actions), REWARD_SUM].sum()),
+        reward_sum=float(ledger[: len(state.actions), REWARD_SUM].sum())
+        + state.model.expired.reward_sum,
         optimism=optimism,
         rank_one_updates=int(meter[UPDATES]),
         rebuilds=int(meter[REBUILDS]),

@@ -8,6 +8,7 @@ import numpy as np
 
 from stream_bandit.errors import InputError
 from stream_bandit.features.vocabulary import CONSTANT, FIRST_FEATURE, REWARD
+from stream_bandit.model.expired import Expired, best_known, widened
 from stream_bandit.model.layout import (
     ACTIONS,
     ANCHOR,
@@ -26,6 +27,7 @@ from stream_bandit.model.layout import (
     PRIOR_VARIANCE,
     PULL,
     REBUILDS,
+    REWARD_SUM,
     SIZE,
     STALE,
     SUMS_EPOCH,
@@ -57,7 +59,7 @@ class RidgeModel:
         self.arrays = _allocate(0, FIRST_FEATURE)
         self.arrays.meter[[SIZE, EPOCH]] = FIRST_FEATURE, NO_EPOCH
         self.everyone: Ints = np.arange(0, dtype=np.int32)
-        self.fitted_at = 0
+        self.fitted_at, self.expired = 0, Expired.none()
         half_life = settings.meaning()["half_life"]
         if half_life is not None and half_life < _SHORTEST_HALF_LIFE:
             raise InputError(f"half_life is {half_life:g}s, expected at least 1ms")
@@ -87,9 +89,29 @@ class RidgeModel:
             new.table[:, :column_room, :known] = old.table[:, :, :known]
             new.ledger[:known], new.stats[:, :column_room] = old.ledger[:known], old.stats
             self.arrays = new._replace(meter=old.meter)
+        if size > self.size:
+            self.expired = self.expired.first(sample_size(size, math.inf))
         self.arrays.ledger[known:actions, SUMS_EPOCH] = old.meter[EPOCH]
         self.arrays.meter[[ACTIONS, SIZE]] = actions, size
         self.everyone = np.arange(actions, dtype=np.int32)
+
+    def expire(self, actions: Offsets, labels: list[str]) -> Offsets:
+        """Note these actions' sums, before `keep_actions`. Returns as `Expired.plus` does."""
+        sums = self.arrays.sums[actions, : packed_size(self.size)]
+        counts, rewards, epochs = self.arrays.ledger[actions][:, [COUNT, REWARD_SUM, SUMS_EPOCH]].T
+        totals, pooled = (int(counts.sum()), float(rewards.sum())), self._kept_since(epochs) @ sums
+        epoch = float(self.arrays.meter[EPOCH])
+        leaving = Expired(*totals, pooled, epoch, labels, counts, epochs, sums)
+        self.expired, best = self.expired.plus(leaving, sample_size(self.size, math.inf))
+        return best
+
+    def solve_expired(self, places: Offsets) -> Arrays:
+        """These of the best-known expired actions, solved under the shared prior."""
+        own, meter = _allocate(len(places), self.size), self.arrays.meter.copy()
+        own.sums[:] = widened(self.expired.sums[places], packed_size(self.size))
+        own.ledger[:, SUMS_EPOCH] = self.expired.epochs[places]
+        maintain(*own[:4], self.arrays.stats, meter, np.arange(len(places), dtype=np.int32))
+        return own
 
     def keep_actions(self, actions: Ints) -> None:
         """Free the others' memory. The prior stays as it is until the next refit."""
@@ -97,6 +119,7 @@ class RidgeModel:
         kept = sums[actions], inverse[actions], table.take(actions, axis=2), ledger[actions]
         self.arrays = Arrays(*kept, stats, meter)
         meter[[ACTIONS, EXAMPLES]] = len(actions), ledger[actions, COUNT].sum()
+        meter[EXAMPLES] += self.expired.examples
         self.everyone = np.arange(len(actions), dtype=np.int32)
 
     def keep_columns(self, columns: Sequence[int]) -> None:
@@ -108,6 +131,7 @@ class RidgeModel:
         new = _allocate(len(old.ledger), len(columns))
         positions = packed_positions(np.array(columns))[np.tril_indices(len(columns))]
         new.sums[:known] = old.sums[:known, positions]
+        self.expired = self.expired.taken(positions, packed_size(self.size))
         new.table[PULL] = old.table[PULL, columns]
         new.ledger[:], new.stats[:] = old.ledger, old.stats[:, columns]
         self.arrays = new._replace(meter=old.meter)
@@ -141,6 +165,7 @@ class RidgeModel:
         if (latest := np.fmax.reduce(epochs)) > meter[EPOCH]:
             if meter[EPOCH] == NO_EPOCH:
                 ledger[:, SUMS_EPOCH] = latest
+                self.expired = self.expired.with_first_epoch(float(latest))
             meter[EPOCH] = latest
             self.invalidate()
         return self._kept_since(np.fmin(epochs, meter[EPOCH]))
@@ -175,16 +200,22 @@ class RidgeModel:
         learn_rows(*self.arrays, *rows, order)
         self.maintain(updated)
 
-    def forget_peak(self, column: int) -> int:
-        """Wipe the trace of a column's largest value, and return the action that had it.
+    def forget_peak(self, column: int) -> int | None:
+        """Wipe the trace of a column's largest value. Return its action, unless that has expired.
 
         Subtracting it would leave only rounding errors. So the action loses that feature's sums
         or, for a reward, all of its sums. The prior must then be refitted.
         """
         sums, stats = self.arrays.sums, self.arrays.stats
         line = packed_positions(np.arange(self.size))[column]
-        holder = int(np.argmax(sums[:, line[column]]))
-        sums[holder, slice(None) if column == REWARD else line] = 0
+        wiped, used = slice(None) if column == REWARD else line, packed_size(self.size)
+        holder, squares = None, sums[:, line[column]]
+        pooled, _, _ = self.expired.at(self.arrays.meter[EPOCH], used)
+        if self.expired.examples and pooled[line[column]] >= squares.max(initial=0):
+            self.expired = self.expired.wiped(wiped, used)
+        else:
+            holder = int(np.argmax(squares))
+            sums[holder, wiped] = 0
         stats[PEAK, column] = 0
         stats[SUPPORT, column] -= 1
         self.invalidate()
@@ -204,9 +235,10 @@ class RidgeModel:
         return self.arrays.sums[:known, :3] * kept[:, None]
 
     def pooled(self) -> Floats:
-        """The full matrix Σ w·zzᵀ of all actions together, as faded by now."""
-        known = len(self.everyone)
+        """The full matrix Σ w·zzᵀ of all actions together, the expired too, as faded by now."""
+        known, used = len(self.everyone), packed_size(self.size)
         packed = self._kept_since(self.arrays.ledger[:known, SUMS_EPOCH]) @ self.arrays.sums[:known]
+        packed = packed[:used] + self.expired.at(self.arrays.meter[EPOCH], used)[0]
         pooled: Floats = packed[packed_positions(np.arange(self.size))]
         return pooled
 
@@ -224,6 +256,7 @@ class RidgeModel:
         # Sums at the edge of the floating-point range leave the prior as it was.
         with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
             prior = fit_prior(self._evidence(labels, placement), self.settings)
+            prior = prior._replace(pulls=prior.pulls[: len(labels)])
             fitted = np.array([prior.mean, prior.variance, prior.centre])
             finite = np.isfinite(fitted).all() and np.isfinite(prior.pulls).all()
             if finite and 0 < prior.noise < np.inf:
@@ -240,24 +273,32 @@ class RidgeModel:
         self.arrays.meter[NEXT_REFIT] = 2.0 ** self.fitted_at.bit_length()
 
     def _evidence(self, labels: Sequence[str], placement: Sequence[bool]) -> Evidence:
-        """Its sample is the best-known actions: as many as the examples have paid for."""
-        sums, _, _, ledger, stats, _ = self.arrays
+        """Its sample is the best-known actions. The expired ones are numbered after the others."""
+        sums, _, _, ledger, stats, meter = self.arrays
         size, known, settings = self.size, len(labels), self.settings
         positions = packed_positions(np.arange(size))
         kept = self._kept_since(ledger[:known, SUMS_EPOCH])
+        _, old_counts, old = self.expired.at(meter[EPOCH], packed_size(size))
         firsts = sums[:known, positions[CONSTANT]] * kept[:, None]
-        affordable = min((2e8 + 2e3 * self.examples) / size**3, 2**22 / size**2, 256)
-        counts = (ledger[:known, COUNT] * (firsts[:, CONSTANT] > 1e-100)).tolist()
-        ranked = sorted((-n, labels[action], action) for action, n in enumerate(counts) if n)
-        wanted = 0 if settings.ridge and settings.noise else max(2, math.ceil(affordable))
-        chosen = np.array([action for _, _, action in ranked[:wanted]], np.int64)
-        sample = sums[chosen][:, positions] * kept[chosen, None, None]
+        firsts = np.vstack([firsts, old[:, positions[CONSTANT]]])
+        counts = np.append(ledger[:known, COUNT], old_counts) * (firsts[:, CONSTANT] > 1e-100)
+        wanted = 0 if settings.ridge and settings.noise else sample_size(size, self.examples)
+        chosen = best_known(counts, [*labels, *self.expired.labels])[:wanted]
+        present, sample = chosen < known, np.empty((len(chosen), size, size))
+        sample[present] = sums[chosen[present]][:, positions] * kept[chosen[present], None, None]
+        sample[~present] = old[chosen[~present] - known][:, positions]
         slots = np.array(placement, bool)
         return Evidence(self.pooled(), firsts, sample, chosen, stats[:, :size], slots)
 
     def _kept_since(self, epochs: Floats | int) -> Floats:
         kept: Floats = 0.5 ** ((self.arrays.meter[EPOCH] - epochs) / EPOCHS_PER_HALF_LIFE)
         return kept
+
+
+def sample_size(size: int, examples: float) -> int:
+    """As many actions as the examples have paid for."""
+    affordable = min((2e8 + 2e3 * examples) / size**3, 2**22 / size**2, 256)
+    return max(2, math.ceil(affordable))
 
 
 def _room(needed: int, room: int) -> int:

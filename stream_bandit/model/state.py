@@ -79,7 +79,7 @@ class State:
     def add_actions(self, actions: Iterable[Id]) -> None:
         """Add those that are new: all of them, or none."""
         new = self._newcomers(actions)
-        if len(new) > (room := self._action_room()):
+        if len(new) > (room := self.action_room()):
             raise InputError(self._no_room(new[room]))
         if new:
             self.model.grow(len(self.actions) + len(new), self.model.size)
@@ -207,13 +207,15 @@ class State:
     def _forget_peak(self, column: int) -> None:
         size = math.sqrt(self.model.arrays.stats[PEAK, column])
         slot = self.model.forget_peak(column)
-        self.digests.pop(slot, None)
+        holder = "each expired action" if slot is None else f"action {quote(self.actions[slot])}"
+        if slot is not None:
+            self.digests.pop(slot, None)
         what, lost = "reward", "all that it had learned"
         if column != REWARD:
             what, lost = place(self.vocabulary.names[column - FIRST_FEATURE]), "that field so far"
         logger.warning(
-            "an early %s of size %g was over a million times the usual, so action %s forgets %s",
-            *(what, size, quote(self.actions[slot]), lost),
+            "an early %s of size %g was over a million times the usual, so %s forgets %s",
+            *(what, size, holder, lost),
         )
 
     def _add_features(self, names: list[Name]) -> None:
@@ -248,20 +250,20 @@ class State:
         return self._newcomers(actions.values[code] for code in codes[np.argsort(firsts)].tolist())
 
     def _past_action_limit(self, actions: IdColumn) -> dict[int, str]:
-        if len(actions.values) <= (room := self._action_room()):
+        if len(actions.values) <= (room := self.action_room()):
             return {}
         left_out = set(map(str, self._unknown_in_order(actions)[room:]))
         is_out = np.array([str(action) in left_out for action in actions.values], bool)
         rows = np.flatnonzero(is_out[actions.codes]).tolist()
         return {row: self._no_room(actions.values[actions.codes[row]]) for row in rows}
 
-    def _action_room(self) -> int:
+    def action_room(self) -> int:
         fitting = MAX_MODEL_BYTES // (_BYTES_PER_PAIR * packed_size(self.model.size))
         return max(min(MAX_ACTIONS, fitting) - len(self.actions), 0)
 
     def _no_room(self, action: Id) -> str:
         limit = f"{MAX_ACTIONS:,} actions"
-        if len(self.actions) + self._action_room() < MAX_ACTIONS:
+        if len(self.actions) + self.action_room() < MAX_ACTIONS:
             features = len(self.vocabulary.names)
             limit = f"{MAX_MODEL_BYTES / 2**30:g} GiB of model memory, at {features:,} features"
         return f"action {quote(action)} is past the limit of {limit}"

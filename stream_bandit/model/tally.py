@@ -20,6 +20,8 @@ class Tally:
         self.epoch = NO_EPOCH
         #: By slot, the action's row of `firsts`. Row 0 stays empty, for the actions that have none.
         self.rows: Ints = np.zeros(0, np.int32)
+        #: Likewise for the best-known expired actions, in the order of `Expired`.
+        self.expired: Ints = np.zeros(0, np.int32)
         self.firsts = np.zeros((1, FIRST_FEATURE))
         self.pooled = np.zeros((FIRST_FEATURE, FIRST_FEATURE))
 
@@ -51,20 +53,29 @@ class Tally:
         entries = features.starts, columns.take(features.codes), features.values
         _add_rows(self.firsts, self.pooled, self.rows[slots], *entries, rewards, weights)
 
+    def expire(self, slots: Offsets, known: int, best: Offsets) -> None:
+        """Of the `known` expired actions and then these, `best` are to keep their rows."""
+        rows = np.pad(self.expired, (0, known - len(self.expired)))
+        self.expired = np.append(rows, self.rows_of(slots.astype(np.int32)))[best]
+
     def keep(self, slots: Ints) -> None:
         """Number these slots anew. Of the others, only the scatter about their own means stays."""
         rows = self.rows_of(slots)
-        kept = np.union1d(rows, [0])
+        kept = np.union1d(rows, [0, *self.expired])
         gone = np.delete(self.firsts, kept, axis=0)
         left = self.pooled - gone.T @ (gone / np.maximum(gone[:, CONSTANT, None], 1e-200))
         left[abs(left) <= _ROUNDING * abs(self.pooled)] = 0
         np.fill_diagonal(left, np.maximum(left.diagonal(), 0))
         self.pooled, self.firsts = left, self.firsts[kept]
         self.rows = np.searchsorted(kept, rows).astype(np.int32)
+        self.expired = np.searchsorted(kept, self.expired).astype(np.int32)
 
     def means(self, slots: Ints) -> Floats:
         """Each action's mean z, which is all 0 for one that has no sums."""
-        firsts = self.firsts[self.rows_of(slots)]
+        return self.means_of_rows(self.rows_of(slots))
+
+    def means_of_rows(self, rows: Ints) -> Floats:
+        firsts = self.firsts[rows]
         means: Floats = firsts / np.maximum(firsts[:, CONSTANT, None], 1e-200)
         return means
 

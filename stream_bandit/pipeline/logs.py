@@ -159,8 +159,8 @@ def fit(rows: JoinedLog, settings: BanditSettings, catalogue: Catalogue | None =
     if catalogue is not None:
         bandit.catalogue = catalogue
     for joined in rows:
-        if joined.times is None and settings.meaning()["half_life"]:
-            raise InputError(f"{rows.name} has no time column for half_life; name it with --time")
+        if joined.times is None and (timed := settings.needs_times):
+            raise InputError(f"{rows.name} has no time column for {timed}; name it with --time")
         rows.refuse(bandit.learn_valid(joined))
     bandit.refit()
     warn_if_unused(bandit)

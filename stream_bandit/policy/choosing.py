@@ -12,15 +12,16 @@ from stream_bandit.model import arguments
 from stream_bandit.model.layout import Floats
 from stream_bandit.policy import forecast, request
 from stream_bandit.policy.decision import Decision, Decisions, Shelf
-from stream_bandit.policy.forecaster import Candidates, Forecaster
+from stream_bandit.policy.forecaster import Candidates
 from stream_bandit.policy.offered import Offered
 from stream_bandit.policy.outlook import Outlook
 from stream_bandit.policy.page import Pages
+from stream_bandit.policy.turnover import Turnover
 
 Values = Mapping[Any, float] | None
 
 
-class Choosing(Forecaster):
+class Choosing(Turnover):
     position: int
     _offered: Offered
     age: float
@@ -35,6 +36,7 @@ class Choosing(Forecaster):
             self.position += 1
             action = outlook.forecast.actions[entry]
             self._offered.note([action], candidates)
+            self._note_offered(None if candidates is None else outlook.forecast.actions)
         return Decision(action, float(chances[entry]), float(outlook.scores[entry]))
 
     def choose_many(
@@ -51,6 +53,7 @@ class Choosing(Forecaster):
             offer = self.available(candidates)
             first = self._outlook({}, {None: offer}, values)
             ids = first.forecast.actions
+            self._note_offered(offer)
             parts = []
             for rows in forecast.chunks(len(batch), len(ids)):
                 rated = self._forecast_all(batch.take(rows), ids if offer is None else offer)
@@ -84,6 +87,7 @@ class Choosing(Forecaster):
                 self.position, {}
             )
             self._offered.note((card.action for card in shelf.cards), candidates)
+            self._note_offered(shelves[None])
         return shelf.cards
 
     def grid(
@@ -109,7 +113,10 @@ class Choosing(Forecaster):
         """
         named = request.check_titles(titles)
         with self._lock:
-            pages = self.pages(context, shelves, rows, columns, values=values, unique=unique)
+            offers = self.available_shelves(shelves)
+            size = request.check_count(rows, "rows"), request.check_count(columns, "columns")
+            pages = self._pages(context, offers, *size, values, unique)
+            self._note_offered(action for offer in offers.values() for action in offer)
             page, self.position = pages.draw(self.position, named)
             for shelf in page:
                 self._offered.note((card.action for card in shelf.cards), shelves.get(shelf.id))

@@ -93,6 +93,11 @@ class BanditSettings(Group):
         None,
         "Halve the weight of an example each time that this much event time passes.",
     )
+    action_ttl: float | None = setting(
+        duration(zero=False, infinite=True),
+        None,
+        "Let go of an action that has not been offered or shown for this much event time.",
+    )
     weighting: str | None = setting(
         choice("none", "ncis"),
         None,
@@ -123,6 +128,19 @@ class BanditSettings(Group):
         "Whatever reads the policy must name it too.",
     )
     seed: int | None = setting(integer(0), None, "Make the choices repeatable.")
+
+    @property
+    def time_to_live(self) -> float | None:
+        """`action_ttl`, if it is finite, and no shorter than event time can tell."""
+        ttl = self.action_ttl
+        return None if ttl is None or ttl == float("inf") else max(ttl, 0.001)
+
+    @property
+    def needs_times(self) -> str | None:
+        """The name of a setting that would do nothing for examples without times."""
+        if self.meaning()["half_life"]:
+            return "half_life"
+        return "action_ttl" if self.time_to_live else None
 
     @property
     def weighs_by_propensity(self) -> bool:

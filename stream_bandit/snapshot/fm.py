@@ -17,7 +17,7 @@ from stream_bandit.features.context import MAX_MAGNITUDE
 from stream_bandit.ids import check_id
 from stream_bandit.snapshot import records
 from stream_bandit.snapshot.parts import PartsIn, PartsOut
-from stream_bandit.snapshot.records import Count, Size, require
+from stream_bandit.snapshot.records import Count, Finite, Size, require
 
 _TERM = np.dtype([("key", "<i8"), ("belief", "<f4", (1 + WIDTH, WIDTH)), ("stats", "<f8", STATS)])
 _ROW = np.dtype([("length", "<u4"), ("facts", "<f8", 4)])
@@ -31,6 +31,7 @@ class Document(msgspec.Struct, frozen=True):
     meter: Annotated[list[Size], msgspec.Meta(min_length=layout.METER, max_length=layout.METER)]
     actions: Count
     released: Count
+    expired: tuple[Size, Finite]  # the count and reward sum of all expired actions together
 
 
 class Labels(msgspec.Struct, frozen=True):
@@ -52,7 +53,8 @@ def write(bandit: FactorizedBandit, parts: PartsOut) -> Document:
     labels = {"features": sorted(names.features.items()), "fields": sorted(names.fields.items())}
     parts.add("labels", json.dumps(labels).encode())
     _write_ledger(bandit.ledger, parts)
-    return Document(table.meter.tolist(), len(bandit.ledger.ids), released)
+    count, reward_sum = bandit.ledger.expired.tolist()
+    return Document(table.meter.tolist(), len(bandit.ledger.ids), released, (count, reward_sum))
 
 
 def read(bandit: FactorizedBandit, parts: PartsIn, previous: Bandit | None) -> None:
@@ -63,7 +65,9 @@ def read(bandit: FactorizedBandit, parts: PartsIn, previous: Bandit | None) -> N
     labels = records.decode(parts.content("labels"), Labels)
     bandit.names.features, bandit.names.fields = dict(labels.features), dict(labels.fields)
     if isinstance(previous, FactorizedBandit):
-        if previous.settings.hash_features == bandit.settings.hash_features:
+        # Handed on for ever, it would hold every item that was ever offered.
+        current = previous.item_terms.size <= 2 * (document.actions + len(bandit.catalogue))
+        if current and previous.settings.hash_features == bandit.settings.hash_features:
             bandit.item_terms = previous.item_terms
         bandit.machine.current()  # now, and not in the first choice
 
@@ -89,6 +93,7 @@ def _write_ledger(ledger: Ledger, parts: PartsOut) -> None:
 
 
 def _read_ledger(ledger: Ledger, document: Document, parts: PartsIn) -> None:
+    ledger.expired = np.array(document.expired)
     for block, first in enumerate(range(0, document.actions, _ACTIONS_BLOCK)):
         ids = records.decode(parts.content(f"ids/{block}"), list)
         ledger.join([check_id(each, "an action") for each in ids])

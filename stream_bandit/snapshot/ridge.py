@@ -25,13 +25,18 @@ from stream_bandit.model.layout import (
     PULL,
     STALE,
     WEAR,
-    Floats,
-    Offsets,
     packed_size,
 )
 from stream_bandit.model.state import State
 from stream_bandit.snapshot.parts import PartsIn, PartsOut
 from stream_bandit.snapshot.records import Count, Finite, Positive, Size, require
+from stream_bandit.snapshot.ridge_expired import (
+    ExpiredEntry,
+    are_sums,
+    diagonal_of,
+    read_expired,
+    write_expired,
+)
 from stream_bandit.snapshot.ridge_pages import LARGEST_SUM, Pages, read_pages, write_pages
 
 _SHELVES = "shelves/"  # before the names of the parts of the shelves' model
@@ -63,6 +68,7 @@ class Document(msgspec.Struct, frozen=True, omit_defaults=True):
     epoch: Finite
     fitted_at: Count
     largest_weights: tuple[Size, ...] = ()  # by action, under ncis
+    expired: ExpiredEntry | None = None
     pages: Pages | None = None
     shelves: "Document | None" = None  # a model whose actions are the shelves
 
@@ -71,7 +77,8 @@ def write(bandit: RidgeBandit, parts: PartsOut) -> Document:
     with bandit.locked_state() as state:
         shelves = _document(state.shelves.state, parts, _SHELVES) if state.shelves else None
         own, pages = _document(state, parts, ""), write_pages(state, parts)
-        return msgspec.structs.replace(own, pages=pages, shelves=shelves)
+        expired = write_expired(state.model, parts)
+        return msgspec.structs.replace(own, expired=expired, pages=pages, shelves=shelves)
 
 
 def read(bandit: RidgeBandit, parts: PartsIn, previous: Bandit | None) -> None:
@@ -85,6 +92,8 @@ def read(bandit: RidgeBandit, parts: PartsIn, previous: Bandit | None) -> None:
                 _restore_shared(own, document)
                 _restore_actions(own, document, parts, prefix)
                 _restore_pulls(own, document, parts, prefix)
+        if index.expired is not None:
+            read_expired(state.model, index.expired, parts)
         if index.pages is not None:
             read_pages(state, index.pages, parts)
     if isinstance(previous, RidgeBandit):
@@ -151,6 +160,7 @@ def _restore_shared(state: State, index: Document) -> None:
     model.grow(0, size)
     model.arrays.stats[:, :size] = stats
     examples = sum(entry.count for entry in index.actions)
+    examples += index.expired.examples if index.expired else 0
     model.arrays.meter[[EXAMPLES, EPOCH]] = examples, index.epoch
     model.arrays.meter[[PENALTY, ANCHOR, NOISE]] = index.penalty, index.anchor, index.noise
     model.fitted_at = index.fitted_at
@@ -163,11 +173,11 @@ def _restore_actions(state: State, index: Document, parts: PartsIn, prefix: str)
     require(len(index.largest_weights) <= len(index.actions), "it has too many weights")
     state.normaliser.largest = np.array(index.largest_weights, np.float64)
     arrays, room = state.model.arrays, 8 * packed_size(state.model.size)
-    diagonal = np.cumsum(np.arange(1, state.model.size + 1)) - 1
+    diagonal = diagonal_of(state.model)
     for slot, entry in enumerate(index.actions):
         content = parts.content(part := f"{prefix}action/{entry.id}")
         fits = len(content) % 8 == 0 and len(content) <= room and entry.epoch <= index.epoch
-        if not (fits and _are_sums(sums := np.frombuffer(content, "<f8"), diagonal)):
+        if not (fits and are_sums(sums := np.frombuffer(content, "<f8"), diagonal)):
             raise InputError(f"the sums of action {quote(entry.id)} are corrupt")
         arrays.sums[slot, : len(sums)] = sums
         arrays.ledger[slot] = entry.count, entry.reward_sum, entry.epoch, STALE
@@ -181,14 +191,6 @@ def _restore_pulls(state: State, index: Document, parts: PartsIn, prefix: str) -
     pulls = np.frombuffer(content, "<f8").reshape(rows, columns)
     require((np.abs(pulls) <= LARGEST_SUM).all(), "its pulls are corrupt")
     state.model.arrays.table[PULL, :columns, :rows] = pulls.T
-
-
-def _are_sums(sums: Floats, diagonal: Offsets) -> bool:
-    """No sum of squares is negative, and no other entry is beyond the largest of them."""
-    squares = sums[diagonal[diagonal < len(sums)]]
-    # The slack is for rounding, and for squares that underflowed.
-    bound = 2 * min(squares.max(initial=0), LARGEST_SUM) + 1
-    return bool((squares >= 0).all() and (np.abs(sums) <= bound).all())
 
 
 def _reuse_solutions(state: State, previous: RidgeBandit) -> None:

@@ -21,6 +21,7 @@ class TallyEntry(msgspec.Struct, frozen=True):
     names: list[Name]
     dropped_fields: list[str]
     actions: list[Count]  # the place among the actions of each row of the sums
+    expired: list[Count]  # likewise among the best-known expired actions, for the rows after those
     epoch: Finite
 
 
@@ -37,15 +38,16 @@ def write_pages(state: PageState, parts: PartsOut) -> Pages | None:
         return None
     shape = None
     if state.kinship is not None:
-        parts.add("kinship", _packed(*state.kinship))
+        parts.add("kinship", packed(*state.kinship))
         shape = len(state.kinship.effects), state.kinship.effects.shape[1]
     features, shelves = (_write_tally(name, tally, parts) for name, tally in tallies.items())
     return Pages(features, shelves, shape, state.kinship_at)
 
 
 def read_pages(state: PageState, pages: Pages, parts: PartsIn) -> None:
-    _read_tally("features", state.features, pages.features, parts, len(state.actions))
-    _read_tally("shelves", state.shelves.tally, pages.shelves, parts, len(state.actions))
+    sizes = len(state.actions), len(state.model.expired.labels)
+    _read_tally("features", state.features, pages.features, parts, *sizes)
+    _read_tally("shelves", state.shelves.tally, pages.shelves, parts, *sizes)
     titles = all(isinstance(name, tuple) for name in pages.shelves.names)
     require(titles and state.model.settings.ridge is None, "its shelves are corrupt")
     if pages.kinship_shape is not None:
@@ -53,35 +55,43 @@ def read_pages(state: PageState, pages: Pages, parts: PartsIn) -> None:
         fits = FIRST_FEATURE <= size <= len(state.features.pooled) and columns <= state.model.size
         require(fits, "its kinship does not match its features")
         shapes = (size, columns), (2, size, size), (2,), (size,)
-        state.kinship = Kinship(*_unpacked(parts, "kinship", *shapes))
+        state.kinship = Kinship(*unpacked(parts, "kinship", *shapes))
     state.kinship_at, state.shares = pages.kinship_at, bool(state.features or state.shelves)
 
 
 def _write_tally(name: str, tally: Tally, parts: PartsOut) -> TallyEntry:
-    slots = np.flatnonzero(tally.rows)
-    parts.add(f"tally/{name}", _packed(tally.pooled, tally.firsts[1:]))
-    in_order = slots[np.argsort(tally.rows[slots])].tolist()
-    return TallyEntry(tally.vocabulary.names, list(tally.vocabulary.dropped), in_order, tally.epoch)
+    slots, expired = (
+        np.argsort(rows)[np.count_nonzero(rows == 0) :] for rows in (tally.rows, tally.expired)
+    )
+    firsts = tally.firsts[np.append(tally.rows[slots], tally.expired[expired])]
+    parts.add(f"tally/{name}", packed(tally.pooled, firsts))
+    names, dropped = tally.vocabulary.names, list(tally.vocabulary.dropped)
+    return TallyEntry(names, dropped, slots.tolist(), expired.tolist(), tally.epoch)
 
 
-def _read_tally(name: str, tally: Tally, entry: TallyEntry, parts: PartsIn, actions: int) -> None:
-    size, rows = FIRST_FEATURE + len(entry.names), len(entry.actions)
+def _read_tally(
+    name: str, tally: Tally, entry: TallyEntry, parts: PartsIn, actions: int, expired: int
+) -> None:
+    places = entry.actions + [actions + place for place in entry.expired]
+    size, rows = FIRST_FEATURE + len(entry.names), len(places)
     corrupt = f"its tally of {name} is corrupt"
     require(len(set(entry.names)) == len(entry.names) <= MAX_COLUMNS, corrupt)
-    require(len(set(entry.actions)) == rows and max(entry.actions, default=-1) < actions, corrupt)
-    tally.pooled, firsts = _unpacked(parts, f"tally/{name}", (size, size), (rows, size))
+    require(len(set(places)) == rows and max(entry.actions, default=-1) < actions, corrupt)
+    require(max(entry.expired, default=-1) < expired, corrupt)
+    tally.pooled, firsts = unpacked(parts, f"tally/{name}", (size, size), (rows, size))
     require((tally.pooled.diagonal() >= 0).all() and (firsts[:, CONSTANT] >= 0).all(), corrupt)
     tally.vocabulary = Vocabulary(tally.vocabulary.buckets, entry.names, entry.dropped_fields)
     tally.firsts, tally.epoch = np.pad(firsts, ((1, 0), (0, 0))), entry.epoch
-    tally.rows = np.zeros(actions, np.int32)
-    tally.rows[entry.actions] = np.arange(1, rows + 1)
+    numbered = np.zeros(actions + expired, np.int32)
+    numbered[places] = np.arange(1, rows + 1)
+    tally.rows, tally.expired = np.split(numbered, [actions])
 
 
-def _packed(*arrays: Floats) -> bytes:
+def packed(*arrays: Floats) -> bytes:
     return b"".join(array.astype("<f8").tobytes() for array in arrays)
 
 
-def _unpacked(parts: PartsIn, name: str, *shapes: tuple[int, ...]) -> list[Floats]:
+def unpacked(parts: PartsIn, name: str, *shapes: tuple[int, ...]) -> list[Floats]:
     content, ends = parts.content(name), np.cumsum([math.prod(shape) for shape in shapes])
     require(len(content) == 8 * ends[-1], f"its part {name} has the wrong size")
     numbers = np.frombuffer(content, "<f8")

@@ -8,7 +8,7 @@ import msgspec
 from stream_bandit.bandit import Bandit
 from stream_bandit.snapshot.parts import PartsIn, PartsOut
 
-# Read in this order, and then the model's own section.
+# Read in this order, then the model's own section, and then the idleness of its actions.
 _SHARED: tuple[str, ...] = ("catalogue", "retired")
 
 
@@ -21,5 +21,5 @@ class Section(Protocol):
 
 
 def sections_of(bandit: Bandit) -> dict[str, Section]:
-    names = *_SHARED, bandit.settings.model
+    names = *_SHARED, bandit.settings.model, "idleness"
     return {name: cast(Section, import_module(f"{__package__}.{name}")) for name in names}

@@ -18,7 +18,7 @@ class SnapshotWriter:
     >>> writer, bandit = SnapshotWriter(), Bandit(actions=["boots"])
     >>> bandit.learn({}, "coat", 1)
     >>> [key for key, _ in writer.records(bandit, sequence=0, published_at=0, extra=b"")]
-    [b'action/coat/0', b'index/0', b'manifest']
+    [b'action/coat/0', b'idleness/0/0', b'index/0', b'manifest']
     >>> [key for key, _ in writer.records(bandit, sequence=1, published_at=9, extra=b"")]
     [b'manifest']
     """

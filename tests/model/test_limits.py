@@ -72,17 +72,9 @@ def test_a_full_model_drops_its_widest_field_then_ignores_new_ones(monkeypatch):
     now = bandit.summary()
     assert (now.examples, now.features, now.dropped_fields[-1]) == (80, 30, "(new fields)")
     with pytest.raises(InputError, match="model memory"):
-        bandit.learn({}, "another", 1)
-
-
-def test_actions_past_the_limit_are_refused_row_by_row(monkeypatch):
-    monkeypatch.setattr(state, "MAX_ACTIONS", 2)
-    bandit = Bandit()
-    refused = learn_valid(bandit, [{}, {}, {"x": 1}, {}], ["a", "b", "c", "a"], np.ones(4))
-    assert refused == {2: 'action "c" is past the limit of 2 actions'}
-    assert (bandit.summary().examples, bandit.summary().features) == (3, 0)
-    with pytest.raises(InputError, match="limit of 2 actions"):
-        bandit.choose({}, ["a", "d"])
+        bandit.choose({}, [0, "another"])
+    bandit.learn({}, "another", 1)
+    assert list(bandit.totals()) == ["another"]
 
 
 def test_wild_values_are_refused_alike_singly_and_in_a_batch():

@@ -103,7 +103,7 @@ def test_only_changes_are_published_also_after_a_resume():
     assert [key for key, _ in publish(writer, bandit, 2)] == [b"manifest"]
     bandit.learn({"new": 1}, 2, 1)
     changes = publish(writer, bandit, 3)
-    assert [key for key, _ in changes] == [b"action/2/0", b"index/0", b"manifest"]
+    assert [key for key, _ in changes] == [b"action/2/0", b"idleness/0/0", b"index/0", b"manifest"]
     assert read(topic + changes).latest().version == 2
 
 
