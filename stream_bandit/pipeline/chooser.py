@@ -74,9 +74,7 @@ class Chooser:
         own: Id | None = None,
     ) -> Choice:
         """`Bandit.choose`, with the impression logged."""
-        served = self._choose(
-            self._current(), id, context, request.offer(candidates), values, unit, own
-        )
+        served = self._choose(self._current(), id, context, candidates, values, unit, own)
         return self._serve(served, id, shown).choice()
 
     def choose_many(
@@ -196,15 +194,16 @@ class Chooser:
         policy: Policy,
         id: Id | None,
         context: Any,
-        offer: request.Offer | None,
+        candidates: Candidates,
         values: Values,
         unit: Id | None,
         own: Id | None,
     ) -> Served:
-        asked = self._id(id), self._without_dropped(context), offer, values
+        id, context = self._id(id), self._without_dropped(context)
         if unit is None and policy.trial is None:
-            return Served.choose(policy, *asked)
-        ask = Ask("choose", offer)
+            return Served.choose(policy, id, context, candidates, values)
+        offer = request.offer(candidates)
+        asked, ask = (id, context, offer, values), Ask("choose", offer)
         return serve_unit(policy, lambda by: Served.choose(by, *asked), ask, unit, own)
 
     def _id(self, given: Id | None) -> Id:
