@@ -21,17 +21,19 @@ def acls_by_command(layout: Layout) -> dict[str, list[Acl]]:
         *on_topics([topics.control], "Write"),
         Acl("Write", "transactional-id", topics.control),
     ]
-    read_events = on_topics([*inputs, topics.catalogue], "Read")
+    # An input's retention tells which impressions may have lost their rewards.
+    read_events = on_topics(inputs, "Read", "DescribeConfigs")
+    read_history = read_events + on_topics([topics.catalogue], "Read")
     names = [topic.name for topic in layout.plan()]
     acls = {
         "run": layout.worker_acls(),
         "serve": on_topics(inputs, "Write") + follow,
-        **dict.fromkeys(("replay", "fit", "evaluate"), read_events),
+        **dict.fromkeys(("replay", "fit", "evaluate"), read_history),
         "status": follow,
         "inspect": fetch_version,
         "versions": list_versions + on_topics(histories, "Describe"),
-        "compare": fetch_version + on_topics(inputs, "Read"),
-        **dict.fromkeys(("pin", "rollback"), fetch_version + order),
+        "compare": fetch_version + read_events,
+        **dict.fromkeys(("pin", "rollback", "split"), fetch_version + order),
         **dict.fromkeys(("unpin", "add", "retire", "promote", "demote"), follow + order),
         **dict.fromkeys(("send", "simulate"), on_topics(inputs, "Write", "DescribeConfigs")),
         "send --catalogue": on_topics([topics.catalogue], "Read", "Write", "DescribeConfigs"),

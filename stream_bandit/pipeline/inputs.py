@@ -6,8 +6,9 @@ from typing import NamedTuple
 from stream_bandit.errors import OperationError
 from stream_bandit.events.batches import Span, microseconds
 from stream_bandit.events.records import Record
+from stream_bandit.pipeline.acl import on_topics
 from stream_bandit.pipeline.broker import Broker, Partition
-from stream_bandit.pipeline.layout import youngest_expired
+from stream_bandit.pipeline.layout import require_access, youngest_expired
 
 
 class Run(NamedTuple):
@@ -37,6 +38,7 @@ class InputReader:
         accept_loss: bool = False,
     ) -> None:
         self._broker, topics = broker, {partition.topic for partition in partitions}
+        require_access(broker, on_topics(sorted(topics), "Read"))
         starts = {topic: broker.starts(topic) for topic in topics}
         self._ends = {topic: broker.ends(topic) for topic in topics}
         self._next: dict[Partition, int] = {}

@@ -46,11 +46,12 @@ def test_run_needs_only_the_printed_acls(guarded, learned):
     assert guarded.admin.partitions(f"{learned}.decoded-rewards") == 2
 
 
-def test_replay_needs_only_to_read(guarded, learned, client):
-    acls = printed(learned, "replay")
-    assert {(acl.operation, acl.resource) for acl in acls} == {("Read", "topic")}
+def test_replay_needs_only_to_read(guarded, client):
+    acls = printed(name := guarded.new_bandit(), "replay")
+    assert {acl.resource for acl in acls} == {"topic"}
+    assert {acl.operation for acl in acls} == {"Read", "DescribeConfigs"}
     guarded.grant("other", acls)
-    assert use_replay(guarded, learned, client)["reward_sum"] == 3
+    assert use_replay(guarded, name, client)["reward_sum"] == 5
 
 
 def test_serve_needs_only_the_printed_acls(guarded, learned, client):
@@ -65,6 +66,36 @@ def test_serve_needs_only_the_printed_acls(guarded, learned, client):
         assert "1 decisions logged, 0 not logged" in server.log
     assert decision["policy"] is not None
     assert sum(guarded.admin.ends(f"{learned}.rewards")) == before + 1
+
+
+@pytest.mark.parametrize(
+    ("command", "arguments"),
+    [
+        ("status", ""),
+        ("versions", ""),
+        ("inspect", "--version=1"),
+        ("pin", "1"),
+        ("unpin", ""),
+        ("split", "0.5 --baseline=1"),
+        ("fit", "--window=1s --grace=0s"),
+        ("dead-letters", "--out=letters.jsonl"),
+        ("dead-letters --resend", "mended.jsonl"),
+        ("send", "log.csv"),
+        ("send --catalogue", "items.csv"),
+    ],
+)
+@pytest.mark.parametrize("client", CLIENTS[:1], indirect=True)
+def test_other_commands_need_only_their_printed_acls(
+    guarded, learned, client, command, arguments, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "log.csv").write_text("action,reward\nboots,1\n")
+    (tmp_path / "items.csv").write_text("id,colour\ncoat,blue\n")
+    (tmp_path / "mended.jsonl").write_text('{"kind": "reward", "timestamp": -1, "value": "{}"}\n')
+    guarded.grant("other", printed(learned, command))
+    words = [*command.split(), *arguments.split(), f"--name={learned}"]
+    outcome = run_cli(*words, *guarded.flags("other", client))
+    assert outcome.status == 0, outcome.err
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from kafka import KafkaAdminClient, admin
 
 from stream_bandit.errors import OperationError
 from stream_bandit.pipeline.acl import Acl
-from stream_bandit.pipeline.broker import Outgoing
+from stream_bandit.pipeline.broker import Outgoing, Partition
 from stream_bandit.pipeline.client import BrokerClient
 from stream_bandit.pipeline.worker import run_worker
 from stream_bandit.settings.pipeline import PipelineSettings
@@ -50,21 +50,35 @@ class Guarded:
         return name
 
     def grant(self, login, acls):
-        """Return once they are in force."""
+        """Return once they, and no others, are in force."""
+        anything = admin.ResourcePatternFilter(
+            admin.ResourceType.ANY, None, admin.ACLResourcePatternType.ANY
+        )
+        self._acls.delete_acls(
+            [
+                admin.ACLFilter(
+                    f"User:{login}",
+                    None,
+                    admin.ACLOperation.ANY,
+                    admin.ACLPermissionType.ANY,
+                    anything,
+                )
+            ]
+        )
         bindings = [_binding(login, acl) for acl in acls]
-        assert not bindings or not self._acls.create_acls(bindings)["failed"]
-        eventually(lambda: all(self._acls.describe_acls(each)[0] for each in bindings[-1:]))
+        assert not self._acls.create_acls(bindings)["failed"]
+        eventually(lambda: self._acls.describe_acls(bindings[-1])[0])
 
     def connect(self, login, client):
         return connect(self.login_address, client, **_properties(login))
 
     def flags(self, login, client):
-        """For a command. The password is given as the login's own name, from the environment."""
+        """For a command, which takes no password in a flag."""
         given = _properties(login) | {"sasl.password": f"env:PASSWORD_{login}"}
         kafka = [f"--kafka={key}={value}" for key, value in given.items()]
         return [*flags(brokers=self.login_address, client=client), *kafka]
 
-    def write(self, topic, *events, partition=0):
+    def write(self, topic, *events, partition=0, older=0):
         with contextlib.closing(self.admin.producer([topic])) as producer:
             for event in events:
                 producer.send(
@@ -73,7 +87,7 @@ class Guarded:
                         json.dumps(event).encode(),
                         str(event["id"]).encode(),
                         partition,
-                        self._stamp,
+                        self._stamp - older * 1000,
                     )
                 )
             producer.flush()
@@ -150,8 +164,12 @@ def use_client(guarded, name, client):
 
 
 def use_replay(guarded, name, client):
-    guarded.write(f"{name}.rewards", {"id": 3})
+    """Of inputs whose first records are gone, as in any topic with a retention."""
+    for topic, event in (("impressions", _shown(0)), ("rewards", {"reward": 0})):
+        guarded.write(f"{name}.{topic}", event | {"id": 1}, event | {"id": 2}, older=3600)
+        guarded.admin.trim({Partition(f"{name}.{topic}", 0): 1})
     guarded.write(f"{name}.impressions", _shown(3))
+    guarded.write(f"{name}.rewards", {"id": 3, "reward": 5})
     with tempfile.TemporaryDirectory() as folder:
         options = flags(name=name, window="1s", grace="0s", out=f"{folder}/p")
         outcome = run_cli("replay", "--json", *options, *guarded.flags("other", client))
