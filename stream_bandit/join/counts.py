@@ -16,6 +16,8 @@ class Counts(msgspec.Struct):
     duplicate_rewards: int = 0
     late_rewards: int = 0
     orphan_rewards: int = 0
+    organic_rewards: int = 0  # under attribution, those that no impression earned
+    skipped: int = 0  # events of types that are neither impressions nor rewards
     rejected: int = 0
     tombstones: int = 0
     # Seconds: the window that would have caught every late reward.

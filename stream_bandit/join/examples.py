@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from stream_bandit.events.batches import ImpressionBatch, Rows
 from stream_bandit.events.records import Source
 from stream_bandit.features.joined import Joined
+from stream_bandit.join.lanes import Waiting
 
 
 class Piece(NamedTuple):
     source: Source
-    batch: ImpressionBatch
+    waiting: Waiting
     taken: NDArray[np.int64]
 
 
@@ -33,9 +34,9 @@ def gather(
 ) -> Joined:
     """`chosen` counts through the pieces' rows. A batch that closes whole is not copied first."""
     if len(pieces) == 1:
-        joined = _take(_unrewarded(pieces[0].batch), pieces[0].taken[chosen])
+        joined = _take(_unrewarded(pieces[0].waiting.batch), pieces[0].taken[chosen])
     else:
-        parts = [_take(_unrewarded(batch), taken) for _, batch, taken in pieces]
+        parts = [_take(_unrewarded(waiting.batch), taken) for _, waiting, taken in pieces]
         joined = _take(Joined.concat(parts), chosen)
     return replace(joined, rewards=rewards, times=times)
 

@@ -25,10 +25,15 @@ from stream_bandit.join.examples import Piece, example_times, gather
 from stream_bandit.join.lanes import Cursor, ImpressionLane, Lane, Probe, Waiting
 from stream_bandit.join.ledger import REASONS, Ledger, Matches
 from stream_bandit.join.matching import Outcome
+from stream_bandit.join.scout import Scout
 from stream_bandit.settings.join import JoinSettings
 
 # How far the join may trail the clock and be caught up, and how long a reward may wait in vain.
 _PATIENCE_SECONDS = 10
+# Attribution looks at all of a busy link's window each time. In a backlog it waits until this
+# share of as many impressions can close together, so that the work for each stays bounded.
+_SHARE_OF_THE_WORK = 0.5
+_BUSY_WORK = 10_000
 
 
 @dataclass(frozen=True)
@@ -73,11 +78,18 @@ class Joiner:
         self._lookahead = capacity.lookahead
         self._lane_bytes = capacity.waiting_bytes // len(self._impressions)
         self._probed = -FOREVER
+        self._scout: Scout | None = None
+        if settings.attributes:
+            own = {source: cursors[source] for source in self._impressions}
+            self._scout = Scout(own, self.ledger, last=settings.credit == "last")
+        self._has_read = False  # since the last call of `close`
 
     def observe(self, probe: Probe) -> None:
         self._probed = probe.time
         for source, lane in self.lanes.items():
             lane.observe(probe, probe.ends[source])
+        if self._scout:
+            self._scout.observe(probe)
 
     def wanted(self, now: float) -> list[Source]:
         """The partitions worth reading at this time."""
@@ -88,19 +100,23 @@ class Joiner:
             if lane.watermark - window.grace <= due and lane.size < self._lane_bytes
         ]
         has_due = self.has_due(now)
-        needed = self._earliest() + window.wait if has_due else -FOREVER - 1
         # Until something is due no reward is taken, so wrong settings can still be put right.
         started = self.ledger.marks.watermark is not None or has_due or due >= FOREVER
         roomy = started and self.ledger.open_rewards < self._lookahead
         roomy = roomy or self._closed_through() >= FOREVER
-        behind = min((lane.watermark for lane in self._rewards.values() if lane.unread), default=0)
-        return sources + [
-            source
-            for source, lane in self._rewards.items()
-            # The lookahead goes to the partitions that are furthest behind.
-            if lane.watermark <= needed
-            or (roomy and (not lane.unread or lane.watermark <= behind + window.wait))
-        ]
+        return sources + self._to_read(self._rewards, now, roomy=roomy)
+
+    def wanted_ahead(self, now: float) -> list[Source]:
+        """The partitions of impressions that the scout should read on in."""
+        if not (self._scout and self.has_due(now)):
+            return []
+        lanes = {source: lane for source, lane in self._scout.lanes.items() if lane.unread}
+        return self._to_read(lanes, now, roomy=self._scout.open < self._lookahead)
+
+    def add_ahead(self, source: Source, batch: Batch, position: int) -> None:
+        if self._scout and isinstance(batch, ImpressionBatch):
+            self._scout.add(source, batch, position)
+        self._has_read = True
 
     def add(self, source: Source, batch: Batch, position: int, now: float) -> None:
         lane, span, counts = self.lanes[source], batch.span, self.ledger.counts
@@ -109,6 +125,7 @@ class Joiner:
         fresh = batch.rows["offset"] >= lane.next if repeats else np.ones(len(batch.rows), bool)
         counts.rejected += sum(offset >= lane.counted for offset in span.rejected)
         counts.tombstones += sum(offset >= lane.counted for offset in span.tombstones)
+        counts.skipped += sum(offset >= lane.counted for offset in span.skipped)
         lane.counted = max(lane.counted, span.next)
         if isinstance(batch, ImpressionBatch):
             self._impressions[source].keep(Waiting(batch, position, fresh, lane.next))
@@ -117,22 +134,31 @@ class Joiner:
             if span.lost_until is not None and span.first > lane.next:
                 self.ledger.lose_rewards_until(span.lost_until)
         lane.advance(batch, position)
+        self.add_ahead(source, batch, position)  # the scout is never behind
 
     def reopen(self, source: Source, batch: ImpressionBatch, position: int, bits: bytes) -> None:
         """Take back a batch that a cursor names as unfinished."""
         still_open = np.unpackbits(np.frombuffer(bits, np.uint8), count=len(batch.rows))
-        self._impressions[source].keep(Waiting(batch, position, still_open.astype(bool)))
+        waiting = Waiting(batch, position, still_open.astype(bool))
+        self._impressions[source].keep(waiting)
+        if self._scout:
+            self._scout.keep(source, waiting)
 
     def close(self, now: float, learn: Learn) -> int | None:
         """Learn the impressions that are due and final. Return their earliest stamp, if any."""
         limit, probe = self._final_through()
         limit = min(limit, self._due(now))
+        has_read, self._has_read = self._has_read, False
+        if has_read and self._too_few(min(limit, self._in_hand_through(probe))):
+            return None
         pieces = self._take(limit, probe)
         if not pieces and (earlier := self._probe_in_hand(limit, probe)):
             pieces = self._take(min(limit, earlier.time - self.ledger.window.wait), earlier)
         if not pieces:
             return None
-        rows = np.concatenate([batch.rows[taken] for _, batch, taken in pieces])
+        if self._scout:
+            self._scout.attribute(pieces)
+        rows = np.concatenate([waiting.batch.rows[taken] for _, waiting, taken in pieces])
         order = np.argsort(rows["stamp"], kind="stable")
         matches = self.ledger.close(rows[order])
         self._hand_over(pieces, rows[order], order, matches, learn)
@@ -197,16 +223,43 @@ class Joiner:
     def _earliest(self) -> int:
         return min(lane.earliest for lane in self._impressions.values())
 
+    def _to_read(self, lanes: Mapping[Source, Lane], now: float, *, roomy: bool) -> list[Source]:
+        """Of lanes that are read a window ahead of the impressions, those to read on in."""
+        wait, needed = self.ledger.window.wait, -FOREVER - 1
+        if self.has_due(now):
+            needed = self._earliest() + wait
+            if self._too_few(needed - wait):
+                needed = max(needed, min(self._due(now), self._in_hand_through(None)) + wait)
+        behind = min((lane.watermark for lane in lanes.values() if lane.unread), default=0)
+        return [
+            source
+            for source, lane in lanes.items()
+            # The lookahead goes to the partitions that are furthest behind.
+            if lane.watermark <= needed
+            or (roomy and (not lane.unread or lane.watermark <= behind + wait))
+        ]
+
+    def _too_few(self, limit: int) -> bool:
+        """Whether closing only the impressions up to this stamp would waste a busy link's work."""
+        if not self._scout or self._scout.work < _BUSY_WORK:
+            return False
+        ready = sum(lane.open_through(limit) for lane in self._impressions.values())
+        return ready < _SHARE_OF_THE_WORK * self._scout.work
+
     def _final_through(self) -> tuple[int, Probe | None]:
         """The stamp up to which every reward has been read, and the probe that this rests on.
 
         A partition read to its end has no more rewards up to that moment. One that has not been
-        is judged by its watermark, but only once the lookahead is full.
+        is judged by its watermark, but only once the lookahead is full. The scout's are alike.
         """
         full = self.ledger.open_rewards >= self._lookahead
+        lanes = [(lane, full) for lane in self._rewards.values()]
         through, oldest = FOREVER, None
-        for lane in self._rewards.values():
-            if full and lane.unread:
+        if scout := self._scout:
+            lanes += [(lane, scout.open >= self._lookahead) for lane in scout.lanes.values()]
+            through = scout.written_through()
+        for lane, is_full in lanes:
+            if is_full and lane.unread:
                 through = min(through, lane.watermark - 1)
             elif lane.reached is None:
                 return -FOREVER, None
@@ -215,12 +268,15 @@ class Joiner:
         return min(through, oldest.time if oldest else FOREVER) - self.ledger.window.wait, oldest
 
     def _take(self, limit: int, probe: Probe | None) -> list[Piece]:
-        limit = min(limit, *(self._read_through(source, probe) for source in self._impressions))
+        limit = min(limit, self._in_hand_through(probe))
         return [
             Piece(source, *taken)
             for source, lane in self._impressions.items()
             for taken in lane.take(limit, probe.ends[source] if probe else FOREVER)
         ]
+
+    def _in_hand_through(self, probe: Probe | None) -> int:
+        return min(self._read_through(source, probe) for source in self._impressions)
 
     def _probe_in_hand(self, limit: int, probe: Probe | None) -> Probe | None:
         """An earlier probe that the lagging impression lanes have reached.

@@ -127,12 +127,12 @@ class ImpressionLane(Lane):
             self.waiting.append(waiting)
             self.size += waiting.size
 
-    def take(self, limit: int, end: int) -> list[tuple[ImpressionBatch, NDArray[np.int64]]]:
+    def take(self, limit: int, end: int) -> list[tuple[Waiting, NDArray[np.int64]]]:
         """Close the rows with stamps up to `limit`, in batches that lie before offset `end`."""
         taken = []
         for waiting in self.waiting:
             if waiting.earliest <= limit and waiting.batch.span.next <= end:
-                taken.append((waiting.batch, waiting.take(limit)))
+                taken.append((waiting, waiting.take(limit)))
                 self._untouched = max(self._untouched, waiting.position + 1)
                 self.size -= waiting.size if waiting.earliest == FOREVER else 0
         self.waiting = [waiting for waiting in self.waiting if waiting.earliest < FOREVER]

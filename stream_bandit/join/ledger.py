@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_bandit.events.batches import FOREVER, MICROSECONDS, Rows, microseconds
+from stream_bandit.events.batches import ANY_TIME, FOREVER, MICROSECONDS, Rows, microseconds
 from stream_bandit.events.records import REWARD, Refusal, Source
 from stream_bandit.join import matching
 from stream_bandit.join.counts import Counts
@@ -55,6 +55,7 @@ class Ledger:
         self.changed: list[NDArray[np.int64]] | None = None
         # Is told how many seconds rewards took, the ones that missed the window included.
         self.note_delays: Callable[[NDArray[np.float64]], None] | None = None
+        self.attributes = settings.attributes
         self._settings = settings
         self._remembered = remembered
         self._first_open = 0
@@ -63,7 +64,7 @@ class Ledger:
     def open_rewards(self) -> int:
         counts = self.counts
         settled = counts.duplicate_rewards + counts.late_rewards + counts.orphan_rewards
-        return counts.rewards - counts.matched_rewards - settled
+        return counts.rewards - counts.matched_rewards - counts.organic_rewards - settled
 
     def hold(self, rewards: Rows, partition: int, now: float) -> None:
         rows = np.zeros(len(rewards), HELD_ROW)
@@ -78,6 +79,18 @@ class Ledger:
     def lose_rewards_until(self, stamp: int) -> None:
         """Rewards up to this stamp were deleted unread: refuse the impressions that they met."""
         self.marks.forgotten = max(self.marks.forgotten, stamp - self.window.length)
+
+    def pass_on(self, serials: NDArray[np.int64], owners: Rows, retries: NDArray[np.int64]) -> None:
+        """Give these rewards their owners' ids, by which they then join as any reward does."""
+        copies, view = self._rewards(serials), self.held.view
+        copies["key"], copies["check"] = owners["key"], owners["check"]
+        placed = serials[copies["time"] != ANY_TIME]
+        view.rows["state"][placed - view.base] = State.PASSED_ON
+        self._note_changes(placed)
+        self._count_states(retries, -1)
+        view.rows["state"][retries - view.base] = State.DUPLICATE
+        self._count_states(retries, +1)
+        self.held.append(copies)
 
     def close(self, impressions: Rows) -> Matches:
         """Give each impression its reward. They come in order of stamp."""
@@ -124,7 +137,8 @@ class Ledger:
         """Find the late and orphan rewards, then forget what is old. Say if more are left."""
         if self.marks.watermark is None and closed < FOREVER:
             return [], False
-        watermark = FOREVER if closed >= FOREVER else self.marks.watermark or 0
+        # An organic reward makes no dead letter, so it need not wait for later impressions.
+        watermark = FOREVER if closed >= FOREVER or self.attributes else self.marks.watermark or 0
         # A late reward must find its impression, and an impression its earlier copy.
         horizon = min(self.marks.watermark or 0, closed) - 2 * self.window.wait
         forget_until = self.held.first + self._count_forgettable(self.held, horizon)[0]
@@ -139,12 +153,14 @@ class Ledger:
             settled,
         )
         self._count_states(settled[:count, 0].copy(), +1)
-        rewards = zip(self._rewards(settled[:count, 0]), settled[:count, 1].tolist(), strict=True)
-        refusals = [self._refuse(*pair) for pair in rewards if pair[0]["state"] != State.DUPLICATE]
+        rewards = self._rewards(settled[:count, 0])
+        refused = rewards["state"] == State.LATE.value
+        if not self.attributes:
+            refused |= rewards["state"] == State.ORPHAN.value
+        needed = settled[:count, 1][refused]
+        refusals = list(map(self._refuse, rewards[refused], needed.tolist()))
         if self.note_delays and refusals:
-            needed = settled[:count, 1]
-            counted = self._rewards(settled[:count, 0])["state"] != State.DUPLICATE
-            self.note_delays(needed[counted & (needed < FOREVER)] / MICROSECONDS)
+            self.note_delays(needed[needed < FOREVER] / MICROSECONDS)
         unfinished = count == SETTLED_AT_ONCE
         for table in () if unfinished else (self.seen, self.held):
             forgettable, latest = self._count_forgettable(table, horizon)
@@ -172,6 +188,9 @@ class Ledger:
 
     def _count_states(self, serials: NDArray[np.int64], sign: int) -> None:
         self._count(self._rewards(serials)["state"], sign)
+        self._note_changes(serials)
+
+    def _note_changes(self, serials: NDArray[np.int64]) -> None:
         if self.changed is not None and len(serials):
             self.changed.append(serials)
 
@@ -180,7 +199,10 @@ class Ledger:
         self.counts.matched_rewards += int(totals[State.CREDITED])
         self.counts.duplicate_rewards += int(totals[State.DUPLICATE])
         self.counts.late_rewards += int(totals[State.LATE])
-        self.counts.orphan_rewards += int(totals[State.ORPHAN])
+        if self.attributes:
+            self.counts.organic_rewards += int(totals[State.ORPHAN])
+        else:
+            self.counts.orphan_rewards += int(totals[State.ORPHAN])
 
     def _refuse(self, reward: np.void, needed: int) -> Refusal:
         if needed >= FOREVER:

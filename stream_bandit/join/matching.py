@@ -59,11 +59,12 @@ class State(IntEnum):
     DUPLICATE = 2
     REJECTED = 3
     LATE = 4
-    ORPHAN = 5
+    ORPHAN = 5  # under attribution, organic
+    PASSED_ON = 6  # attributed: a copy with its impression's id has taken its place
 
 
 @exact_kernel
-def _gap(later: np.void, earlier: np.void) -> int:
+def gap(later: np.void, earlier: np.void) -> int:
     """The time between two events: by their own times if both have one, else by their stamps."""
     if later["time"] >= 0 and earlier["time"] >= 0:
         return int(later["time"] - earlier["time"])
@@ -76,14 +77,14 @@ def _earliest(event: np.void) -> int:
 
 
 @exact_kernel
-def _counts_for(reward: np.void, impression: np.void, window: Window) -> bool:
+def counts_for(reward: np.void, impression: np.void, window: Window) -> bool:
     waited_for = reward["stamp"] <= impression["stamp"] + window.wait
-    in_window = -window.grace <= _gap(reward, impression) <= window.length
+    in_window = -window.grace <= gap(reward, impression) <= window.length
     return bool(reward["time"] == ANY_TIME or (waited_for and in_window))
 
 
 @exact_kernel
-def _identity(reward: np.void) -> tuple[int, int, float]:
+def identity(reward: np.void) -> tuple[int, int, float]:
     """Equal for two copies of a reward: the same reward_id, or else the same value and time."""
     if reward["identity"]:
         return np.int64(reward["identity"]), np.int64(0), 0.0  # type: ignore[return-value]
@@ -91,15 +92,16 @@ def _identity(reward: np.void) -> tuple[int, int, float]:
 
 
 @exact_kernel
-def _moment(event: np.void) -> int:
+def moment(event: np.void) -> int:
     return int(event["time"] if event["time"] >= 0 else event["stamp"])
 
 
 @exact_kernel
-def _is_repeat(impression: np.void, seen: View, window: Window) -> bool:
-    serial = newest(seen, impression)
+def is_repeat(named: np.void, impression: np.void, seen: View, window: Window) -> bool:
+    """Whether one with the id of `named` has closed too near the time of `impression`."""
+    serial = newest(seen, named)
     while serial >= 0:
-        if abs(_gap(impression, seen.rows[serial - seen.base])) <= window.wait:
+        if abs(gap(impression, seen.rows[serial - seen.base])) <= window.wait:
             return True
         serial = older(seen, serial)
     return False
@@ -113,13 +115,13 @@ def _combine(held: View, found: list[tuple[int, float, int]], rule: int) -> floa
         return found[0][1]
     found.sort()
     total = found[0][1] if rule != _SUM else 0.0
-    counted = {_identity(held.rows[found[0][2] - held.base]): False}
+    counted = {identity(held.rows[found[0][2] - held.base]): False}
     for _, value, serial in found:
         reward = held.rows[serial - held.base]
-        if counted.get(_identity(reward), False):
+        if counted.get(identity(reward), False):
             reward["state"] = State.DUPLICATE.value
             continue
-        counted[_identity(reward)] = True
+        counted[identity(reward)] = True
         reward["state"] = State.CREDITED.value
         if rule == _SUM:
             total += value
@@ -152,7 +154,7 @@ def close(
     found = [(0, 0.0, 0) for _ in range(0)]
     for index in range(len(impressions)):
         impression = impressions[index]
-        if _is_repeat(impression, seen, window):
+        if is_repeat(impression, impression, seen, window):
             outcomes[index] = Outcome.DUPLICATE.value
             continue
         if _earliest(impression) - window.wait <= forgotten:
@@ -163,12 +165,12 @@ def close(
         serial = newest(held, impression)
         while serial >= 0:
             reward = held.rows[serial - held.base]
-            if _counts_for(reward, impression, window):
+            if counts_for(reward, impression, window):
                 state = reward["state"]
                 if state == State.REJECTED.value:
                     outcome = Outcome.SPOILED.value
-                elif state != State.CREDITED.value and state != State.DUPLICATE.value:
-                    found.append((_moment(reward), reward["value"], serial))
+                elif state in (State.OPEN.value, State.LATE.value, State.ORPHAN.value):
+                    found.append((moment(reward), reward["value"], serial))
                     used.append((index, serial, state + 0))
             serial = older(held, serial)
         if found:
@@ -197,10 +199,10 @@ def _window_missed(reward: np.void, seen: View, window: Window) -> tuple[int, in
     serial = newest(seen, reward)
     while serial >= 0:
         impression = seen.rows[serial - seen.base]
-        gap = _gap(reward, impression)
-        if -window.grace <= gap < nearest:
-            nearest = gap
-            needed = max(gap, reward["stamp"] - impression["stamp"] - window.grace)
+        after = gap(reward, impression)
+        if -window.grace <= after < nearest:
+            nearest = after
+            needed = max(after, reward["stamp"] - impression["stamp"] - window.grace)
             if needed <= window.length:  # on time by its stamp, so its producer lagged
                 arrival = (np.int64(reward["arrived"]) + 1) * 1_000_000
                 needed = max(arrival - impression["stamp"] - window.grace, window.length + 1)
@@ -213,7 +215,7 @@ def _was_credited(reward: np.void, held: View) -> bool:
     serial, steps = newest(held, reward), 0
     while serial >= 0 and steps < _LONGEST_SEARCH:
         other = held.rows[serial - held.base]
-        if other["state"] == State.CREDITED.value and _identity(other) == _identity(reward):
+        if other["state"] == State.CREDITED.value and identity(other) == identity(reward):
             return True
         serial, steps = older(held, serial), steps + 1
     return False
@@ -251,9 +253,9 @@ def settle(
             return count, min(still_open, serial)
         forced = serial < cutoffs.orphan_serial
         if forced or reward["stamp"] + window.grace < cutoffs.closed:
-            gap, needed = _window_missed(reward, seen, window)
+            after, needed = _window_missed(reward, seen, window)
             waited = reward["arrived"] <= cutoffs.orphan_arrival
-            if gap <= 2 * window.length:
+            if after <= 2 * window.length:
                 repeated = _was_credited(reward, held)
                 reward["state"] = State.DUPLICATE.value if repeated else State.LATE.value
             elif forced or (waited and reward["stamp"] < cutoffs.orphan_stamp):
@@ -274,7 +276,8 @@ def unmatched_stamps(
     stamps, count = np.empty(len(rewards), np.int64), 0
     for index in range(len(rewards)):
         reward = rewards[index]
-        doubtful = first <= reward["stamp"] < end and reward["state"] != State.CREDITED.value
+        matched = reward["state"] in (State.CREDITED.value, State.PASSED_ON.value)
+        doubtful = first <= reward["stamp"] < end and not matched
         if doubtful and _window_missed(reward, seen, window)[0] > 2 * window.length:
             stamps[count] = reward["stamp"]
             count += 1

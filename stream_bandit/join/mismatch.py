@@ -34,13 +34,15 @@ def doubt_zeros(ledger: Ledger, matches: Matches, stamps: NDArray[np.int64], clo
         # In a backfill, rewards for later stamps come before their impressions.
         closed = min(closed, int(stamps[-1]))
     matched = stamps[np.unique(matches.used[:, 0])]
+    if ledger.attributes:  # organic rewards come in runs of any length
+        _note_match(ledger, matches, matched)
+        return False
     unmatched = unmatched_since_last_match(ledger, closed)
     runs = np.bincount(np.searchsorted(matched, unmatched), minlength=len(matched) + 1)
     if len(matched):
         marks.runs += len(matched)
         marks.run_lengths += int(runs[:-1].sum())
-        marks.matched_stamp = int(matched[-1])
-        marks.matched_serial = max(marks.matched_serial, int(matches.used[:, 1].max()) + 1)
+        _note_match(ledger, matches, matched)
         # The rest of a backfill's rewards may be waiting for impressions that are on their way.
         runs[-1] = (
             (unmatched > matched[-1]) & (unmatched < stamps[-1] - ledger.window.grace)
@@ -50,3 +52,10 @@ def doubt_zeros(ledger: Ledger, matches: Matches, stamps: NDArray[np.int64], clo
     doubted = is_long[np.searchsorted(matched, stamps)]
     outcomes[doubted & (outcomes == Outcome.UNREWARDED)] = Outcome.UNMATCHED
     return bool(is_long[-1])
+
+
+def _note_match(ledger: Ledger, matches: Matches, matched: NDArray[np.int64]) -> None:
+    if len(matched):
+        marks = ledger.marks
+        marks.matched_stamp = int(matched[-1])
+        marks.matched_serial = max(marks.matched_serial, int(matches.used[:, 1].max()) + 1)

@@ -1,13 +1,14 @@
 """The decoded topics as the learner's feed."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import closing
 
 from stream_bandit.errors import InputError, OperationError
 from stream_bandit.events.batches import Batch, ImpressionBatch, batch_from_bytes
-from stream_bandit.events.records import Record, Source
+from stream_bandit.events.records import IMPRESSION, Record, Source
 from stream_bandit.join.joiner import Joiner
 from stream_bandit.join.lanes import Cursor
-from stream_bandit.pipeline.broker import Broker, Partition
+from stream_bandit.pipeline.broker import Broker, Consumer, Partition
 from stream_bandit.pipeline.inputs import describe_loss
 from stream_bandit.pipeline.layout import Layout, input_partition
 from stream_bandit.pipeline.learning import Delivery
@@ -26,6 +27,7 @@ class DecodedFeed:
         self._layout, self._cursors, self._accept_loss = layout, cursors, accept_loss
         self._sources = {layout.decoded_partition(source): source for source in cursors}
         self._next = {source: cursor.next for source, cursor in cursors.items()}
+        self._positions = {source: cursor.position for source, cursor in cursors.items()}
         bounds = {
             topic: list(zip(broker.starts(topic), broker.ends(topic), strict=False))
             for topic in layout.decoded.values()
@@ -37,9 +39,8 @@ class DecodedFeed:
                     f"{partition} does not hold what the checkpoint in {layout.snapshots.topic} "
                     "needs: if one of them was deleted, start again under a new --name"
                 )
-        self._consumer = broker.consumer(
-            {partition: cursors[source].position for partition, source in self._sources.items()}
-        )
+        self._broker, self._consumer = broker, broker.consumer(self._starts(cursors))
+        self._ahead: Consumer | None = None
 
     def reopen_unfinished(self, joiner: Joiner) -> None:
         for partition, source in self._sources.items():
@@ -61,10 +62,29 @@ class DecodedFeed:
                     origin = input_partition(self._layout.topics, source)
                     raise OperationError(describe_loss(origin, expected, batch.span.first))
                 self._next[source] = max(expected, batch.span.next)
+                self._positions[source] = record.offset + 1
                 yield Delivery(source, batch, record.offset)
 
+    def poll_ahead(self, sources: Collection[Source], timeout: float) -> Iterator[Delivery]:
+        if self._ahead is None:
+            impressions = (source for source in self._cursors if source.kind == IMPRESSION)
+            self._ahead = self._broker.consumer(self._starts(impressions))
+        wanted = [self._layout.decoded_partition(source) for source in sources]
+        for source, partition in zip(sources, wanted, strict=True):
+            # What `poll` has passed, the second reader has been given, and it may be deleted.
+            if self._ahead.position(partition) < self._positions[source]:
+                self._ahead.seek(partition, self._positions[source])
+        for partition, records in self._ahead.poll(wanted, timeout).items():
+            for record in records:
+                yield Delivery(self._sources[partition], _unpack(partition, record), record.offset)
+
     def close(self) -> None:
-        self._consumer.close()
+        with closing(self._consumer):
+            if self._ahead:
+                self._ahead.close()
+
+    def _starts(self, sources: Iterable[Source]) -> dict[Partition, int]:
+        return {self._layout.decoded_partition(each): self._positions[each] for each in sources}
 
 
 def _unpack(partition: Partition, record: Record) -> Batch:

@@ -2,7 +2,8 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from typing import Protocol
 
 from stream_bandit.errors import InputError
@@ -14,9 +15,10 @@ from stream_bandit.join.lanes import Cursor, Probe
 from stream_bandit.join.mismatch import SHORTEST_RUN
 from stream_bandit.model.provenance import TopicRead
 from stream_bandit.pipeline.broker import BrokerError
-from stream_bandit.pipeline.learning import Feed, learn_step
+from stream_bandit.pipeline.learning import Delivery, learn_step
 from stream_bandit.pipeline.reading import POLL_SECONDS
 from stream_bandit.pipeline.reports import NO_REWARDS, describe_mismatch
+from stream_bandit.pipeline.rereading import Rereading
 from stream_bandit.pipeline.seed import Seed
 from stream_bandit.pipeline.topic_history import TopicHistory
 from stream_bandit.settings.pipeline import PipelineSettings
@@ -26,7 +28,7 @@ _MOST_IDLE_STEPS = 300
 log = logging.getLogger(__name__)
 
 
-class History(Feed, Protocol):
+class History(Protocol):
     """A feed that ends."""
 
     @property
@@ -35,6 +37,7 @@ class History(Feed, Protocol):
     def clock(self) -> float:
         """Where the clock stops, unless the caller says otherwise."""
 
+    def poll(self, sources: Collection[Source], timeout: float) -> Iterable[Delivery]: ...
     def name(self, kind: EventKind) -> str: ...
     def report(self, refusals: Sequence[Refusal]) -> None: ...
     def close(self) -> None: ...
@@ -62,9 +65,13 @@ class HistoryJoin:
             self.counts.left_out = history.passed_over
 
     def steps(self, learn: Learn) -> Iterator[None]:
+        with closing(Rereading(self._history.poll)) as feed:
+            yield from self._steps(feed, learn)
+
+    def _steps(self, feed: Rereading, learn: Learn) -> Iterator[None]:
         joiner, steps, idle_steps, finished = self._joiner, 0, 0, False
         while not finished:
-            read, closed = learn_step(self._history, joiner, learn, math.inf, POLL_SECONDS)
+            read, closed = learn_step(feed, joiner, learn, math.inf, POLL_SECONDS)
             steps, idle_steps = steps + 1, 0 if read or closed is not None else idle_steps + 1
             if idle_steps > _MOST_IDLE_STEPS:
                 raise BrokerError("the topics stopped short of their ends: is a transaction open?")

@@ -18,6 +18,9 @@ class Feed(Protocol):
     def poll(self, sources: Collection[Source], timeout: float) -> Iterable[Delivery]:
         """The next batches of these sources, each source's in order."""
 
+    def poll_ahead(self, sources: Collection[Source], timeout: float) -> Iterable[Delivery]:
+        """The same for a second reader, of impressions. `poll` still delivers all that it has."""
+
 
 class Step(NamedTuple):
     read: bool
@@ -27,6 +30,11 @@ class Step(NamedTuple):
 def learn_step(feed: Feed, joiner: Joiner, learn: Learn, now: float, timeout: float) -> Step:
     """Read what the join asks for, and learn what it closes."""
     read = False
+    if ahead := joiner.wanted_ahead(now):
+        for delivery in feed.poll_ahead(ahead, timeout):
+            joiner.add_ahead(*delivery)
+            read = True
+        timeout = 0
     for source, batch, position in feed.poll(joiner.wanted(now), timeout):
         joiner.add(source, batch, position, now)
         read = True

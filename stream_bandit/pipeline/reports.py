@@ -14,6 +14,7 @@ from stream_bandit.times import format_duration
 NO_REWARDS = "no reward has been seen in %s: every example has the default reward"
 _SECONDS_BETWEEN_SAMPLES = 10
 _LOGGED_COUNTS = ("rewards", "duplicates", "late_rewards", "orphan_rewards", "rejected", "left_out")
+_LOGGED_IF_ANY = ("organic_rewards", "skipped")
 log = logging.getLogger(__name__)
 
 
@@ -43,6 +44,12 @@ class RefusalLog:
 
 
 def describe_mismatch(joiner: Joiner, impressions: str, rewards: str) -> str:
+    if joiner.ledger.attributes:
+        return (
+            f"none of the {joiner.ledger.counts.rewards:,} rewards in {rewards} matches an "
+            f"impression in {impressions} by the fields of join_on and its time: check that those "
+            "fields hold the same values in both, and that the window is long enough"
+        )
     return (
         f"none of the {joiner.ledger.held.end:,} rewards in {rewards} matches an impression in "
         f"{impressions} by its id and time: check that they belong together, and name other id "
@@ -64,6 +71,7 @@ class ProgressLog:
         totals = {
             "pending": joiner.waiting,
             **{name: getattr(counts, name) for name in _LOGGED_COUNTS},
+            **{name: total for name in _LOGGED_IF_ANY if (total := getattr(counts, name))},
             "rank_one_updates": summary.rank_one_updates,
             "rebuilds": summary.rebuilds,
         }

@@ -1,7 +1,8 @@
 """The settings of the join."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from stream_bandit.settings.declare import Group, choice, duration, number, setting
 
@@ -26,6 +27,17 @@ class JoinSettings(Group):
     default_reward: float = setting(
         number(), 0, "The reward of an impression whose window closed with none."
     )
+    credit: str = setting(
+        choice("last", "first"),
+        "last",
+        "With join_on, which of the impressions in a reward's window gets it.",
+    )
+    attributes: ClassVar[bool] = False
+
+    @classmethod
+    def pick(cls, keywords: Mapping[str, Any]) -> "JoinSettings":
+        own = super().pick(keywords)
+        return AttributionSettings(**vars(own)) if keywords.get("join_on") else own
 
     @property
     def wait(self) -> float:
@@ -34,4 +46,11 @@ class JoinSettings(Group):
 
     def meaning(self) -> dict[str, Any]:
         """The settings that say what a reward is."""
-        return {name: getattr(self, name) for name in ("window", "combine", "default_reward")}
+        names = ("window", "combine", "default_reward", "credit")
+        return {name: getattr(self, name) for name in names}
+
+
+class AttributionSettings(JoinSettings):
+    """Of a join on the fields that `join_on` names."""
+
+    attributes = True

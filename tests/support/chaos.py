@@ -24,22 +24,24 @@ from stream_bandit.pipeline.snapshots import SnapshotFollower, newest_snapshot
 from stream_bandit.settings.pipeline import PipelineSettings
 from tests.support.broker import LocalBroker
 from tests.support.kafka import CLIENTS, Worker, await_counts, connect, eventually
-from tests.support.timelines import Rules, assert_matches_offline, timeline
+from tests.support.timelines import Rules, assert_matches_offline, offline_attribution, timeline
 
 NAME, WORKERS, SESSION_SECONDS = "chaos", 3, 3
 RULES = Rules(combine="sum")
+ATTRIBUTION_RULES = Rules(window=500, grace=100, combine="sum", credit="last")
+_LEAD_SECONDS = 10
 FAULTS = {"kill": 35, "pause": 25, "add": 17, "remove": 17, "restart broker": 6}
 _IMPRESSIONS_IN_A_ROUND = 100
 
 
 class Chaos:
-    def __init__(self, seed, stack, client):
-        self.client = client
+    def __init__(self, seed, stack, client, rules):
+        self.client, self.rules = client, rules
         self.rng, self.stack = random.Random(seed), stack
         data = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         self.kafka = stack.enter_context(LocalBroker(data))
         self.broker = stack.enter_context(connect(self.kafka.address, client))
-        self.settings = PipelineSettings.of(name=NAME, **RULES.settings())
+        self.settings = PipelineSettings.of(name=NAME, **rules.settings())
         Layout(self.settings).prepare(self.broker)
         self._compact_eagerly()
         self.events, self.versions_seen, self.faults = [], 0, Counter()
@@ -71,7 +73,7 @@ class Chaos:
         return self
 
     def _start_worker(self):
-        settings = {**RULES.settings(), "kafka": f"session.timeout.ms={SESSION_SECONDS * 1000}"}
+        settings = self.rules.settings() | {"kafka": f"session.timeout.ms={SESSION_SECONDS * 1000}"}
         worker = Worker(self.kafka.address, NAME, log_every="1m", client=self.client, **settings)
         return self.stack.enter_context(worker)
 
@@ -107,16 +109,22 @@ class Chaos:
         topics = {kind: f"{NAME}.{kind}s" for kind in ("reward", "impression")}
         while not stop.wait(0.6):
             with self._broker_up, closing(self.broker.producer(topics.values())) as producer:
-                events = timeline(rng, RULES, _IMPRESSIONS_IN_A_ROUND, start, spacing=200)
+                if self.rules.credit:  # live, so that none is due before its rivals are written
+                    start = max(start, round((time.time() + _LEAD_SECONDS) * 1000))
+                spacing = self.rules.window // 50
+                events = timeline(rng, self.rules, _IMPRESSIONS_IN_A_ROUND, start, spacing)
                 for kind, topic in topics.items():
                     for event in (event for event in events if event.kind == kind):
                         # History is due at once, so only a key keeps an id's copies in order.
                         keyed = kind == "impression" and isinstance(event.body, dict)
+                        keyed = keyed and not self.rules.credit
                         key = str(event.body["id"]).encode() if keyed else None
                         producer.send(Outgoing(topic, event.value, key, timestamp=event.stamp))
                     producer.flush()
                 self.events += events
-                start = events[-1].stamp + 3 * RULES.window  # so that ids may be used again
+                start = events[-1].stamp + 3 * self.rules.window  # so that ids may be used again
+            if self.rules.credit:
+                stop.wait(start / 1000 - time.time() - 2 * _LEAD_SECONDS)
 
     def _follow(self):
         """Every version is whole and none goes back, also for a reader that starts afresh."""
@@ -152,12 +160,14 @@ class Chaos:
         impressions = sum(event.kind == "impression" for event in valid)
         rejected = len(self.events) - len(valid)
         await_counts(self.broker, NAME, 180, impressions=impressions, pending=0, rejected=rejected)
+        if self.rules.credit:
+            await_counts(self.broker, NAME, 60, **offline_attribution(self.events, self.rules)[1])
         for worker in self.workers:
             worker.await_log("joined")
             assert worker.stop() == 0, worker.log
         snapshot = newest_snapshot(self.broker, f"{NAME}.snapshots")
         self.counts = counts = counts_of(snapshot)
-        assert_matches_offline(snapshot.bandit(), counts, self.events, RULES)
+        assert_matches_offline(snapshot.bandit(), counts, self.events, self.rules)
         letters = list(read_dead_letters(self.broker, self.settings.topics))
         origins = {(letter.topic, letter.partition, letter.offset) for letter in letters}
         refused = counts["rejected"] + counts["late_rewards"] + counts["orphan_rewards"]
@@ -174,9 +184,9 @@ class Chaos:
             admin.alter_configs([ConfigResource("TOPIC", f"{NAME}.snapshots", eager)])
 
 
-def survive(seed, faults, client):
+def survive(seed, faults, client, rules=RULES):
     with ExitStack() as stack:
-        return Chaos(seed, stack, client).run(faults)
+        return Chaos(seed, stack, client, rules).run(faults)
 
 
 if __name__ == "__main__":
@@ -184,9 +194,10 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--faults", type=int, default=200)
     parser.add_argument("--client", choices=CLIENTS, default=CLIENTS[0])
+    parser.add_argument("--attribute", action="store_true")
     given, started = parser.parse_args(), time.monotonic()
     plan = random.Random(given.seed).choices(list(FAULTS), list(FAULTS.values()), k=given.faults)
-    chaos = survive(given.seed, plan, given.client)
+    chaos = survive(given.seed, plan, given.client, ATTRIBUTION_RULES if given.attribute else RULES)
     print(f"faults: {dict(chaos.faults)}\ncounts: {chaos.counts}")
     print(f"{chaos.versions_seen} whole snapshots read, in {time.monotonic() - started:.0f}s")
     print("counts exact, and estimates within 1e-8 of the offline join")

@@ -4,6 +4,7 @@ import logging
 import random
 import sys
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 
 from stream_bandit.join.joiner import Capacity
@@ -43,9 +44,11 @@ class Faulty:
 
 
 class Simulation:
-    def __init__(self, seed, impressions=40, **settings):
+    def __init__(self, seed, impressions=40, attribute=False, **settings):
         self.rng = rng = random.Random(seed)
         self.rules = Rules(combine=rng.choice(list(COMBINE)), default_reward=rng.choice([0, -1]))
+        if attribute:
+            self.rules = replace(self.rules, credit=rng.choice(["last", "first"]))
         self.events = timeline(rng, self.rules, impressions)
         shared = {"rewards_topic": "sim.impressions"} if rng.random() < 0.2 else {}
         settings = self.rules.settings() | shared | settings
@@ -86,6 +89,9 @@ class Simulation:
         for name in list(self.stages):
             self.stages.pop(name).close()
         self.drain()
+        if self.rules.credit:  # a reward waits a while after it is read, before it is organic
+            self.pass_time(15)
+            self.drain()
         return self
 
     def pass_time(self, seconds):
@@ -189,7 +195,7 @@ if __name__ == "__main__":
     seeds, faults = int(sys.argv[1]), Counter()
     for seed in range(seeds):
         try:
-            (simulation := Simulation(seed)).run().check()
+            (simulation := Simulation(seed, attribute="--attribute" in sys.argv)).run().check()
         except Exception as error:
             raise AssertionError(f"seed {seed} fails") from error
         faults += simulation.faults

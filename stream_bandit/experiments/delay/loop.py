@@ -54,6 +54,9 @@ class Topics:
             while self._unread[source]:
                 yield self._unread[source].popleft()
 
+    def poll_ahead(self, sources: Collection[Source], timeout: float) -> Iterator[Delivery]:
+        raise NotImplementedError("these events are joined by id, which reads nothing ahead")
+
     def _append(self, source: Source, row: Any, ids: Actions, now: float) -> tuple[Span, Rows]:
         span = Span(self.ends[source], self.ends[source] + len(ids))
         self.ends[source] = span.next
