@@ -1,6 +1,6 @@
 """A dead letter is the refused record, with headers that say where from and why.
 
-It is kept byte for byte, unless fields of the context are to be dropped.
+It is kept byte for byte, unless it has fields of `drop_context`.
 """
 
 from collections import defaultdict
@@ -9,10 +9,9 @@ from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
-import msgspec
-
 from stream_bandit.errors import InputError
-from stream_bandit.events.records import IMPRESSION, NO_TIMESTAMP, PlainRecord, Record, Refusal
+from stream_bandit.events.dropping import Dropper
+from stream_bandit.events.records import NO_TIMESTAMP, PlainRecord, Record, Refusal
 from stream_bandit.pipeline.broker import Broker, Outgoing, Partition
 from stream_bandit.pipeline.catalogue import BadItem
 from stream_bandit.pipeline.framing import KEY_HEADER, VALUE_HEADER, with_prefix
@@ -20,7 +19,7 @@ from stream_bandit.pipeline.layout import input_partition
 from stream_bandit.pipeline.reading import read_at, read_until
 from stream_bandit.pipeline.translation import Translator
 from stream_bandit.settings.fields import FieldSettings
-from stream_bandit.settings.paths import is_under, without
+from stream_bandit.settings.pipeline import PipelineSettings
 from stream_bandit.settings.schemas import SchemaSettings
 from stream_bandit.settings.topics import TopicSettings
 
@@ -72,45 +71,33 @@ def read_dead_letters(broker: Broker, topics: TopicSettings) -> Generator[DeadLe
 
 def decoded(letters: Iterable[DeadLetter], schemas: SchemaSettings) -> Iterator[DeadLetter]:
     """The letters with JSON values. One that cannot be decoded stays as it is."""
-    translator = Translator(replace(schemas, reject_unreadable=True))
+    translator = _lenient(schemas)
     for letter in letters:
         record = PlainRecord(letter.offset, letter.timestamp, letter.key, letter.value)
         [plain], reasons = translator.translate(Partition(letter.topic, letter.partition), [record])
         yield letter if reasons else letter._replace(value=plain.value)
 
 
-def _dropped_paths(fields: FieldSettings) -> list[str]:
-    """Where in an event the fields of `drop_context` may stand."""
-    context = fields.names(IMPRESSION)["context"]
-    gathered = [
-        max(path, field, key=len)
-        for path in fields.drop_context
-        for field in fields.context_fields
-        if is_under(path, field) or is_under(field, path)
-    ]
-    return [f"{context}.{path}" for path in fields.drop_context] + gathered
+def _lenient(schemas: SchemaSettings, fields: FieldSettings | None = None) -> Translator:
+    """Among dead letters, many unreadable records are no sign of a wrong setting."""
+    return Translator(replace(schemas, reject_unreadable=True), fields)
 
 
 class DeadLetters:
     def __init__(
-        self, broker: Broker, topics: TopicSettings, fields: FieldSettings | None = None
+        self, broker: Broker, topics: TopicSettings, settings: PipelineSettings | None = None
     ) -> None:
+        settings = settings or PipelineSettings.of()
         self._broker, self._topics = broker, topics
-        self._dropped = _dropped_paths(fields) if fields else []
+        self._dropper = Dropper(settings.fields) if settings.fields.drop_context else None
+        self._translator = _lenient(settings.schemas, settings.fields)
         limit = int(broker.config(topics.dead_letters)["max.message.bytes"])
         self._room = min(limit, _LARGEST_REQUEST) - _ROOM_FOR_HEADERS
 
-    def letter(
-        self,
-        refusal: Refusal,
-        record: Record,
-        absent: str | None = None,
-        as_json: Record | None = None,
-    ) -> Outgoing:
-        """`as_json` is the record as it was translated, for when its own bytes cannot be kept."""
-        if self._dropped and not absent:
-            record, absent = self._without_dropped(record, (as_json or record).value)
+    def letter(self, refusal: Refusal, record: Record, absent: str | None = None) -> Outgoing:
         origin = input_partition(self._topics, refusal.source)
+        if self._dropper and not absent:
+            record, absent = self._without_dropped(self._dropper, origin, record)
         why = {"reason": refusal.reason, "verdict": refusal.verdict, "kind": refusal.source.kind}
         return self._letter(origin, record, why, absent)
 
@@ -118,12 +105,13 @@ class DeadLetters:
         why = {"reason": bad.reason, "verdict": "rejected", "kind": "item"}
         return self._letter(bad.partition, bad.record, why, None)
 
-    def _without_dropped(self, record: Record, text: bytes | None) -> tuple[Record, str | None]:
-        try:
-            event = msgspec.json.decode(text or b"", type=dict[str, object])
-            value, absent = msgspec.json.encode(without(event, self._dropped)), None
-        except (ValueError, RecursionError):
-            value, absent = b"", "it may hold fields of drop_context"
+    def _without_dropped(
+        self, dropper: Dropper, origin: Partition, record: Record
+    ) -> tuple[Record, str | None]:
+        text = self._translator.translate(origin, [record]).records[0].value or b""
+        if (kept := dropper.clean(text)) == text:
+            return record, None
+        value, absent = (kept, None) if kept else (b"", "it may hold fields of drop_context")
         headers = [header for header in record.headers if header[0] != VALUE_HEADER]
         return PlainRecord(record.offset, record.timestamp, record.key, value, headers), absent
 

@@ -43,7 +43,7 @@ class DecoderSession:
         self._waiting: list[Run] = []  # read, and not yet translated
         #: Why the records that were read cannot be decoded for now.
         self.paused: str | None = None
-        self._dead_letters = DeadLetters(broker, settings.topics, settings.fields)
+        self._dead_letters = DeadLetters(broker, settings.topics, settings)
         self._refusal_log = RefusalLog(settings.topics)
         # The group's generation fences a zombie, so the id only has to be unique.
         transactional_id = f"{self._layout.decoders}.{uuid.uuid4().hex}"
@@ -95,10 +95,9 @@ class DecoderSession:
         yield from self._encode(source, run._replace(records=plain.records), refusals)
         if refusals := plain.explained(refusals):
             self._refusal_log.note(refusals, self._clock())
-            pairs = {pair[0].offset: pair for pair in zip(run.records, plain.records, strict=True)}
+            originals = {record.offset: record for record in run.records}
             for refusal in refusals:
-                original, as_json = pairs[refusal.offset]
-                yield self._dead_letters.letter(refusal, original, as_json=as_json)
+                yield self._dead_letters.letter(refusal, originals[refusal.offset])
 
     def _encode(self, source: Source, run: Run, refusals: list[Refusal]) -> Iterator[Outgoing]:
         now, divisible, decoded = self._clock(), len(run.records) > 1, None
