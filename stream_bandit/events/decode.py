@@ -30,6 +30,7 @@ from stream_bandit.ids import IdColumn
 from stream_bandit.settings.fields import FieldSettings
 
 _DIGEST = np.dtype([("key", "<u8"), ("check", "<u4"), ("unused", "<u4")])
+_HASHED = ("key", "check", "link", "link_check")
 
 
 class Decoded(NamedTuple):
@@ -100,7 +101,7 @@ class Decoder:
                 reasons[record.offset] = str(error)
                 continue
             ids.append(event_id)
-            places.append((0, 0, stamp, time, record.offset, 0, 0))
+            places.append((stamp, time, record.offset))
             actions.append(action)
             contexts.append(context)
             events.append(event)
@@ -139,12 +140,14 @@ class Decoder:
                     time = ANY_TIME  # it takes its neighbour's stamp
             for key, value, identity in rewards:
                 ids.append(key)
-                places.append((0, 0, stamp, time, record.offset, value, identity))
+                places.append((stamp, time, record.offset, value, identity))
         return ids, (_rows(ids, places, REWARD_ROW),)
 
 
 def _rows(ids: list[bytes], places: Sequence[tuple[Any, ...]], dtype: np.dtype[np.void]) -> Rows:
-    rows = np.array(places, dtype)
+    rows = np.zeros(len(ids), dtype)
+    unhashed = rows[[name for name in dtype.names or () if name not in _HASHED]]
+    unhashed[:] = np.array(places, unhashed.dtype)
     rows["key"], rows["check"] = _hashes(ids)
     return rows
 

@@ -7,8 +7,14 @@ import pyarrow.parquet
 import pytest
 
 from stream_bandit import load
+from stream_bandit.pipeline.broker import Partition
+from stream_bandit.pipeline.reading import read_until
+from stream_bandit.settings.columns import ColumnSettings
+from stream_bandit.settings.pipeline import PipelineSettings
+from stream_bandit_connectors.files.history.sending import send_events
+from stream_bandit_connectors.memory import MemoryBroker
 from tests.support.cli import run_cli
-from tests.support.kafka import flags
+from tests.support.kafka import flags, fresh_name
 
 T0 = 1_772_355_600
 TYPES = "view=impression,click=1,buy=price,refund=-price"
@@ -66,3 +72,69 @@ def test_a_dropped_field_never_reaches_the_policy(command, tmp_path):
         rewarded = write_lines(tmp_path / "r.jsonl", {"id": 1, "time": T0})
         replay(shown, rewarded, drop_context="user.mail")
     assert load(tmp_path / "p.policy").summary().features == 2
+
+
+def test_send_holds_back_the_impressions_that_would_take_a_pending_ones_reward(tmp_path):
+    def shown(user, at):
+        context = {"user": user, "mail": "SECRET"}
+        return {"time": T0 + at, "action": "boots", "context": context}
+
+    impressions = [shown(1, 0), shown(1, 1_000), shown(2, 1_000), shown(1, 1_500), shown(1, 2_000)]
+    orders = [{"user": 1, "time": T0 + 2_200}, {"user": 2, "time": T0 + 1_001, "reward": "?"}]
+    files = (
+        write_lines(tmp_path / "i.jsonl", *impressions),
+        write_lines(tmp_path / "r.jsonl", *orders),
+    )
+    settings = PipelineSettings.of(
+        name="shop", partitions=1, join_on="context.user=user", drop_context="user,mail"
+    )
+    broker, topic = MemoryBroker(lambda: T0 + 3_000), Partition("shop.impressions", 0)
+    sent = send_events(broker, settings, *files, ColumnSettings(), T0 + 3_000)
+    assert sent._asdict() == {
+        "impressions": 2, "rewards": 2, "pending": 3, "rejected": 1, "left_out": 0,
+    }  # fmt: skip
+    written = [json.loads(each.value) for each in read_until(broker.consumer({topic: 0}), topic, 2)]
+    assert [(each["time"] - T0, each["context"]) for each in written] == [
+        (0, {"user": 1}),
+        (1_000, {"user": 2}),
+    ]
+
+
+def test_a_general_topic_is_learned_from_on_kafka(brokers, tmp_path):
+    events = [
+        {"type": name, "meta": {"id": row, "at": T0 + row}, "sku": "a", "os": "ios", "price": price}
+        for row in range(50)
+        for name, price in [("view", 0), ("scroll", 0), ("click", 0), ("buy", 30), ("refund", 10)]
+    ]
+    name = fresh_name()
+    options = flags(
+        brokers=brokers,
+        name=name,
+        impressions_topic=f"{name}.events",
+        rewards_topic=f"{name}.events",
+        fields="id=meta.id,time=meta.at,action=sku",
+        context_fields="os",
+        event_types=TYPES,
+        combine="sum",
+    )
+    file = write_lines(tmp_path / "e.jsonl", *events)
+    sent = run_cli(
+        "send", *options, *flags(impressions=file, rewards=file, until=T0 + 9_000), "--json"
+    )
+    assert (sent.json()["rewards"], sent.json()["rejected"]) == (150, 0)
+    assert run_cli("run", *options, "--delay", "inf").status == 0
+    learned = run_cli("inspect", *flags(brokers=brokers, name=name), "--json").json()
+    assert (learned["examples"], learned["reward_sum"]) == (50, 50 * 21)
+
+
+def test_orders_in_parquet_are_attributed_to_impressions_in_csv(tmp_path):
+    shown, rewarded = tmp_path / "shown.csv", tmp_path / "orders.parquet"
+    shown.write_text(f"user_id,time,item_id,os\n7,{T0},1,ios\n7,{T0},2,ios\n007,{T0},1,web\n")
+    items = [
+        {"sku": sku, "price": price} for sku, price in [(1, 80.0), (1, 80.0), (2, 9), (3, 500)]
+    ]
+    orders = [{"id": 1, "type": "buy", "user": {"id": 7}, "time": T0 + 60, "items": items}] * 2
+    pyarrow.parquet.write_table(pa.Table.from_pylist(orders), rewarded)
+    settings = {"join_on": "user_id=user.id,action=items.sku", "event_types": "buy=items.price"}
+    counts = replay(shown, rewarded, combine="sum", **settings).json()
+    assert (counts["examples"], counts["reward_sum"], counts["rejected"]) == (3, 169, 0)
