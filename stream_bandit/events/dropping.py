@@ -24,32 +24,27 @@ def without_fields(contexts: ContextBatch, paths: Sequence[str]) -> ContextBatch
     ).compact()
 
 
-def dropped_paths(fields: FieldSettings) -> list[str]:
-    """Where in an event the fields of `drop_context` may stand."""
-    context = fields.names(IMPRESSION)["context"]
-    paths = [f"{context}.{name}" for name in fields.drop_context]
-    for name in fields.drop_context:
-        paths += [name for gathered in fields.context_fields if is_under(name, gathered)]
-        paths += [gathered for gathered in fields.context_fields if is_under(gathered, name)]
-    return paths
-
-
 class Dropper:
-    """For events that are still to be decoded: a field stays if another setting reads it."""
+    """With `keep_read`, a field stays if the event cannot be joined or decoded without it."""
 
-    def __init__(self, fields: FieldSettings) -> None:
-        read = [path for kind in KINDS for path in fields.read_paths(kind)]
-        self._paths = [
-            path for path in dropped_paths(fields) if not any(is_under(each, path) for each in read)
-        ]
+    def __init__(self, fields: FieldSettings, *, keep_read: bool = False) -> None:
+        context = fields.names(IMPRESSION)["context"]
+        paths = {f"{context}.{name}" for name in fields.drop_context}
+        for name in fields.drop_context:
+            paths |= {name for gathered in fields.context_fields if is_under(name, gathered)}
+            paths |= {gathered for gathered in fields.context_fields if is_under(gathered, name)}
+        read = [path for kind in KINDS for path in fields.read_paths(kind)] if keep_read else []
+        self._paths = [path for path in paths if not any(is_under(each, path) for each in read)]
 
-    def clean(self, value: bytes) -> bytes:
-        """Broken JSON stays whole, since the id in it must still be found."""
+    def clean(self, value: bytes) -> bytes | None:
+        """The very same bytes if they have nothing to drop, and None if there is no telling."""
         if not self._paths:
             return value
         try:
             event = _decode(value)
+            if not isinstance(event, dict):
+                return None
             kept = without(event, self._paths)
             return value if kept == event else msgspec.json.encode(kept)
         except (ValueError, RecursionError):
-            return value
+            return None

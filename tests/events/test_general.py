@@ -248,9 +248,10 @@ def test_dropped_fields_reach_no_batch_and_spoil_no_event():
 def test_a_copy_of_an_event_loses_only_the_dropped_fields():
     fields = FieldSettings(drop_context="mail,ip,user", context_fields="ip", join_on="context.user")
     value = b'{"id": 1.10, "ip": "x", "context": {"mail": "x", "user": 7, "n": 1e400}}'
-    assert Dropper(fields).clean(value) == b'{"id":1.10,"context":{"user":7,"n":1e400}}'
+    assert Dropper(fields).clean(value) == b'{"id":1.10,"context":{"n":1e400}}'
+    assert b'{"user":7,"n"' in Dropper(fields, keep_read=True).clean(value)
     assert Dropper(fields).clean(b'{"id":  1.5}') == b'{"id":  1.5}'
-    assert Dropper(fields).clean(value[:-1]) == value[:-1]
+    assert Dropper(fields).clean(value[:-1]) is None
 
 
 def test_a_unit_crosses_the_topics_only_as_its_hash():

@@ -22,7 +22,7 @@ class Spool:
     def __init__(self, inputs: Inputs, kind: EventKind, fields: FieldSettings, now: float) -> None:
         self.inputs, self.kind = inputs, kind
         self.parser = EventParser(kind, fields)
-        self._dropper = Dropper(fields)
+        self._dropper = Dropper(fields, keep_read=True)
         self.stamps = np.empty(0, np.int64)  # in microseconds
         self._now = now
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
@@ -58,7 +58,9 @@ class Spool:
             self._reasons[line] = value.reason
         self._stamps.append(stamp)
         self._lines.append(line)
-        self._ends.append(self._ends[-1] + self._file.write(self._dropper.clean(value)))
+        # Broken JSON stays whole, since the id in it must still be found.
+        kept = self._dropper.clean(value) or value
+        self._ends.append(self._ends[-1] + self._file.write(kept))
 
     def sort(self) -> None:
         self._order = np.argsort(self._stamps, kind="stable")
