@@ -25,10 +25,10 @@ def microseconds_to_choose(bandit, candidates) -> float:
     return min(rounds)
 
 
-def measure(brokers: str, **settings: str) -> None:
+def measure(brokers: str, days: int, **settings: str) -> None:
     print(*(f"{name}={value}" for name, value in settings.items()))
     print("day  actions  snapshot MB  learner MB  reader MB  µs among 20  µs among all")
-    bandit, load = None, {"days": 90, "every": 10, "new": 2_000, "shown": 10_000}
+    bandit, load = None, {"days": days, "every": 10, "new": 2_000, "shown": 10_000}
     for day, worker, snapshot in through_kafka(brokers, **load, **settings):
         bandit = snapshot.bandit(bandit)
         actions = list(bandit.totals())
@@ -43,6 +43,7 @@ def measure(brokers: str, **settings: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--days", type=int, default=90)
     parser.add_argument("--model", default="ridge")
     parser.add_argument("--action-ttl", default="3d")
     parser.add_argument("--brokers", help="a broker to use, in place of starting one")
