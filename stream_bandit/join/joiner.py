@@ -82,7 +82,7 @@ class Joiner:
         if settings.attributes:
             own = {source: cursors[source] for source in self._impressions}
             self._scout = Scout(own, self.ledger, last=settings.credit == "last")
-        self._has_read = False  # since the last call of `close`
+        self._read_backlog = False  # since the last call of `close`
 
     def observe(self, probe: Probe) -> None:
         self._probed = probe.time
@@ -116,7 +116,7 @@ class Joiner:
     def add_ahead(self, source: Source, batch: Batch, position: int) -> None:
         if self._scout and isinstance(batch, ImpressionBatch):
             self._scout.add(source, batch, position)
-        self._has_read = True
+            self._note_backlog(self._scout.lanes[source])
 
     def add(self, source: Source, batch: Batch, position: int, now: float) -> None:
         lane, span, counts = self.lanes[source], batch.span, self.ledger.counts
@@ -135,6 +135,7 @@ class Joiner:
                 self.ledger.lose_rewards_until(span.lost_until)
         lane.advance(batch, position)
         self.add_ahead(source, batch, position)  # the scout is never behind
+        self._note_backlog(lane)
 
     def reopen(self, source: Source, batch: ImpressionBatch, position: int, bits: bytes) -> None:
         """Take back a batch that a cursor names as unfinished."""
@@ -148,8 +149,8 @@ class Joiner:
         """Learn the impressions that are due and final. Return their earliest stamp, if any."""
         limit, probe = self._final_through()
         limit = min(limit, self._due(now))
-        has_read, self._has_read = self._has_read, False
-        if has_read and self._too_few(min(limit, self._in_hand_through(probe))):
+        more_to_come, self._read_backlog = self._read_backlog, False
+        if more_to_come and self._too_few(min(limit, self._in_hand_through(probe))):
             return None
         pieces = self._take(limit, probe)
         if not pieces and (earlier := self._probe_in_hand(limit, probe)):
@@ -238,6 +239,10 @@ class Joiner:
             if lane.watermark <= needed
             or (roomy and (not lane.unread or lane.watermark <= behind + wait))
         ]
+
+    def _note_backlog(self, lane: Lane) -> None:
+        overdue = self._probed - self._delay - _PATIENCE_SECONDS * MICROSECONDS
+        self._read_backlog |= lane.unread > 0 and lane.watermark < overdue
 
     def _too_few(self, limit: int) -> bool:
         """Whether closing only the impressions up to this stamp would waste a busy link's work."""

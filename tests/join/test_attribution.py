@@ -240,7 +240,7 @@ class Bench:
     def run(self, at):
         now, scout = T0 + at, self.joiner._scout
         self.joiner.observe(Probe(min(now * 10**6, FOREVER), dict(self.ends)))
-        while (step := learn_step(self, self.joiner, self._learn, now, 0)) != (False, None):
+        while (step := learn_step(self, self.joiner, self.learn, now, 0)) != (False, None):
             self.most_scouted = max(self.most_scouted, len(scout._by_link))
             self.work += scout.work if step.earliest_closed else 0
 
@@ -252,7 +252,7 @@ class Bench:
             if at < len(self.batches[source])
         ]
 
-    def _learn(self, joined):
+    def learn(self, joined):
         self.learned += joined.rewards.tolist()
         return {}
 
@@ -288,3 +288,16 @@ def test_a_bot_is_not_looked_through_again_for_each_batch():
     bench.run(10_000)
     assert bench.learned == [1, 0] * (count // 2)
     assert bench.work < 10 * count
+
+
+def test_a_bot_does_not_keep_steady_traffic_waiting():
+    bench = Bench()
+    for second in range(700):
+        bench.write(*(shown("a", second + n / 20) for n in range(20)))
+        bench.write(ordered(second + 0.5))
+        if second <= 660:
+            bench.run(second + 1)
+        else:  # every step has something to read
+            bench.joiner.observe(Probe((T0 + second + 1) * 10**6, dict(bench.ends)))
+            learn_step(bench, bench.joiner, bench.learn, T0 + second + 1, 0)
+    assert len(bench.learned) == 70 * 20 + 1
