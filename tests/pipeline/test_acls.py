@@ -4,6 +4,7 @@ import pytest
 
 from stream_bandit.errors import OperationError
 from stream_bandit.pipeline.acl import on_topics
+from stream_bandit_connectors.cluster.broker import ClusterBroker
 from tests.support.acls import (
     QUICK_FLAGS,
     guarded_broker,
@@ -43,6 +44,7 @@ def learned(guarded, client):
 def test_run_needs_only_the_printed_acls(guarded, learned):
     assert guarded.admin.ends(f"{learned}.dead-letters")[0] > 0
     assert guarded.admin.starts(f"{learned}.decoded-impressions")[0] > 0
+    assert guarded.admin.starts(f"{learned}.join-journal")[0] > 0
     assert guarded.admin.partitions(f"{learned}.decoded-rewards") == 2
 
 
@@ -112,6 +114,12 @@ def test_a_missing_acl_is_named(guarded, client, command, wanted):
     index = [str(acl) for acl in printed("N", command)].index(wanted)
     missing, error = refusal_without(guarded, command, client, index)
     assert f"Kafka does not allow this login {missing}" in error
+
+
+def test_a_write_that_is_refused_after_the_start_stops_the_worker(guarded, client, monkeypatch):
+    monkeypatch.setattr(ClusterBroker, "denied", lambda *_: [])
+    index = [str(acl) for acl in printed("N", "run")].index("Write on topic N.snapshots")
+    assert "`stream-bandit topics` lists" in refusal_without(guarded, "run", client, index)[1]
 
 
 def test_a_client_that_may_not_write_is_refused_before_it_chooses(guarded, client):

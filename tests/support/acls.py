@@ -15,6 +15,7 @@ from unittest import mock
 from kafka import KafkaAdminClient, admin
 
 from stream_bandit.errors import OperationError
+from stream_bandit.join.journal import Journal
 from stream_bandit.pipeline.acl import Acl
 from stream_bandit.pipeline.broker import Outgoing, Partition
 from stream_bandit.pipeline.client import BrokerClient
@@ -151,7 +152,8 @@ def use_run(guarded, name, client):
         for topic, event in (("rewards", {"id": 2}), ("impressions", _shown(2))):
             guarded.admin.grow(f"{name}.{topic}", 2)
             guarded.write(f"{name}.{topic}", event, partition=1)
-        _work(guarded, broker, name, examples=2, rewards=2)
+        with mock.patch.object(Journal, "worth_rewriting", new=True):  # as a long run makes it
+            _work(guarded, broker, name, examples=2, rewards=2)
 
 
 def use_client(guarded, name, client):

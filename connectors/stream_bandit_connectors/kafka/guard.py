@@ -41,6 +41,10 @@ def translated(doing: str) -> Iterator[None]:
 
 
 def failure(doing: str, error: BaseException) -> OperationError:
+    # A transaction that was refused fails each later send with a general error round the refusal.
+    error = next(
+        (each for each in error.args if isinstance(each, errors.AuthorizationError)), error
+    )
     kind: type[OperationError] = OperationError if isinstance(error, _LASTING) else BrokerError
     if isinstance(error, errors.AuthorizationError):
         kind = AccessError
