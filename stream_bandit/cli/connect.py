@@ -118,15 +118,17 @@ def open_joined(
     policy: Any = None,
 ) -> "JoinedLog":
     """The rows of files or, without any, of the topics. `all_details` is for evaluation."""
-    from stream_bandit.pipeline.logs import TopicLog, Trimmed
+    from stream_bandit.pipeline.logs import Dropped, TopicLog, Trimmed
 
     period = PeriodSettings.pick(settings)
     if log:
         from stream_bandit_connectors import files
 
-        return Trimmed(
+        rows = Trimmed(
             files.Log(log, columns_of(settings, policy), all_details=all_details), period
         )
+        dropped = FieldSettings.pick(settings).drop_context
+        return Dropped(rows, dropped) if dropped else rows
     if "brokers" not in settings:
         raise InputError("give a LOG, or --brokers and --name")
     # Here a delay sets only the optimism: every closed window is taken.

@@ -7,7 +7,6 @@ from stream_bandit.cli.connect import LOG_SETTINGS, catalogue_paths, open_catalo
 from stream_bandit.cli.options import JsonFlag, check_output, with_settings
 from stream_bandit.cli.output import print_result
 from stream_bandit.settings.bandit import BanditSettings
-from stream_bandit.settings.fields import FieldSettings
 
 
 @with_settings(*LOG_SETTINGS, BanditSettings, shown_defaults={"delay": "inf"})
@@ -37,8 +36,6 @@ def fit(
 
     chosen = BanditSettings.pick({"delay": "inf", **settings})
     rows = open_joined(log, settings, all_details=False)
-    if log and (dropped := FieldSettings.pick(settings).drop_context):
-        rows = logs.Dropped(rows, dropped)
     if out:
         check_output(out, *rows.paths, *catalogue_paths(settings))
     bandit = logs.fit(rows, chosen, open_catalogue(settings, with_topic=not log))

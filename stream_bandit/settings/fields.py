@@ -105,6 +105,17 @@ class FieldSettings(Group):
         """The types that are named as impressions."""
         return {name for name, text in self.event_types if text == SHOWN}
 
+    @property
+    def adds_up(self) -> bool:
+        """Whether types give amounts or penalties, of which `max` would lose all but one."""
+        return any(worth.paths or worth.factor < 0 for worth in self.worths.values())
+
+    def meaning(self) -> dict[str, str]:
+        """The settings that say what is read. A field may be dropped at any time."""
+        pairs = {"fields": self.fields, "event_types": self.event_types, "join_on": self.join_on}
+        texts = {name: ",".join(map("=".join, each)) for name, each in pairs.items()}
+        return texts | {"context_fields": ",".join(self.context_fields)}
+
     def joined_paths(self, kind: str) -> list[str]:
         """The fields of `join_on` in an event of this kind.
 

@@ -22,7 +22,10 @@ class JoinSettings(Group):
         "Allowance for clock skew and disorder. A reward may precede its impression by this much.",
     )
     combine: str = setting(
-        choice(*COMBINE_RULES), "max", "What several rewards for one impression come to."
+        choice(*COMBINE_RULES),
+        "max",
+        "What several rewards for one impression come to. "
+        "Where event_types has a field or a negative number, the default is sum.",
     )
     default_reward: float = setting(
         number(), 0, "The reward of an impression whose window closed with none."

@@ -102,12 +102,13 @@ class PipelineSettings:
     def of(cls, **keywords: Any) -> Self:
         """Sort keywords into their groups, and let the join's timing set the policy's."""
         refuse_unknown(keywords, *PIPELINE_GROUPS)
-        join, bandit = JoinSettings.pick(keywords), BanditSettings.pick(keywords)
+        fields, bandit = FieldSettings.pick(keywords), BanditSettings.pick(keywords)
+        join = JoinSettings.pick({"combine": "sum", **keywords} if fields.adds_up else keywords)
         horizon = bandit.horizon or max(parse_duration("7d"), _HORIZON_IN_WINDOWS * join.window)
         return cls(
             replace(bandit, delay=max(bandit.delay, join.wait), horizon=horizon),
             join,
-            FieldSettings.pick(keywords),
+            fields,
             TopicSettings.pick(keywords),
             RunSettings.pick(keywords),
             SchemaSettings.pick(keywords),
@@ -127,7 +128,7 @@ class PipelineSettings:
         """What is read, and how."""
         return {
             **{f"{kind}s_topic": self.topics.source(kind) for kind in ROLES},
-            "fields": ",".join("=".join(pair) for pair in self.fields.fields),
+            **self.fields.meaning(),
         }
 
     def meaning(self) -> dict[str, Any]:

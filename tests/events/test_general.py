@@ -17,6 +17,7 @@ from stream_bandit.events.dropping import Dropper
 from stream_bandit.events.records import KINDS, PlainRecord, Source
 from stream_bandit.features.joined import Details
 from stream_bandit.settings.fields import FieldSettings, renamed
+from stream_bandit.settings.pipeline import PipelineSettings
 from stream_bandit_connectors.memory import MemoryStreams
 
 NOW = 1_772_355_600
@@ -153,12 +154,12 @@ def test_a_topic_of_impressions_is_filtered_only_if_their_type_is_named():
 
 
 def test_copies_count_once_and_other_types_are_no_copies():
-    streams = MemoryStreams(event_types=TYPES, combine="sum")
+    streams = MemoryStreams(event_types=TYPES)
     streams.send(SHOWN | {"type": "view"})
     bought = {"order": {"total": 30}, "reward_id": "o1"}
     rewards = [{"type": "click"}, {"type": "cart"}, {"type": "scroll"}]
     rewards += [{"type": "purchase", **bought}, {"type": "refund", **bought, "order": {"total": 5}}]
-    streams.send(*({"id": "e1", **each} for each in rewards * 2))
+    streams.send(*(SHOWN | each for each in rewards * 2))
     streams.advance("1h")
     assert streams.policy.summary().reward_sum == 1 + 1 + 30 - 5
 
@@ -285,3 +286,22 @@ def test_any_event_is_taken_rejected_or_skipped_exactly_once(changes, name):
     }
     batches = [decode(kind, event, shared=True, **keywords).batch for kind in KINDS]
     assert sum(bool(len(b.rows) or b.span.rejected) + len(b.span.skipped) for b in batches) == 1
+
+
+@pytest.mark.parametrize(
+    ("keywords", "rule"),
+    [
+        ({"event_types": "click=1,buy=5"}, "max"),
+        ({"event_types": "click=1,hide=-1"}, "sum"),
+        ({"event_types": "buy=price"}, "sum"),
+        ({"event_types": "buy=price", "combine": "max"}, "max"),
+    ],
+)
+def test_amounts_and_penalties_are_summed_unless_told(keywords, rule):
+    assert PipelineSettings.of(**keywords).join.combine == rule
+
+
+@pytest.mark.parametrize("name", ["event_types", "join_on", "context_fields"])
+def test_reading_events_another_way_is_another_input(name):
+    usual = PipelineSettings.of(name="shop").inputs()
+    assert PipelineSettings.of(name="shop", **{name: "a=b"}).inputs() != usual

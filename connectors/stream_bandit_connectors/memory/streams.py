@@ -101,14 +101,16 @@ class MemoryStreams:
 
         An event is stamped with its `time`, which the clock moves forward to, or else with `now`.
         """
-        names = self._settings.fields.names
+        fields = self._settings.fields
+        # A typed or attributed reward may well name its action.
+        names, may_echo = fields.names, bool(fields.event_types or fields.join_on)
         for event in events:
             if isinstance(event, Mapping):
+                value = encode_event(event)
                 shown = any(names(IMPRESSION)[role] in event for role in ("action", "context"))
-                value, is_impression = encode_event(event), shown
             else:
-                value = event.encode() if isinstance(event, str) else event
-                is_impression = self._parser.recognises(value)
+                value, shown = event.encode() if isinstance(event, str) else event, False
+            is_impression = (shown and not may_echo) or self._parser.recognises(value)
             event_kind, stamp = kind or (IMPRESSION if is_impression else REWARD), self.now
             with contextlib.suppress(InputError):  # the pipeline refuses it, with the reason
                 stamp = parse_time(self._parsers[event_kind].read(value).time)
