@@ -98,7 +98,15 @@ def _replay_files(
     shown, rewarded = event_inputs(impressions, rewards, columns).values()
     check_output(out, *shown.paths, *rewarded.paths)
     return _replay(
-        settings, lambda _: FileHistory(shown, rewarded, columns, pipeline.fields, time.time())
+        settings,
+        lambda _: FileHistory(
+            shown,
+            rewarded,
+            columns,
+            pipeline.fields,
+            time.time(),
+            candidates=pipeline.bandit.needs_candidates,
+        ),
     )
 
 

@@ -39,8 +39,8 @@ class Backtest:
                 f"{survey.rows - survey.timed_rows:,} of {survey.rows:,} rows have no time, "
                 "so the back-test cannot order them; give --time none to take the log's order"
             )
-        if self.settings.meaning()["half_life"] and not survey.timed:
-            raise InputError("the log has no time column for half_life; name it with --time")
+        if (timed := self.settings.needs_times) and not survey.timed:
+            raise InputError(f"the log has no time column for {timed}; name it with --time")
 
     def notes(self, survey: Survey, learned: int) -> list[str]:
         age = format_duration(self.lag)

@@ -43,9 +43,15 @@ class Decoder:
     """Never raises for a record's content: one that is no valid event becomes a refusal."""
 
     def __init__(
-        self, fields: FieldSettings, *, shared_topic: bool = False, all_details: bool = False
+        self,
+        fields: FieldSettings,
+        *,
+        shared_topic: bool = False,
+        all_details: bool = False,
+        candidates: bool = False,
     ) -> None:
-        self._impressions = ImpressionParser(fields, all_details=all_details)
+        """`candidates` asks for their ids, without the rest of `all_details`."""
+        self._impressions = ImpressionParser(fields, all_details=all_details, candidates=candidates)
         self._rewards = reward_parser(fields)
         self._sorter, self._shared_topic = Sorter(fields), shared_topic
         self._is_linked = bool(fields.join_on)

@@ -102,7 +102,7 @@ def read_described(values: list[Any], name: str, invalid: dict[int, str]) -> Des
 class Carried(NamedTuple):
     column: str  # of `Details`
     read: _Read
-    on_request: bool = False  # it is slow to decode, and the learner does without
+    on_request: bool = False  # it is slow to decode, and the learner seldom needs it
 
 
 CARRIED = {

@@ -42,10 +42,13 @@ class EventParser:
         paths: Sequence[str] = (),
         *,
         all_details: bool = False,
+        candidates: bool = False,
     ) -> None:
         self._unread = {
             role for role, each in CARRIED.items() if each.on_request and not all_details
         }
+        if candidates:
+            self._unread.discard("candidates")
         self._names = fields.names(kind)
         self._defaults = {role: None if role in CARRIED else ABSENT for role in self._names}
         roles = [
@@ -113,10 +116,12 @@ class EventParser:
 
 
 class ImpressionParser(EventParser):
-    def __init__(self, fields: FieldSettings, *, all_details: bool = False) -> None:
+    def __init__(
+        self, fields: FieldSettings, *, all_details: bool = False, candidates: bool = False
+    ) -> None:
         self._fields, self._joined = fields, fields.joined_paths(IMPRESSION)
         paths = [*self._joined, *fields.context_fields]
-        super().__init__(IMPRESSION, fields, paths, all_details=all_details)
+        super().__init__(IMPRESSION, fields, paths, all_details=all_details, candidates=candidates)
         self._sorter = Sorter(fields)
         self._reshapes = bool(fields.context_fields or fields.drop_context)
 
@@ -185,7 +190,7 @@ class ImpressionParser(EventParser):
             if type(value) is not dict:
                 continue
             found = {"action_features": value.get(str(events[row].action))}
-            if role not in self._unread:
+            if "candidate_features" not in self._unread:
                 found["candidate_features"] = value
             for name, features in found.items():
                 if name not in given:

@@ -12,6 +12,7 @@ from stream_bandit.features.described import Described
 from stream_bandit.ids import Coded, Id, IdColumn
 
 _Floats = NDArray[np.float64]
+_ID_BYTES = 72  # a short string, and its place in a tuple
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,8 @@ class Details:
     def nbytes(self) -> int:
         """About what the columns that may be large take."""
         features = (self.action_features, self.candidate_features)
-        return sum(each.nbytes for each in features if each is not None)
+        ids = sum(len(menu or ()) for menu in self.candidates.values) if self.candidates else 0
+        return _ID_BYTES * ids + sum(each.nbytes for each in features if each is not None)
 
     def take(self, rows: NDArray[np.int64]) -> Self:
         columns = vars(self).items()

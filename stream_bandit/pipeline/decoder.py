@@ -38,7 +38,11 @@ class DecoderSession:
         self._clock, self._assignment = clock, assignment
         self._layout = Layout(settings)
         self._layout.mirror_partitions(broker)
-        self._decoder = Decoder(settings.fields, shared_topic=settings.topics.shared)
+        self._decoder = Decoder(
+            settings.fields,
+            shared_topic=settings.topics.shared,
+            candidates=settings.bandit.needs_candidates,
+        )
         self._translator = Translator(settings.schemas, settings.fields)
         self._waiting: list[Run] = []  # read, and not yet translated
         #: Why the records that were read cannot be decoded for now.

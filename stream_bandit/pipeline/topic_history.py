@@ -42,7 +42,12 @@ class TopicHistory:
         self.clock, self._topics, self._quiet = now, settings.topics, quiet
         self._refusal_log = RefusalLog(settings.topics)
         shared = self._topics.shared
-        self._decoder = Decoder(settings.fields, shared_topic=shared, all_details=all_details)
+        self._decoder = Decoder(
+            settings.fields,
+            shared_topic=shared,
+            all_details=all_details,
+            candidates=settings.bandit.needs_candidates,
+        )
         self._translator = Translator(settings.schemas, settings.fields)
         # Impressions are read from earlier still, so that even a late reward finds its own.
         rewards_from = (since or 0) - 2 * settings.join.grace

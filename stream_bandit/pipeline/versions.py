@@ -93,7 +93,7 @@ class VersionKeeper:
         self._size = size
         if (credit := self._credit(now)) < size:
             return
-        topics, examples = self._topics, sum(count for count, _ in bandit.totals().values())
+        topics, examples = self._topics, bandit.summary().examples
         offset = self._broker.ends(topics.history)[0]
         self._last = Kept(version, now, examples, size, offset, credit - size)
         yield from (Outgoing(topics.history, value, key, 0) for key, value in whole)

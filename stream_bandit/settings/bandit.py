@@ -143,6 +143,11 @@ class BanditSettings(Group):
         return "action_ttl" if self.time_to_live else None
 
     @property
+    def needs_candidates(self) -> bool:
+        """An offer keeps an action alive."""
+        return self.time_to_live is not None
+
+    @property
     def weighs_by_propensity(self) -> bool:
         return self.weighting == "ncis" or (self.weighting is None and self.model == "fm")
 

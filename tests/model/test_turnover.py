@@ -235,7 +235,7 @@ def test_a_reader_holds_nothing_of_expired_actions(model):
 
 @both_models
 def test_the_stream_and_the_commands_give_the_same_model(model, tmp_path):
-    rows, streams = unlisted(days(6)), MemoryStreams(model=model, action_ttl="1d")
+    rows, streams = days(6), MemoryStreams(model=model, action_ttl="1d")
     for first in range(0, len(rows), 50):
         rewards, impressions = events_of(rows[first : first + 50])
         streams.send(*sorted(rewards + impressions, key=lambda event: event["time"]))
@@ -253,6 +253,16 @@ def test_the_stream_and_the_commands_give_the_same_model(model, tmp_path):
         assert_alike(load(tmp_path / "policy"), expected)
 
 
+def test_candidates_with_features_keep_their_actions_in_a_stream():
+    streams = MemoryStreams(action_ttl="1d")
+    for day, action in enumerate(["offered", "idle", "busy", "busy", "busy"]):
+        offer = {each: {"price": 3} for each in (action, "offered")}
+        event = {"id": day, "time": START + day * DAY, "action": action, "context": {}}
+        streams.send(event | {"candidates": offer})
+    streams.advance("1h")
+    assert list(streams.policy.totals()) == ["offered", "busy"]
+
+
 def test_a_log_without_times_is_refused(tmp_path):
     (tmp_path / "log.csv").write_text("item,click\nboots,1\n")
     outcome = run_cli("fit", tmp_path / "log.csv", "--action-ttl", "1d")
@@ -264,4 +274,5 @@ def test_a_changing_catalogue_leaves_the_snapshot_flat_on_kafka(brokers):
     load = {"days": 30, "every": 10, "new": 100, "shown": 300}
     snapshots = [each for _, _, each in through_kafka(brokers, **load, action_ttl="2d")]
     assert max(map(size_of, snapshots)) < 1.1 * size_of(snapshots[0])
-    assert snapshots[-1].bandit().summary().examples == 30 * 300
+    expected = teach(Bandit(action_ttl="2d"), days(30, new=100, shown=300))
+    assert snapshots[-1].bandit().totals() == expected.totals()

@@ -51,6 +51,8 @@ class FileHistory:
         columns: ColumnSettings,
         fields: FieldSettings,
         now: float,
+        *,
+        candidates: bool = False,
     ) -> None:
         inputs = event_inputs(impressions, rewards, columns)
         shared = _are_shared(inputs[IMPRESSION], inputs[REWARD], fields)
@@ -58,7 +60,7 @@ class FileHistory:
             kind: Spool.of_files(each, kind, columns, fields, now) for kind, each in inputs.items()
         }
         self.ends = {Source(kind, 0): len(spool) for kind, spool in self.spools.items()}
-        self._decoder, self._now = Decoder(fields, shared_topic=shared), now
+        self._decoder, self._now = Decoder(fields, shared_topic=shared, candidates=candidates), now
         self.clock = max(map(self._last_valid_stamp, inputs)) / MICROSECONDS
         self._rejects = {kind: Rejects(each) for kind, each in inputs.items()}
         self._invalid = dict.fromkeys(inputs, 0)
