@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from stream_bandit.cli.connect import connect
+from stream_bandit.cli.connect import connect, schemas_of
 from stream_bandit.cli.options import JsonFlag, with_settings
 from stream_bandit.cli.output import print_result, print_table
 from stream_bandit.ids import integer_or_text
+from stream_bandit.settings.schemas import SchemaSettings
 from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
 from stream_bandit.times import format_time
 
@@ -122,7 +123,12 @@ def retire(settings: dict[str, Any], actions: _Actions, as_json: JsonFlag = Fals
         control.retire(map(integer_or_text, actions))
 
 
-@_on_topics
+@with_settings(
+    ConnectionSettings,
+    TopicSettings,
+    SchemaSettings,
+    only={TopicSettings: {"name", "snapshots_topic"}},
+)
 def compare(
     settings: dict[str, Any],
     shadow: _Shadow,
@@ -136,7 +142,9 @@ def compare(
     Example: stream-bandit compare fm --brokers localhost:9092 --name shop --over 6h
     """
     with _controlling(settings) as control:
-        shadow_version, live_version, since, found = control.compare(shadow, over)
+        shadow_version, live_version, since, found = control.compare(
+            shadow, over, schemas_of(settings)
+        )
     versions = {"shadow_version": str(shadow_version), "live_version": str(live_version)}
     head = {"verdict": found.verdict, "rows": found.rows, "since": format_time(since)}
     estimates = {"shadow": found.challenger, "live": found.holder, "difference": found.difference}

@@ -7,7 +7,6 @@ settings is ever imported; one from a snapshot is merely compared with those.
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
 from itertools import pairwise
 from typing import Any
 
@@ -15,6 +14,7 @@ from stream_bandit.errors import InputError, quote
 from stream_bandit.features.batch import ContextBatch
 from stream_bandit.features.catalogue import flat_features
 from stream_bandit.features.context import flatten
+from stream_bandit.imports import import_named
 from stream_bandit.settings.bandit import BanditSettings
 
 _allowed: dict[str, "Step"] = {}
@@ -66,12 +66,7 @@ def in_order(features: dict[str, Any]) -> dict[str, Any]:
 def allow(transform: str) -> Step:
     """Import the step that the user's own settings name, so that policies may use it."""
     name = str(BanditSettings(transform=transform).transform).partition("@")[0]
-    module, _, attribute = name.partition(":")
-    try:
-        found = getattr(import_module(module), attribute)
-    except Exception as error:
-        hint = "; is its folder in PYTHONPATH?" if getattr(error, "name", "") == module else ""
-        raise InputError(f"transform {name} cannot be loaded: {error}{hint}") from None
+    found = import_named(name, "transform")
     fingerprint = getattr(found, "fingerprint", None)
     if not (callable(found) and re.fullmatch(r"\w{1,64}", fingerprint or "")):
         raise InputError(

@@ -38,8 +38,8 @@ class WorkerMonitor:
         faults = []
         for stage in self._view.stages():
             if stage.error:
-                what = f"The {stage.name} waits for Kafka: {stage.error}."
-                advice = "Check the brokers. It goes on by itself once they answer."
+                what = f"The {stage.name} waits: {stage.error}."
+                advice = "Check what it names. It goes on by itself once that answers."
                 faults.append(Finding("problem", "no_broker", what, advice))
             elif stage.in_step > _STUCK_SECONDS:
                 what = f"The {stage.name} has been in one step for {about(stage.in_step)}."

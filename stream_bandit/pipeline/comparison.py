@@ -17,6 +17,7 @@ from stream_bandit.pipeline.versions import Kept, find_version, kept_versions
 from stream_bandit.settings.join import JoinSettings
 from stream_bandit.settings.period import PeriodSettings
 from stream_bandit.settings.pipeline import PipelineSettings
+from stream_bandit.settings.schemas import SchemaSettings
 from stream_bandit.settings.topics import TopicSettings
 
 _MOST_ROWS = 500_000
@@ -30,7 +31,13 @@ class Comparison(NamedTuple):
 
 
 def compare(
-    broker: Broker, topics: TopicSettings, shadow: str, actions: Actions, over: float, now: float
+    broker: Broker,
+    topics: TopicSettings,
+    shadow: str,
+    actions: Actions,
+    over: float,
+    now: float,
+    schemas: SchemaSettings,
 ) -> Comparison:
     learners = replace(topics, shadow=shadow), topics
     histories = [_history(broker, each) for each in learners]
@@ -43,7 +50,8 @@ def compare(
     since = max(
         (period.end / 1000 for each in pair if (period := each.provenance.period)), default=0
     )
-    log = TopicLog(broker, _joined_as_live(broker, topics), PeriodSettings(since=since), now)
+    settings = replace(_joined_as_live(broker, topics), schemas=schemas)
+    log = TopicLog(broker, settings, PeriodSettings(since=since), now)
     return Comparison(chosen[0].version, chosen[1].version, since, contest(_first_rows(log), *pair))
 
 

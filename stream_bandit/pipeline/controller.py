@@ -19,6 +19,7 @@ from stream_bandit.pipeline.snapshots import read_newest, require_snapshots
 from stream_bandit.pipeline.split import Baseline, Split
 from stream_bandit.pipeline.versions import Kept, find_version, kept_versions
 from stream_bandit.policy.request import check_actions
+from stream_bandit.settings.schemas import SchemaSettings
 from stream_bandit.settings.topics import TopicSettings
 from stream_bandit.snapshot import records
 from stream_bandit.snapshot.file import read_policy
@@ -155,12 +156,22 @@ class Controller:
         """Have readers never choose these actions, and learners forget them."""
         self._order_actions(actions, retired=True)
 
-    def compare(self, shadow: str, over: Duration = "1h") -> "Comparison":
+    def compare(
+        self, shadow: str, over: Duration = "1h", schemas: SchemaSettings | None = None
+    ) -> "Comparison":
         """Estimate the shadow's and the live version of `over` ago on the impressions since."""
         from stream_bandit.pipeline.comparison import compare  # SciPy is slow to import
 
         seconds, actions = _parsed("over", parse_duration, over), self.view().orders.actions
-        return compare(self._broker, self._topics, shadow, actions, seconds, self._clock())
+        return compare(
+            self._broker,
+            self._topics,
+            shadow,
+            actions,
+            seconds,
+            self._clock(),
+            schemas or SchemaSettings(),
+        )
 
     def promote(self, shadow: str) -> None:
         """Have readers follow a shadow learner in place of the live one."""

@@ -84,10 +84,8 @@ def _lenient(schemas: SchemaSettings, fields: FieldSettings | None = None) -> Tr
 
 
 class DeadLetters:
-    def __init__(
-        self, broker: Broker, topics: TopicSettings, settings: PipelineSettings | None = None
-    ) -> None:
-        settings = settings or PipelineSettings.of()
+    def __init__(self, broker: Broker, settings: PipelineSettings) -> None:
+        topics = settings.topics
         self._broker, self._topics = broker, topics
         self._dropper = Dropper(settings.fields) if settings.fields.drop_context else None
         self._translator = _lenient(settings.schemas, settings.fields)

@@ -47,7 +47,7 @@ class DecoderSession:
         self._waiting: list[Run] = []  # read, and not yet translated
         #: Why the records that were read cannot be decoded for now.
         self.paused: str | None = None
-        self._dead_letters = DeadLetters(broker, settings.topics, settings)
+        self._dead_letters = DeadLetters(broker, settings)
         self._refusal_log = RefusalLog(settings.topics)
         # The group's generation fences a zombie, so the id only has to be unique.
         transactional_id = f"{self._layout.decoders}.{uuid.uuid4().hex}"

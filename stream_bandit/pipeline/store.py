@@ -66,7 +66,7 @@ class LearnerStore:
         self.manifest = snapshot.manifest if snapshot else None  # the latest
         self._writer = SnapshotWriter(snapshot, after=version_base(settings.topics))
         self._keeper = VersionKeeper(broker, settings)
-        self._dead_letters = DeadLetters(broker, settings.topics)
+        self._dead_letters = DeadLetters(broker, settings)
         self._trimmable: Checkpoint | None = None
         try:
             self._restore(snapshot, capacity, resources)
@@ -108,7 +108,12 @@ class LearnerStore:
             self.bandit.note_provenance(join=settings.join.meaning())
         place = checkpoint.catalogue if checkpoint else None
         items = CatalogueFeed(
-            broker, settings.topics, self.bandit.catalogue, self._catalogue_file, place
+            broker,
+            settings.topics,
+            self.bandit.catalogue,
+            self._catalogue_file,
+            place,
+            settings.schemas,
         )
         self._items = resources.enter_context(closing(items))
         orders = ControlFollower(broker, settings.topics, pins=False)

@@ -108,7 +108,7 @@ def test_a_reader_imports_only_what_its_user_names(module, tmp_path, monkeypatch
     Bandit(transform=NAME).save(path := tmp_path / "shop.policy")
     steps._allowed.clear()
     with monkeypatch.context() as patched:
-        patched.setattr(steps, "import_module", pytest.fail)
+        patched.setattr(steps, "import_named", pytest.fail)
         with pytest.raises(InputError, match="name it with --transform"):
             load(path)
     assert load(path, transform=NAME).settings.transform.startswith(f"{NAME}@")

@@ -7,6 +7,7 @@ import pytest
 import trustme
 
 from stream_bandit.errors import InputError
+from stream_bandit.pipeline.broker import Outgoing
 from stream_bandit.pipeline.translation import CannotDecodeError
 from stream_bandit.settings.schemas import Reading
 from stream_bandit_connectors.memory import MemoryStreams
@@ -148,3 +149,13 @@ def test_wrong_settings_are_refused_at_the_start(arguments, complaint, tmp_path)
 def test_a_decoder_that_cannot_be_imported_is_refused():
     with pytest.raises(InputError, match=r"decoder absent:read cannot be loaded.*PYTHONPATH"):
         MemoryStreams(decoder="absent:read")
+
+
+def test_the_learner_reads_framed_items_and_drops_fields_from_its_dead_letters(registry):
+    streams = MemoryStreams(schema_registry=quick(registry.url), drop_context="mail", model="fm")
+    item = registry.avro(record_of("Item", n="int"))({"n": 5})
+    streams._broker.append(Outgoing("test.catalogue", item, b"boots"))
+    streams.send({"id": 1, "action": "boots", "context": {"mail": "a@b"}}, {"id": 1, "reward": "x"})
+    streams.advance("1h")
+    assert list(streams.policy.catalogue.ids) == ["boots"]
+    assert [b"a@b" in each.value for each in streams.dead_letters] == [False, False]

@@ -46,7 +46,7 @@ def read_properties(
         if name in _FIXED or name in fixed:
             raise InputError(f"the Kafka property {key} cannot be changed")
         check = _security_value if name in (*_CHOICES, *_FILES, "ssl_check_hostname") else typed
-        properties[name] = check(key, name, _fetch(key, value))
+        properties[name] = check(key, name, fetch(key, value))
     _check_security(properties)
     return properties
 
@@ -78,19 +78,17 @@ def _check_security(properties: Mapping[str, Any]) -> None:
         raise InputError("ssl.key.location needs ssl.certificate.location")
 
 
-def _fetch(key: str, value: Any) -> Any:
+def fetch(key: str, value: Any) -> Any:
     place, _, name = value.partition(":") if isinstance(value, str) else ("", "", "")
     if place == "env":
         if name not in os.environ:
-            raise InputError(
-                f"the Kafka property {key} names an environment variable that is unset"
-            )
+            raise InputError(f"the property {key} names an environment variable that is unset")
         return os.environ[name]
     if place == "file":
         try:
             return Path(name).read_text(encoding="utf-8").rstrip("\r\n")
         except (OSError, ValueError):
-            raise InputError(f"the Kafka property {key} names a file that cannot be read") from None
+            raise InputError(f"the property {key} names a file that cannot be read") from None
     return value
 
 

@@ -10,7 +10,7 @@ from confluent_kafka.schema_registry.error import SchemaRegistryError
 from stream_bandit.errors import InputError, quote
 from stream_bandit.pipeline.translation import CannotDecodeError
 from stream_bandit.settings.schemas import Reader, Reading, SchemaSettings
-from stream_bandit_connectors.cluster.properties import _fetch, whole_number
+from stream_bandit_connectors.cluster.properties import fetch, whole_number
 from stream_bandit_connectors.schemas.avro import avro_reader
 from stream_bandit_connectors.schemas.protobuf import protobuf_reader
 
@@ -27,7 +27,7 @@ class SchemaRegistry:
     def __init__(self, url: str, properties: Mapping[str, Any] | None = None) -> None:
         settings = SchemaSettings(schema_registry=url, registry=properties or {})
         self._name = f"the schema registry at {url}"
-        given = {key: _fetch(key, value) for key, value in settings.registry.items()}
+        given = {key: fetch(key, value) for key, value in settings.registry.items()}
         given |= {key: whole_number(key, given[key]) for key in _PATIENCE.keys() & given}
         if "ssl.certificate.location" in given:
             given.setdefault("ssl.key.password", "")  # or OpenSSL would prompt for one
