@@ -25,6 +25,8 @@ _COUNTERS = {
     "matched_rewards": "Rewards that were credited to an impression.",
     "late_rewards": "Rewards that missed the window by up to another window.",
     "orphan_rewards": "Other rewards that matched no impression.",
+    "organic_rewards": "Rewards that no impression led to, under join_on.",
+    "skipped": "Events of a type that event_types does not map.",
     "rejected": "Invalid records.",
 }
 

@@ -26,6 +26,8 @@ def summary_of(figures: Figures) -> list[tuple[str, str]]:
         ("orphan", f"{counts['orphan_rewards']:,}"),
         ("rejected", f"{counts['rejected']:,}"),
     ]
+    rare = {"organic": counts["organic_rewards"], "skipped": counts["skipped"]}
+    rows += [(name, f"{count:,}") for name, count in rare.items() if count]
     if means := figures.reward_and_forecast():
         rows.append(("recent reward", f"{number(means[0])}, forecast {number(means[1])}"))
     window = f"the window of {format_duration(pulse.window)}"

@@ -143,6 +143,7 @@ class LearnerStore:
         if retired := self.bandit.retired_rows(joined):
             counts.left_out += len(retired)
             counts.examples -= len(retired)  # the join counts every row that is not refused
+            self.vitals.note_arms(joined.take(np.array(retired)))  # their arm did show them
             joined = joined.take(rows := np.delete(rows, retired))
         refused = self.vitals.learn(self.bandit, joined) if len(joined) else {}
         if self._gate and len(refused) < len(joined):

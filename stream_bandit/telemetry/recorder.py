@@ -20,7 +20,7 @@ from stream_bandit.telemetry.record import Bucket, Delays, Mark, Pulse, Sampled,
 
 ACTIONS_SHOWN = 20
 _RATED = ("examples", "rewards", "late_rewards", "orphan_rewards", "rejected")
-_COUNTED = (*_RATED, "duplicates", "matched_rewards")
+_COUNTED = (*_RATED, "duplicates", "matched_rewards", "organic_rewards", "skipped")
 _ACTIONS_TRACKED = 1_000
 _SHARE_MEMORY = 5_000  # examples
 _WARM_UP = 1_000  # examples, before which a forecast's error says nothing of the world
@@ -81,12 +81,15 @@ class Recorder:
         elif forecast:
             self._note_forecasts(*forecast)
         assert joined.times is not None
-        add_arms(self._own.tests, joined)
+        self.note_arms(joined)
         self._held.append((joined.actions, joined.times, joined.rewards))
         self._held_rows += len(joined)
         if self._held_rows >= _HELD_ROWS or len(self._held) >= _HELD_BATCHES:
             self._sum_held()
         return refused
+
+    def note_arms(self, joined: Joined) -> None:
+        add_arms(self._own.tests, joined)
 
     def note_delays(self, seconds: Floats) -> None:
         delays = self._own.delays

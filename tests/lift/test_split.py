@@ -213,3 +213,15 @@ def test_a_unit_and_a_share_of_another_meaning_stay_features(tmp_path):
     (path := tmp_path / "log.csv").write_text("action,reward,unit,share\na,1,kg,3\nb,0,lb,4\n")
     (chunk,) = open_log(path)
     assert (chunk.details.units, len(chunk.contexts.names)) == (None, 3)
+
+
+def test_impressions_of_an_action_that_was_since_retired_count_in_the_lift():
+    streams = splitting(0.5)
+    treated_units = sum(
+        streams.client.choose({}, ITEMS, unit=unit).arm == "bandit" for unit in range(400)
+    )
+    streams.control.retire(["tent"])
+    streams.advance("2m")
+    assert streams.policy.summary().examples < 400
+    assert streams.lift.bandit.impressions == treated_units
+    assert streams.lift.baseline.impressions == 400 - treated_units
