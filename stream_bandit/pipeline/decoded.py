@@ -9,6 +9,7 @@ from stream_bandit.events.records import IMPRESSION, Record, Source
 from stream_bandit.join.joiner import Joiner
 from stream_bandit.join.lanes import Cursor
 from stream_bandit.pipeline.broker import Broker, Consumer, Partition
+from stream_bandit.pipeline.expiry import surviving
 from stream_bandit.pipeline.inputs import describe_loss
 from stream_bandit.pipeline.layout import Layout, input_partition
 from stream_bandit.pipeline.learning import Delivery
@@ -24,21 +25,11 @@ class DecodedFeed:
     def __init__(
         self, broker: Broker, layout: Layout, cursors: Mapping[Source, Cursor], accept_loss: bool
     ) -> None:
+        cursors = surviving(broker, layout, cursors, accept_loss)
         self._layout, self._cursors, self._accept_loss = layout, cursors, accept_loss
         self._sources = {layout.decoded_partition(source): source for source in cursors}
         self._next = {source: cursor.next for source, cursor in cursors.items()}
         self._positions = {source: cursor.position for source, cursor in cursors.items()}
-        bounds = {
-            topic: list(zip(broker.starts(topic), broker.ends(topic), strict=False))
-            for topic in layout.decoded.values()
-        }
-        for partition, source in self._sources.items():
-            start, end = bounds[partition.topic][partition.number]
-            if not start <= first_needed(cursors[source]) <= end:
-                raise OperationError(
-                    f"{partition} does not hold what the checkpoint in {layout.snapshots.topic} "
-                    "needs: if one of them was deleted, start again under a new --name"
-                )
         self._broker, self._consumer = broker, broker.consumer(self._starts(cursors))
         self._ahead: Consumer | None = None
 
