@@ -18,8 +18,8 @@ _LONGEST_TRIAL = 32
 _MOST_ROWS = 200_000
 # An interval this many times as wide as that of the approved version is vague.
 _VAGUE = 2.0
-# A version that stays vague is held back if its estimate is lower by this share.
-_VAGUE_LOSS = 0.25
+# A version whose estimate is lower by this share does not pass, however wide the interval.
+_UNSAFE_LOSS = 0.25
 log = logging.getLogger(__name__)
 
 
@@ -80,11 +80,11 @@ class Gate:
             self._end_trial()
             return
         new, old, gain = found.challenger, found.holder, found.difference
-        vague = gain.low <= 0 <= gain.high and new.high - new.low > _VAGUE * (old.high - old.low)
-        if vague and self._count < self._most:
+        unsafe = gain.value < -_UNSAFE_LOSS * abs(old.value)
+        vague = new.high - new.low > _VAGUE * (old.high - old.low)
+        if gain.low <= 0 <= gain.high and (vague or unsafe) and self._count < self._most:
             self._needed = min(2 * self._count, self._most)
             return
-        unsafe = vague and gain.value < -_VAGUE_LOSS * abs(old.value)
         # Tried again and again, a bad model would pass by chance. So it must show a recovery.
         if gain.high < 0 or unsafe or (self._shortfall and gain.value < -self._shortfall / 2):
             self._held, self._shortfall = version, self._shortfall or -gain.value

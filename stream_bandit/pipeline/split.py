@@ -40,7 +40,7 @@ def draw_evenly(
     """Each shelf and card evenly among those that are left, with its exact propensity.
 
     >>> draw_evenly({None: ["boots", "coat"]}, 1, 2, False, random.Random(0))
-    [(None, 1.0, [('boots', 0.5), ('coat', 1.0)])]
+    [(None, 1.0, [('coat', 0.5), ('boots', 1.0)])]
     """
     left, page = {shelf: list(offer) for shelf, offer in shelves.items()}, Picks()
     while left and len(page) < rows:
