@@ -1,63 +1,75 @@
-"""Time stream-bandit beside River and Vowpal Wabbit. Exits 1 if a check of the answers fails."""
+"""Time stream-bandit beside its peers. Exits 1 if a check of the answers fails."""
 
 import argparse
 import json
+import pkgutil
 import sys
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import asdict
+from importlib import import_module
 from importlib.metadata import version
-from typing import Any
 
-from benchmarks.contestants import StreamBandit
-from benchmarks.measure import PEER_CALLS, measure
-from benchmarks.startup import first_decision_seconds, peak_megabytes
-from benchmarks.world import SIZES, World
+from benchmarks import suites
+from benchmarks.rows import Plan, Row
+
+SUITES = [module.name for module in pkgutil.iter_modules(suites.__path__)]
+LIBRARIES = (
+    "stream-bandit", "numba", "river", "vowpalwabbit", "mabwiser", "contextualbandits",
+    "bayesianbandits", "kafka-python", "confluent-kafka",
+)  # fmt: skip
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("suites", nargs="*", help=f"of {', '.join(SUITES)}; all by default")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--rounds", type=int, choices=range(1, 16), default=3, metavar="N")
-    parser.add_argument("--seed", type=int, default=2026)
+    parser.add_argument("--seed", type=int, default=2027)
     options = parser.parse_args()
+    if unknown := set(options.suites) - set(SUITES):
+        parser.error(f"there is no suite {unknown.pop()}")
 
-    print("compiling, and timing start-up", file=sys.stderr)
-    warm_up = StreamBandit(World(SIZES[0], 100, options.seed))
-    for call in PEER_CALLS:
-        getattr(warm_up, call)(100)
-    report: dict[str, Any] = {
-        "versions": {name: version(name) for name in ("stream-bandit", "river", "vowpalwabbit")},
-        "first_decision_seconds": first_decision_seconds(),
-        "sizes": [],
-    }
-    for size in SIZES:
-        print(f"timing {size}", file=sys.stderr)
-        result = measure(size, options.rounds, options.seed)
-        report["sizes"].append(result | {"peak_megabytes": peak_megabytes(size)})
-    print(json.dumps(report) if options.json else _table(report))
-    return 0 if all(size["valid"] for size in report["sizes"]) else 1
+    rows: list[Row] = []
+    # A process for each suite, so that none inherits another's garbage or threads.
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as processes:
+        for name in options.suites or SUITES:
+            rows += processes.submit(_measure, name, Plan(options.rounds, options.seed)).result()
+    print(_json(rows) if options.json else _table(rows))
+    return 0 if all(row.valid for row in rows) else 1
 
 
-def _table(report: dict[str, Any]) -> str:
-    row = "{:<19}{:<14}{:>14}{:>10}{:>15}{:>8}  {}".format
-    lines = [row("events a second", "call", "stream-bandit", "River", "Vowpal Wabbit", "ratio", "")]
-    notes = []
-    for size in report["sizes"]:
-        for cell in size["cells"]:
-            ratio = cell["ratio"]
-            rates = (f"{rate:,.0f}" for rate in (cell["ours"], *cell["peers"].values()))
-            verdict = "LOST" if ratio < 1 else "under 2x" if ratio < 2 else ""
-            call = cell["call"].replace("_", " ")
-            lines.append(row(size["size"], call, *rates, f"{ratio:.1f}x", verdict))
-        learned = ", ".join(f"{name} {share:.0%}" for name, share in size["regret_removed"].items())
-        memory = f"; peak memory {size['peak_megabytes']:.0f} MB" if size["peak_megabytes"] else ""
-        notes.append(
-            f"{size['size']}: checks {'passed' if size['valid'] else 'FAILED'}; "
-            f"{size['error']:.0e} from a direct solve{memory}; regret removed: {learned}"
-        )
-    seconds = report["first_decision_seconds"]
-    notes.append(
-        "first decision: {compiled:.1f} s, or {compiling:.1f} s when compiling".format(**seconds)
+def _measure(suite: str, plan: Plan) -> list[Row]:
+    rows = []
+    for row in import_module(f"{suites.__name__}.{suite}").measure(plan):
+        print(f"{suite}:", *_cells(row), sep="  ", file=sys.stderr)
+        rows.append(row)
+    return rows
+
+
+def _json(rows: list[Row]) -> str:
+    judged = [asdict(row) | {"ratio": row.ratio, "verdict": row.verdict} for row in rows]
+    return json.dumps({"versions": {name: version(name) for name in LIBRARIES}, "rows": judged})
+
+
+def _table(rows: list[Row]) -> str:
+    head = ["work", "size", "ours", "fastest peer", "", "ratio", "target", "peak MB", ""]
+    lines = [head, *map(_cells, rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join(
+        "  ".join(map("{:{}{}}".format, line, "<<>><>>><", widths)).rstrip() for line in lines
     )
-    return "\n".join([*map(str.rstrip, lines), "", *notes])
+
+
+def _cells(row: Row) -> list[str]:
+    def amount(value: float) -> str:
+        return (f"{value:,.0f}" if value >= 100 else f"{value:.3g}") + row.unit
+
+    memory = f"{row.peak_megabytes:,.0f}" if row.peak_megabytes else ""
+    if peer := row.best_peer:
+        against = [amount(row.peers[peer]), peer, f"{row.ratio:.2f}x", f"{row.target:g}x"]
+    else:
+        against = ["", "", "", amount(row.target)]
+    return [row.work, row.size, amount(row.ours), *against, memory, row.verdict]
 
 
 if __name__ == "__main__":
