@@ -11,6 +11,7 @@ from stream_bandit.features.context import check_number
 from stream_bandit.features.joined import Details, Joined
 from stream_bandit.ids import Coded, IdColumn, check_id
 from stream_bandit.model import arguments
+from stream_bandit.model.columns import action_column, reward_column, time_column, weight_column
 
 
 def _propensity(value: Any) -> float:
@@ -60,7 +61,7 @@ def many_examples(
     batch, reasons = ContextBatch.build(contexts)
     arguments.refuse_rows(reasons)
     rows = len(batch)
-    shown, given = arguments.action_column(actions, rows), dict(columns)
+    shown, given = action_column(actions, rows), dict(columns)
     if given.get("action_features") is None and isinstance(given.get("candidates"), list | tuple):
         pairs = zip(shown.codes.tolist(), given["candidates"], strict=False)
         offered = [offered_features(shown.values[code], offer) for code, offer in pairs]
@@ -68,12 +69,12 @@ def many_examples(
             given["action_features"] = offered
     details = {name: _column(name, each, rows) for name, each in given.items() if each is not None}
     if weights is not None:
-        details["weights"] = arguments.weight_column(weights, rows)
+        details["weights"] = weight_column(weights, rows)
     return Joined(
         batch,
         shown,
-        arguments.reward_column(rewards, rows),
-        arguments.time_column(times, rows),
+        reward_column(rewards, rows),
+        time_column(times, rows),
         Details(**details),
     )
 

@@ -19,8 +19,8 @@ from stream_bandit.ids import Id
 from stream_bandit.model.blend import read_features, with_prior
 from stream_bandit.model.kinship import Kinship, fit_kinship
 from stream_bandit.model.layout import COUNT, EPOCH, Floats, Ints, Offsets
+from stream_bandit.model.learning import LearningState
 from stream_bandit.model.shelves import Shelves
-from stream_bandit.model.state import State
 from stream_bandit.model.stocked import Stocked
 from stream_bandit.model.tally import Tally
 from stream_bandit.settings.bandit import BanditSettings
@@ -29,7 +29,7 @@ _MOST_KIN = 2_048
 _LONGEST_BETWEEN_FITS = 100_000
 
 
-class PageState(State):
+class PageState(LearningState):
     def __init__(self, settings: BanditSettings) -> None:
         super().__init__(settings)
         self._forget_pages()

@@ -43,13 +43,10 @@ from stream_bandit.model.layout import (
 )
 from stream_bandit.model.prior import Evidence, fit_prior
 from stream_bandit.model.solve import maintain
-from stream_bandit.model.updates import learn_blocks, learn_rows
 from stream_bandit.settings.bandit import BanditSettings
 
 # The epoch of a model that has been given no time yet.
 NO_EPOCH = -1.0
-_CACHE_BYTES = 2**20
-_LARGE_BATCH = 1024
 _SHORTEST_HALF_LIFE = 0.001
 
 
@@ -169,36 +166,6 @@ class RidgeModel:
             meter[EPOCH] = latest
             self.invalidate()
         return self._kept_since(np.fmin(epochs, meter[EPOCH]))
-
-    def learn(
-        self,
-        starts: Offsets,
-        columns: Ints,
-        values: Floats,
-        actions: Ints,
-        rewards: Floats,
-        weights: Floats,
-    ) -> None:
-        sums, _, _, ledger, stats, meter = self.arrays
-        shares, size, large = np.bincount(actions), self.size, len(actions) >= _LARGE_BATCH
-        # A rebuild costs about as much as `size` updates, and small models are spared the trouble.
-        # But large batches come in runs, and one rebuild at the end serves them all.
-        most_updates = size // 4 if large else max(size, 2**19 // size**2)
-        if self.settings.ridge is None and self.examples + len(actions) >= meter[NEXT_REFIT]:
-            most_updates = 0
-        ledger[np.flatnonzero(shares > most_updates), WEAR] = STALE
-        updated = np.flatnonzero((shares > 0) & (shares <= most_updates)).astype(np.int32)
-        rows, order = (starts, columns, values, actions, rewards, weights), np.arange(len(actions))
-        if large or len(shares) * packed_size(size) * 8 > _CACHE_BYTES:
-            # One action at a time keeps its sums in the cache; 16 bits get NumPy's radix sort.
-            order = np.argsort(actions.astype(np.uint16), kind="stable")
-        if large and 2 * len(values) > size * len(actions):
-            in_blocks = (shares > max(most_updates, 3))[actions[order]]
-            learn_blocks(sums, ledger, stats, meter, *rows, order[in_blocks])
-            order = order[~in_blocks]
-        self.maintain(updated)
-        learn_rows(*self.arrays, *rows, order)
-        self.maintain(updated)
 
     def forget_peak(self, column: int) -> int | None:
         """Wipe the trace of a column's largest value. Return its action, unless that has expired.

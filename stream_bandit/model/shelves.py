@@ -10,7 +10,7 @@ from stream_bandit.features.joined import Details, Joined
 from stream_bandit.features.vocabulary import CONSTANT, FIRST_FEATURE
 from stream_bandit.ids import Coded, Id, IdColumn
 from stream_bandit.model.layout import PENALTY, THETA, Floats, Ints
-from stream_bandit.model.state import State
+from stream_bandit.model.learning import LearningState
 from stream_bandit.model.tally import Tally
 from stream_bandit.settings.bandit import BanditSettings
 
@@ -21,7 +21,7 @@ class Shelves:
     """An action's own model holds the effect of the shelves that it was on. `tally` says which."""
 
     def __init__(self, settings: BanditSettings) -> None:
-        self.state, self.tally = State(settings), Tally(None)
+        self.state, self.tally = LearningState(settings), Tally(None)
 
     def __bool__(self) -> bool:
         return bool(self.tally)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from stream_bandit.compiled import inner, kernel, long_kernel
+from stream_bandit.compiled import inner, kernel
 from stream_bandit.features.context import MAX_MAGNITUDE
-from stream_bandit.features.vocabulary import CONSTANT, DROPPED, REWARD, UNKNOWN
+from stream_bandit.features.vocabulary import DROPPED, REWARD, UNKNOWN
 from stream_bandit.model.bundle import Bundle
 from stream_bandit.model.layout import (
     CHECK_AT_WEAR,
@@ -24,7 +24,6 @@ from stream_bandit.model.layout import (
     WEAR,
     Floats,
     Ints,
-    Offsets,
     add_scaled,
     fade,
     gather,
@@ -34,7 +33,6 @@ from stream_bandit.model.layout import (
 from stream_bandit.model.wild import is_wild, observe
 
 LEARNED, REFIT_DUE, UNUSUAL = range(3)
-_BLOCK_ROWS = 128
 
 
 @inner
@@ -97,7 +95,7 @@ def _rank_one(
 
 
 @inner
-def _fade_sums(own_sums: Floats, ledger: Floats, meter: Floats, action: int) -> None:
+def fade_sums(own_sums: Floats, ledger: Floats, meter: Floats, action: int) -> None:
     if ledger[action, SUMS_EPOCH] != meter[EPOCH]:
         kept = fade(meter[EPOCH] - ledger[action, SUMS_EPOCH])
         for at in range(row_start(int(meter[SIZE]))):
@@ -111,7 +109,7 @@ def _needs_screening(stats: Floats, column: int, value: float, examples: float) 
 
 
 @inner
-def _learn(
+def learn_entries(
     sums: Floats,
     inverse: Floats,
     table: Floats,
@@ -125,7 +123,7 @@ def _learn(
     weight: float,
 ) -> None:
     size, own_sums = int(meter[SIZE]), sums[action]
-    _fade_sums(own_sums, ledger, meter, action)
+    fade_sums(own_sums, ledger, meter, action)
     _add_outer(own_sums, index, z, count, weight)
     for i in range(count):
         observe(stats, index[i], z[i])
@@ -163,73 +161,5 @@ def learn_one(bundle: Bundle, length: int, action: int, reward: float, weight: f
     if ledger[action, WEAR] >= 2 * CHECK_AT_WEAR:
         ledger[action, WEAR] = STALE
     count = gather(columns, values, 0, length, reward, index, z)
-    _learn(sums, inverse, table, ledger, stats, meter, action, index, z, count, weight)
+    learn_entries(sums, inverse, table, ledger, stats, meter, action, index, z, count, weight)
     return REFIT_DUE if meter[EXAMPLES] >= meter[NEXT_REFIT] else LEARNED
-
-
-@long_kernel
-def learn_rows(
-    sums: Floats,
-    inverse: Floats,
-    table: Floats,
-    ledger: Floats,
-    stats: Floats,
-    meter: Floats,
-    starts: Offsets,
-    columns: Ints,
-    values: Floats,
-    actions: Ints,
-    rewards: Floats,
-    weights: Floats,
-    order: Offsets,
-) -> None:
-    index, z = np.empty(int(meter[SIZE]), np.int32), np.empty(int(meter[SIZE]))
-    for row in order:
-        count = gather(columns, values, starts[row], starts[row + 1], rewards[row], index, z)
-        _learn(
-            sums, inverse, table, ledger, stats, meter, actions[row], index, z, count, weights[row]
-        )
-
-
-@long_kernel
-def learn_blocks(
-    sums: Floats,
-    ledger: Floats,
-    stats: Floats,
-    meter: Floats,
-    starts: Offsets,
-    columns: Ints,
-    values: Floats,
-    actions: Ints,
-    rewards: Floats,
-    weights: Floats,
-    order: Offsets,
-) -> None:
-    """sums += ZᵀWZ by BLAS, for dense rows of stale actions. `order` groups them by action."""
-    size = int(meter[SIZE])
-    z, weighted = np.empty((_BLOCK_ROWS, size)), np.empty((_BLOCK_ROWS, size))
-    product, done = np.empty((size, size)), 0
-    while done < len(order):
-        action, count = actions[order[done]], 0
-        while done < len(order) and count < _BLOCK_ROWS and actions[order[done]] == action:
-            row = order[done]
-            for column in range(size):
-                z[count, column] = 0.0
-            z[count, REWARD], z[count, CONSTANT] = rewards[row], 1.0
-            for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-                if columns[entry] > DROPPED and abs(values[entry]) >= MIN_MAGNITUDE:
-                    z[count, np.uint32(columns[entry])] += values[entry]
-            weight = weights[row]
-            for column in range(size):
-                weighted[count, column] = weight * z[count, column]
-            for column in range(size):
-                observe(stats, column, z[count, column])
-            ledger[action, REWARD_SUM] += rewards[row]
-            done, count = done + 1, count + 1
-        np.dot(z[:count].T, weighted[:count], product)
-        own_sums, flat = sums[action], product.reshape(size * size)
-        _fade_sums(own_sums, ledger, meter, action)
-        for i in range(size):
-            add_scaled(own_sums, row_start(i), 1.0, flat, i * size, i + 1)
-        ledger[action, COUNT] += count
-        meter[EXAMPLES] += count

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_bandit.compiled import kernel, long_kernel
+from stream_bandit.compiled import kernel
 from stream_bandit.features.vocabulary import FIRST_FEATURE
 from stream_bandit.model.bundle import Bundle
 from stream_bandit.model.layout import (
@@ -16,7 +16,6 @@ from stream_bandit.model.layout import (
     WEAR,
     Floats,
     Ints,
-    Offsets,
     gather,
 )
 from stream_bandit.model.predict import means_and_ceilings, pair_up, unseen_variance, width
@@ -32,7 +31,7 @@ from stream_bandit.policy.distribution import (
     draw,
 )
 
-__all__ = ["CHANCE", "INVALID", "SCRATCH_ROWS", "WORN", "choose_among", "choose_one", "choose_rows"]
+__all__ = ["CHANCE", "INVALID", "SCRATCH_ROWS", "WORN", "choose_among", "choose_one"]
 
 WORN, INVALID = -1, -2
 
@@ -107,41 +106,3 @@ def choose_one(
         length,
         position,
     )
-
-
-@long_kernel
-def choose_rows(
-    inverse: Floats,
-    table: Floats,
-    ledger: Floats,
-    stats: Floats,
-    meter: Floats,
-    rule: Floats,
-    actions: Ints,
-    worth: Floats,
-    scratch: Floats,
-    columns: Ints,
-    values: Floats,
-    starts: Offsets,
-    position: int,
-) -> tuple[Offsets, Floats, Floats]:
-    rows = len(starts) - 1
-    places, propensities, scores = np.empty(rows, np.int64), np.empty(rows), np.empty(rows)
-    for row in range(rows):
-        places[row], propensities[row], scores[row] = choose_among(
-            inverse,
-            table,
-            ledger,
-            stats,
-            meter,
-            rule,
-            actions,
-            worth,
-            scratch,
-            columns,
-            values,
-            starts[row],
-            starts[row + 1],
-            position + row,
-        )
-    return places, propensities, scores

@@ -49,3 +49,41 @@ def chance_rows(
         for k in range(len(actions)):
             chances[np.uint64(cells[row] + k)] = scratch[CHANCE, k]
     return chances, scores
+
+
+@long_kernel
+def choose_rows(
+    inverse: Floats,
+    table: Floats,
+    ledger: Floats,
+    stats: Floats,
+    meter: Floats,
+    rule: Floats,
+    actions: Ints,
+    worth: Floats,
+    scratch: Floats,
+    columns: Ints,
+    values: Floats,
+    starts: Offsets,
+    position: int,
+) -> tuple[Offsets, Floats, Floats]:
+    rows = len(starts) - 1
+    places, propensities, scores = np.empty(rows, np.int64), np.empty(rows), np.empty(rows)
+    for row in range(rows):
+        places[row], propensities[row], scores[row] = choose_among(
+            inverse,
+            table,
+            ledger,
+            stats,
+            meter,
+            rule,
+            actions,
+            worth,
+            scratch,
+            columns,
+            values,
+            starts[row],
+            starts[row + 1],
+            position + row,
+        )
+    return places, propensities, scores

@@ -1,0 +1,93 @@
+"""The ridge bandit's compiled shortcuts for many rows at a time."""
+
+from typing import Any
+
+import numpy as np
+
+from stream_bandit.bandit import Candidates, Values
+from stream_bandit.bandits.ridge_core import RidgeCore
+from stream_bandit.errors import InputError
+from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.menus import Menus
+from stream_bandit.features.placement import with_features
+from stream_bandit.ids import Id
+from stream_bandit.model.expect import expect_rows
+from stream_bandit.model.layout import Floats, Ints, Offsets
+from stream_bandit.model.predict import estimate_rows
+from stream_bandit.policy import request
+from stream_bandit.policy.choose import SCRATCH_ROWS
+from stream_bandit.policy.decision import Decisions
+from stream_bandit.policy.many import chance_rows, choose_rows
+
+
+class RidgeBatches(RidgeCore):
+    _rule: Floats
+
+    def choose_many(
+        self, contexts: Any, candidates: Candidates = None, *, values: Values = None
+    ) -> Decisions:
+        batch = request.contexts(contexts)
+        with self._lock:
+            if self._state.shares:
+                return super().choose_many(batch, candidates, values=values)
+            slots, worth = self._offer({}, candidates, values)
+            self._state.model.maintain(slots)
+            offer = self._rule, slots, worth, np.empty((SCRATCH_ROWS, len(slots)))
+            arrays = self._state.model.arrays[1:]
+            drawn = choose_rows(*arrays, *offer, *self._entries(batch), self.position)
+            self.position += len(batch)
+            if self._ttl and candidates is not None:
+                self.idleness.note_offer(slots.tolist())
+            return Decisions.of(self._ids(slots), *drawn)
+
+    def estimate_many(self, contexts: Any) -> tuple[list[Id], Floats, Floats]:
+        batch = request.contexts(contexts)
+        with self._lock:
+            if self._state.shares:
+                return super().estimate_many(batch)
+            slots = self._everyone({})
+            self._state.model.maintain(slots)
+            _, inverse, table, _, stats, meter = self._state.model.arrays
+            rated = estimate_rows(inverse, table, stats, meter, slots, *self._entries(batch))
+            return self._ids(slots), *rated
+
+    def chances_of(
+        self, contexts: ContextBatch, menus: Menus, position: int = 0
+    ) -> tuple[Floats, Floats]:
+        with self._lock:
+            if self._state.shares:
+                return super().chances_of(contexts, menus, position)
+            rows = self._rows(contexts, menus)
+            scratch = np.empty((SCRATCH_ROWS, len(menus.actions)))
+            _, inverse, table, ledger, stats, meter = self._state.model.arrays
+            return chance_rows(
+                inverse, table, ledger, stats, meter, self._rule, scratch, *rows, position
+            )
+
+    def expect_rows(
+        self, contexts: ContextBatch, menus: Menus, chances: Floats, rows: Offsets
+    ) -> Floats:
+        with self._lock:
+            if self._state.shares:
+                return super().expect_rows(contexts, menus, chances, rows)
+            cells = self._rows(contexts, menus)
+            arrays = self._state.model.arrays
+            return expect_rows(arrays.table, arrays.meter, *cells, chances, rows)
+
+    def _entries(self, contexts: ContextBatch) -> tuple[Ints, Floats, Offsets]:
+        """Contexts as the kernels read them, in the top slot."""
+        vocabulary = self._state.vocabulary
+        batch = with_features(contexts, vocabulary.top_slot)
+        return vocabulary.columns_of(batch.names).take(batch.codes), batch.values, batch.starts
+
+    def _rows(
+        self, contexts: ContextBatch, menus: Menus
+    ) -> tuple[Ints, Floats, Offsets, Ints, Offsets, Ints, Offsets]:
+        """Contexts and candidates as the kernels read them. New candidates join."""
+        if len(contexts) != len(menus.codes):
+            raise InputError("the contexts and their candidates differ in length")
+        self._refuse_retired(menus)
+        slots, _ = self._offer({}, menus.actions)
+        self._state.model.maintain(slots)
+        offered = slots.take(menus.entries), menus.starts, menus.codes, menus.cells
+        return *self._entries(contexts), *offered
