@@ -22,6 +22,7 @@ from stream_bandit.policy.many import chance_rows, choose_rows
 
 class RidgeBatches(RidgeCore):
     _rule: Floats
+    _ttl: float | None
 
     def choose_many(
         self, contexts: Any, candidates: Candidates = None, *, values: Values = None
