@@ -4,12 +4,16 @@ import hashlib
 import logging
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import numba
-from numba.core.caching import FunctionCache, IndexDataCacheFile
+import numba.cpython.hashing  # it defines symbols that cached code may need
+from numba.core import caching
+from numba.core.runtime import rtsys
+
+logger = logging.getLogger(__name__)
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parent
@@ -27,10 +31,21 @@ def _digest(source: Path) -> bytes:
 
 @cache
 def _announce() -> None:
-    logging.getLogger(__name__).info("compiling for this machine, once; this can take a minute")
+    # A program that has not set up logging shows only warnings, and would seem to hang.
+    level = logging.INFO if logger.isEnabledFor(logging.INFO) else logging.WARNING
+    logger.log(level, "compiling stream-bandit for this machine, once; this can take a minute")
 
 
-class _Files(IndexDataCacheFile):  # type: ignore[misc]
+@cache
+def _warn_unsaved(reason: str | None) -> None:
+    logger.warning(
+        "the compiled code cannot be saved (%s), so each start compiles it again; "
+        "set NUMBA_CACHE_DIR to a folder that can be written",
+        reason,
+    )
+
+
+class _Files(caching.IndexDataCacheFile):  # type: ignore[misc]
     """numba numbers a kernel's variants in turn, so workers that start together could swap two."""
 
     def save(self, key: Any, data: Any) -> None:
@@ -39,11 +54,32 @@ class _Files(IndexDataCacheFile):  # type: ignore[misc]
         self._save_index(self._load_index() | {key: name})
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]
+class _ReadOnly:
+    """Where nothing can be written, machine code that was left there earlier still serves."""
+
+    def ensure_cache_path(self) -> None:
+        pass
+
+
+class _ReadOnlyChosen(_ReadOnly, caching.UserProvidedCacheLocator):  # type: ignore[misc]
+    pass
+
+
+class _ReadOnlyInTree(_ReadOnly, caching.InTreeCacheLocator):  # type: ignore[misc]
+    pass
+
+
+class _Places(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (*caching.CacheImpl._locator_classes, _ReadOnlyChosen, _ReadOnlyInTree)
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
     """numba's own watches only the kernel's file, though constants and callees come from others.
 
     After an upgrade in place it would mix old machine code with new, and give wrong answers.
     """
+
+    _impl_class = _Places
 
     def __init__(self, function: Any) -> None:
         super().__init__(function)
@@ -51,14 +87,24 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         self._cache_file = _Files(self.cache_path, self._impl.filename_base, digest)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        if (found := super().load_overload(signature, context)) is None:
-            _announce()
-        return found
+        # numba's own would first import all of its compiler, which doubles the time to start.
+        rtsys.initialize(context)
+        with suppress(OSError):
+            if (found := self._load_overload(signature, context)) is not None:
+                return found
+        _announce()
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except OSError as error:
+            _warn_unsaved(error.strerror)
 
 
 def compiler(**options: Any) -> Callable[[_F], _F]:
     def compile_on_first_use(function: _F) -> _F:
-        dispatcher = numba.njit(**options)(function)
+        dispatcher = numba.njit(no_cfunc_wrapper=True, **options)(function)
         dispatcher._cache = _Cache(function)
         return cast(_F, dispatcher)
 
@@ -70,6 +116,6 @@ _NUMERIC = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
 
 kernel = compiler(**_NUMERIC)
 long_kernel = compiler(nogil=True, **_NUMERIC)
-inner = compiler(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_NUMERIC)
+inner = compiler(forceinline=True, no_cpython_wrapper=True, **_NUMERIC)
 #: For sums whose order must not change.
 exact_kernel = compiler(nogil=True)

@@ -1,3 +1,4 @@
+import logging
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,6 +8,9 @@ import pytest
 from tests.support.broker import LocalBroker, missing_programs
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+# Otherwise whichever test compiles first would find the announcement among its warnings.
+logging.getLogger("stream_bandit.compiled").setLevel(logging.ERROR)
 
 
 @pytest.hookimpl(tryfirst=True)
