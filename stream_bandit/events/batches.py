@@ -1,5 +1,6 @@
 """Decoded events in columns: what the join works on, and what crosses the internal topics."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -67,6 +68,13 @@ class RewardBatch:
         return msgspec.msgpack.encode(_Wire(_FORMAT, self.span, self.rows.tobytes()))
 
     @classmethod
+    def concat(cls, span: Span, parts: Sequence[Self]) -> Self:
+        return cls(span, np.concatenate([part.rows for part in parts]))
+
+    def take(self, rows: NDArray[np.int64]) -> Self:
+        return type(self)(self.span, self.rows.take(rows))
+
+    @classmethod
     def from_wire(cls, wire: _Wire) -> Self:
         return cls(wire.span, np.frombuffer(wire.rows, REWARD_ROW))
 
@@ -82,6 +90,20 @@ class ImpressionBatch:
     def to_bytes(self) -> bytes:
         columns = pack(self.actions), self.contexts.to_bytes(), pack_details(self.details)
         return msgspec.msgpack.encode(_Wire(_FORMAT, self.span, self.rows.tobytes(), *columns))
+
+    @classmethod
+    def concat(cls, span: Span, parts: Sequence[Self]) -> Self:
+        return cls(
+            span,
+            np.concatenate([part.rows for part in parts]),
+            IdColumn.concat(part.actions for part in parts),
+            ContextBatch.concat(part.contexts for part in parts),
+            Details.concat([part.details for part in parts], [len(part.rows) for part in parts]),
+        )
+
+    def take(self, rows: NDArray[np.int64]) -> Self:
+        columns = self.actions.take(rows), self.contexts.take(rows), self.details.take(rows)
+        return type(self)(self.span, self.rows.take(rows), *columns)
 
     @classmethod
     def from_wire(cls, wire: _Wire) -> Self:

@@ -21,8 +21,9 @@ from stream_bandit.events.batches import (
     Rows,
     Span,
 )
+from stream_bandit.events.columnar import Events, Run, is_columnar
 from stream_bandit.events.parse import ImpressionParser, is_believable
-from stream_bandit.events.records import IMPRESSION, Record, Refusal, Source
+from stream_bandit.events.records import IMPRESSION, KINDS, Lines, Record, Refusal, Source
 from stream_bandit.events.rewards import reward_parser
 from stream_bandit.events.sorting import Sorter
 from stream_bandit.features.batch import ContextBatch
@@ -31,6 +32,9 @@ from stream_bandit.settings.fields import FieldSettings
 
 _DIGEST = np.dtype([("key", "<u8"), ("check", "<u4"), ("unused", "<u4")])
 _HASHED = ("key", "check", "link", "link_check")
+_NO_SPAN = Span(0, 0)
+# Fewer records are decoded sooner one by one.
+SHORTEST_RUN = 100
 
 
 class Decoded(NamedTuple):
@@ -55,28 +59,35 @@ class Decoder:
         self._rewards = reward_parser(fields)
         self._sorter, self._shared_topic = Sorter(fields), shared_topic
         self._is_linked = bool(fields.join_on)
+        self._fields = fields
+        self._is_columnar = {kind: is_columnar(kind, fields) for kind in KINDS}
 
     def is_impression(self, value: bytes) -> bool:
         return self._impressions.recognises(value)
 
     def decode(self, source: Source, records: Sequence[Record], span: Span, now: float) -> Decoded:
         is_impression = source.kind == IMPRESSION
-        tombstones = [record.offset for record in records if record.value is None]
+        tombstones = [] if isinstance(records, Lines) else _tombstones(records)
         if tombstones:
             records = [record for record in records if record.value is not None]
         if self._shared_topic and not is_impression:
             tombstones = []
         records, skipped = self._sorter.select(source.kind, records, shared=self._shared_topic)
         reasons: dict[int, str] = {}
+        batch: Batch
+        is_run = len(records) >= SHORTEST_RUN and self._is_columnar[source.kind]
+        run = Run(records, source.kind, self._fields, now) if is_run else None
         if is_impression:
-            ids, columns = self._decode_impressions(records, source.partition, now, reasons)
+            ids, batch = self._impressions_of(run, records, source.partition, now, reasons)
+        elif run and len((events := run.rewards()).places) == len(records):
+            ids, batch = events.ids, RewardBatch(_NO_SPAN, rows_of(events, REWARD_ROW))
         else:
-            ids, columns = self._decode_rewards(records, now, reasons, skipped)
+            ids, batch = self._decode_rewards(records, now, reasons, skipped)
         span = replace(
             span, rejected=sorted(reasons), tombstones=tombstones, skipped=sorted(skipped)
         )
         return Decoded(
-            (ImpressionBatch if is_impression else RewardBatch)(span, *columns),
+            dataclasses.replace(batch, span=span),
             ids,
             [Refusal(source, offset, "rejected", reasons[offset]) for offset in span.rejected],
         )
@@ -87,9 +98,30 @@ class Decoder:
         batch = dataclasses.replace(empty, span=replace(span, rejected=[record.offset]))
         return Decoded(batch, [], [Refusal(source, record.offset, "rejected", reason)])
 
+    def _impressions_of(
+        self,
+        run: Run | None,
+        records: Sequence[Record],
+        partition: int,
+        now: float,
+        reasons: dict[int, str],
+    ) -> tuple[list[bytes], ImpressionBatch]:
+        if run is None:
+            return self._decode_impressions(records, partition, now, reasons)
+        events, actions, contexts, details = run.impressions(self._impressions)
+        rows = rows_of(events, IMPRESSION_ROW)
+        batch = ImpressionBatch(_NO_SPAN, rows, actions, contexts, details)
+        if len(rows) == len(records):
+            return events.ids, batch
+        left = [records[row] for row in np.delete(np.arange(len(records)), events.places).tolist()]
+        ids, others = self._decode_impressions(left, partition, now, reasons)
+        ids, batch = events.ids + ids, ImpressionBatch.concat(_NO_SPAN, [batch, others])
+        order = np.argsort(batch.rows["offset"], kind="stable")
+        return [ids[row] for row in order.tolist()], batch.take(order)
+
     def _decode_impressions(
         self, records: Sequence[Record], partition: int, now: float, reasons: dict[int, str]
-    ) -> tuple[list[bytes], tuple[Any, ...]]:
+    ) -> tuple[list[bytes], ImpressionBatch]:
         parser, is_linked = self._impressions, self._is_linked
         ids, places, actions, contexts, events, links = [], [], [], [], [], []
         for record in records:
@@ -115,17 +147,16 @@ class Decoder:
         if is_linked:
             rows["link"], rows["link_check"] = _hashes(links)
         features, invalid = ContextBatch.build(contexts)
-        details = parser.details(events, invalid)
+        batch = ImpressionBatch(_NO_SPAN, rows, column, features, parser.details(events, invalid))
         if not invalid:
-            return ids, (rows, column, features, details)
+            return ids, batch
         reasons |= {int(rows["offset"][row]): reason for row, reason in invalid.items()}
         valid = np.delete(np.arange(len(rows)), list(invalid))
-        columns = (each.take(valid) for each in (column, features, details))
-        return [ids[row] for row in valid], (rows[valid], *columns)
+        return [ids[row] for row in valid], batch.take(valid)
 
     def _decode_rewards(
         self, records: Sequence[Record], now: float, reasons: dict[int, str], skipped: list[int]
-    ) -> tuple[list[bytes], tuple[Any, ...]]:
+    ) -> tuple[list[bytes], RewardBatch]:
         """A rejected reward keeps a row, which stops its impression from counting as a zero."""
         parser = self._rewards
         ids, places, stamp = [], [], 0
@@ -147,7 +178,19 @@ class Decoder:
             for key, value, identity in rewards:
                 ids.append(key)
                 places.append((stamp, time, record.offset, value, identity))
-        return ids, (_rows(ids, places, REWARD_ROW),)
+        return ids, RewardBatch(_NO_SPAN, _rows(ids, places, REWARD_ROW))
+
+
+def _tombstones(records: Sequence[Record]) -> list[int]:
+    return [record.offset for record in records if record.value is None]
+
+
+def rows_of(events: Events, dtype: np.dtype[np.void]) -> Rows:
+    rows = np.zeros(len(events.ids), dtype)
+    for name, column in events.columns.items():
+        rows[name] = column
+    rows["key"], rows["check"] = _hashes(events.ids)
+    return rows
 
 
 def _rows(ids: list[bytes], places: Sequence[tuple[Any, ...]], dtype: np.dtype[np.void]) -> Rows:

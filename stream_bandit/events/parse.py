@@ -19,14 +19,15 @@ from stream_bandit.settings.fields import FieldSettings
 from stream_bandit.times import format_time, parse_time
 
 MAX_EVENT_BYTES = 1_000_000
-_TIME_SECONDS_AHEAD = 86_400
+TIME_SECONDS_AHEAD = 86_400
 # Kafka 4 has the same limit. A record waits until its timestamp, and can hold up its partition.
 _TIMESTAMP_SECONDS_AHEAD = 3_600
 _OPENING_BRACE = ord("{")
 
 
-def is_believable(timestamp: int, now: float) -> bool:
-    return 0 <= timestamp <= (now + _TIMESTAMP_SECONDS_AHEAD) * 1000
+def is_believable(timestamp: Any, now: float) -> Any:
+    """Of one timestamp, or of each in an array."""
+    return (timestamp >= 0) & (timestamp <= (now + _TIMESTAMP_SECONDS_AHEAD) * 1000)
 
 
 class EventParser:
@@ -44,15 +45,15 @@ class EventParser:
         all_details: bool = False,
         candidates: bool = False,
     ) -> None:
-        self._unread = {
+        self.unread = {
             role for role, each in CARRIED.items() if each.on_request and not all_details
         }
         if candidates:
-            self._unread.discard("candidates")
+            self.unread.discard("candidates")
         self._names = fields.names(kind)
         self._defaults = {role: None if role in CARRIED else ABSENT for role in self._names}
         roles = [
-            (role, msgspec.Raw if role in self._unread else Any, default)
+            (role, msgspec.Raw if role in self.unread else Any, default)
             for role, default in self._defaults.items()
         ]
         self._nested = {role: name for role, name in self._names.items() if "." in name}
@@ -94,7 +95,7 @@ class EventParser:
                 seconds = parse_time(event.time)
             except InputError as error:
                 raise InputError(f"{name} {error}") from None
-            if seconds > now + _TIME_SECONDS_AHEAD:
+            if seconds > now + TIME_SECONDS_AHEAD:
                 raise InputError(f"{name} is {format_time(seconds)}, over a day in the future")
             time = round(seconds * MICROSECONDS)
         if timestamp <= NO_TIMESTAMP:
@@ -168,10 +169,13 @@ class ImpressionParser(EventParser):
         for role in DESCRIBING:
             if role in given:
                 self._take_features(events, role, given, invalid)
+        return self.read_details(given, invalid)
+
+    def read_details(self, given: dict[str, list[Any]], invalid: dict[int, str]) -> Details:
         columns = {
             column: read(given[role], self._names.get(role, role), invalid)
             for role, (column, read, _) in CARRIED.items()
-            if role in given and role not in self._unread
+            if role in given and role not in self.unread
         }
         return Details(**columns)
 
@@ -190,7 +194,7 @@ class ImpressionParser(EventParser):
             if type(value) is not dict:
                 continue
             found = {"action_features": value.get(str(events[row].action))}
-            if "candidate_features" not in self._unread:
+            if "candidate_features" not in self.unread:
                 found["candidate_features"] = value
             for name, features in found.items():
                 if name not in given:
