@@ -4,8 +4,8 @@ import copy
 import math
 import threading
 from collections.abc import Mapping
-from functools import reduce
-from itertools import chain
+from functools import lru_cache, reduce
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
@@ -24,11 +24,13 @@ from stream_bandit.factors.report import strongest
 from stream_bandit.factors.scales import reward_scale
 from stream_bandit.factors.score import PRIORS
 from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.catalogue import offered_rows
 from stream_bandit.features.context import flatten
 from stream_bandit.features.joined import Joined
 from stream_bandit.features.menus import Menus
-from stream_bandit.ids import Id, check_id
+from stream_bandit.ids import Id
 from stream_bandit.model import arguments, report
+from stream_bandit.model.examples import offered_features
 from stream_bandit.model.weighting import propensity_weights
 from stream_bandit.policy.forecast import Forecast, Shelves
 from stream_bandit.settings.bandit import BanditSettings
@@ -37,6 +39,11 @@ from stream_bandit.times import Moment
 _STANDARD_ERRORS = 1.96
 _INBOX = 512
 _LIGHTEST = 1e-100  # a weight below this teaches nothing, and its products would underflow
+
+
+@lru_cache(64)
+def _titles(shelves: tuple[Id | None, ...]) -> Terms:
+    return terms.of_ids(shelves, layout.SHELF)
 
 
 class FactorizedBandit(Bandit):
@@ -70,18 +77,17 @@ class FactorizedBandit(Bandit):
         **impression: Any,
     ) -> None:
         with self._lock:
-            may_refuse = self.settings.loss == "logistic"
-            may_remove = self.settings.time_to_live or self._ledger.room <= _INBOX
-            if impression or may_refuse or may_remove or self._offered:
+            if self._offered or impression:
+                features = offered_features(action, impression.get("candidates"))
+                if features is None:
+                    impression.setdefault("action_features", self._offered.get(str(action)))
+                elif impression.get("action_features") is None:
+                    impression["action_features"] = features
+            example = Example.checked(context, action, reward, weight, time, impression)
+            may_refuse = self.settings.loss == "logistic" and not 0 <= example.reward <= 1
+            if may_refuse or self.settings.time_to_live or self._ledger.room <= _INBOX:
                 super().learn(context, action, reward, weight=weight, time=time, **impression)
                 return
-            example = Example(
-                *flatten(context),
-                check_id(action, "action"),
-                arguments.check_reward(reward),
-                arguments.check_weight(weight),
-                math.nan if time is None else arguments.check_time(time),
-            )
             if self.retired and str(action) in self.retired:
                 return
             if len(self._inbox) == _INBOX or self.catalogue is not self._inbox_catalogue:
@@ -164,18 +170,17 @@ class FactorizedBandit(Bandit):
         names, values = flatten(context)
         keys = terms.feature_keys(names, CONTEXT_CATEGORY, self.settings.hash_features)
         contexts = Terms(np.array([0, len(keys)]), keys, np.array(values, np.float64))
-        offers, items = self._offers([offer for _, offer in shelves])
-        actions = [action for offer in offers for action in offer]
-        cells = np.array([0, *map(len, offers)]).cumsum()
-        titles = terms.of_ids([title for title, _ in shelves], layout.SHELF)
-        numbers = self._predict(contexts, titles, items, cells, np.arange(len(actions)))
+        titles, offers = zip(*shelves, strict=True)
+        actions, sizes, items = self._offers(list(offers))
+        cells = np.array([0, *accumulate(sizes)])
+        numbers = self._predict(contexts, _titles(titles), items, cells, np.arange(len(actions)))
         return Forecast(actions, cells, *numbers)
 
     def _forecast_rows(self, contexts: ContextBatch, menus: Menus) -> Forecast:
         if len(contexts) != len(menus.codes):
             raise InputError("the contexts and their candidates differ in length")
         self._refuse_retired(menus)
-        (ids,), items = self._offers([menus.actions])
+        ids, _, items = self._offers([menus.actions])
         cells = np.array(menus.cells, np.int64)
         shifts = np.repeat(menus.starts[menus.codes] - cells[:-1], np.diff(cells))
         offered = menus.entries[shifts + np.arange(cells[-1])].astype(np.int64)
@@ -192,30 +197,20 @@ class FactorizedBandit(Bandit):
         noise = reward_scale(table.stats, table.meter)[2]
         return means, errors / noise, counts, self.settings.noise or noise
 
-    def _offers(self, given: list[Any]) -> tuple[list[list[Id]], Terms]:
-        """Each shelf's distinct candidates, and their terms. New ones join if all is valid."""
-        ledger, cache, catalogue = self.ledger, self.item_terms, self.catalogue
-        known = [ledger.known(offer) for offer in given]
-        offers = [
-            [ledger.ids[slot] for slot in slots] if slots else self._checked(offer)
-            for slots, offer in zip(known, given, strict=True)
-        ]
-        if all(known):
-            found = np.fromiter(chain.from_iterable(filter(None, known)), np.int64)
-            return offers, cache.of_slots(found, ledger, catalogue)
-        if any(isinstance(offer, Mapping) for offer in given):
-            parts = [
-                cache.given(offer, ids, catalogue)
-                if isinstance(offer, Mapping)
-                else cache.of(ids, catalogue)
-                for offer, ids in zip(given, offers, strict=True)
-            ]
-            items = reduce(terms.concat, parts)
-        else:
-            items = cache.of([action for ids in offers for action in ids], catalogue)
-        self._make_room(list(chain.from_iterable(offers)))
+    def _offers(self, offers: list[Any]) -> tuple[list[Id], list[int], Terms]:
+        """All candidates, each shelf's number of them, and their terms. New ones join if valid."""
+        ledger, cache, given = self.ledger, self.item_terms, None
+        known = ledger.known(offers)
+        listed = offers if known else [self._checked(offer) for offer in offers]
+        sizes = list(map(len, listed))
+        if any(type(offer) is not list and isinstance(offer, Mapping) for offer in offers):
+            given = offered_rows([own or ids for own, ids in zip(offers, listed, strict=True)])
+        if known:
+            return known[0], sizes, cache.of_slots(known[1], ledger, self.catalogue, given)
+        items = cache.of(ids := list(chain.from_iterable(listed)), self.catalogue, given)
+        self._make_room(ids)
         ledger = self.ledger
-        return [[ledger.ids[slot] for slot in ledger.join(ids)] for ids in offers], items
+        return [ledger.ids[slot] for slot in ledger.join(ids)], sizes, items
 
     def _checked(self, offer: Any) -> list[Id]:
         if offer is not None:

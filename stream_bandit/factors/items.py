@@ -1,8 +1,7 @@
 """The items that a bandit knows, and their terms."""
 
 import threading
-from collections.abc import Mapping
-from itertools import count
+from itertools import chain, count
 from operator import itemgetter
 from typing import Any
 
@@ -12,7 +11,8 @@ from stream_bandit.errors import InputError, quote
 from stream_bandit.factors import terms
 from stream_bandit.factors.layout import ITEM, ITEM_CATEGORY, Keys, Terms
 from stream_bandit.features.batch import ContextBatch
-from stream_bandit.features.catalogue import Catalogue, of_item, overlaid
+from stream_bandit.features.catalogue import Catalogue
+from stream_bandit.features.overlay import Overlay, fields_of
 from stream_bandit.ids import Id
 
 MAX_ITEMS = 1_000_000
@@ -61,15 +61,18 @@ class Ledger:
         left.expired = self.expired + expired * self.totals[gone].sum(axis=0)
         return left
 
-    def known(self, candidates: Any) -> list[int] | None:
-        """The distinct slots of a plain list of known actions; None for anything else."""
-        if type(candidates) not in (list, tuple) or not set(map(type, candidates)) <= {int, str}:
+    def known(self, offers: list[Any]) -> tuple[list[Id], Keys] | None:
+        """The ids and slots of all candidates, if each offer lists some and they are all known."""
+        if not all(offers):
             return None
+        ids = list(chain.from_iterable(offers))
         try:
-            slots = itemgetter(candidates[0], *candidates)(self.slots)
-        except LookupError:
+            slots = itemgetter(ids[0], *ids)(self.slots)[1:]
+        except KeyError:
             return None
-        return list(dict.fromkeys(slots))
+        if len(self.slots) > len(self.ids):  # a text may stand for an action that is an integer
+            ids = [self.ids[slot] for slot in slots]
+        return ids, np.fromiter(slots, np.int64, len(slots))
 
 
 class ItemTerms:
@@ -84,36 +87,41 @@ class ItemTerms:
     def size(self) -> int:
         return self._used
 
-    def of(self, items: list[Id], catalogue: Catalogue) -> Terms:
+    def of(self, items: list[Id], catalogue: Catalogue, given: ContextBatch | None = None) -> Terms:
+        """`given` has a request's features for each item, which win over the catalogue's."""
         with self._lock:
             self._follow(catalogue)
-            rows = self._rows_of(items)
-            return terms.take(self._terms, rows)
+            return self._take(self._rows_of(items), given)
 
-    def of_slots(self, slots: Keys, ledger: Ledger, catalogue: Catalogue) -> Terms:
+    def of_slots(
+        self, slots: Keys, ledger: Ledger, catalogue: Catalogue, given: ContextBatch | None
+    ) -> Terms:
         """`of` for known actions, without looking each one up again."""
         with self._lock:
             self._follow(catalogue)
             if ledger.rows_as_of != self._era or len(ledger.rows) < len(ledger.ids):
                 ledger.rows, ledger.rows_as_of = np.full(len(ledger.totals), -1), self._era
-            if len(missing := slots[ledger.rows[slots] < 0]):
+            rows = ledger.rows.take(slots)
+            if rows[rows.argmin()] < 0:
+                missing = slots[rows < 0]
                 ledger.rows[missing] = self._rows_of([ledger.ids[at] for at in missing.tolist()])
-            return terms.take(self._terms, ledger.rows[slots])
+                rows = ledger.rows.take(slots)
+            return self._take(rows, given)
 
-    def given(self, offer: Mapping[Any, Any], items: list[Id], catalogue: Catalogue) -> Terms:
-        """With the features of a request, which win over the catalogue's."""
-        features = {str(item): each for item, each in reversed(list(offer.items()))}
-        rows: list[Any] = [{} if (own := features[str(item)]) is None else own for item in items]
-        batch, reasons = ContextBatch.build(rows)
-        for row, reason in reasons.items():
-            raise InputError(of_item(f"candidate {quote(items[row])}", reason))
-        if catalogue:
-            batch = overlaid(catalogue.features_of(items), batch)
-        return self._encode(items, batch)
+    def _take(self, rows: Keys, given: ContextBatch | None) -> Terms:
+        if given is None:
+            return terms.take(self._terms, rows)
+        starts, keys, values = self._terms
+        merged = Overlay(starts[rows], starts[rows + 1], self._fields, given)
+        own = terms.of_features(given, ITEM_CATEGORY, self._buckets)
+        return Terms(
+            merged.starts, merged.column(keys, own.keys), merged.column(values, own.values)
+        )
 
     def _clear(self) -> None:
         self._rows: dict[Id, int] = {}
         self._terms, self._used = terms.of_ids([], ITEM), 0  # with spare room
+        self._fields = np.zeros(0, np.uint64)  # of each term, with 0 for an item's id
 
     def _rows_of(self, items: list[Id]) -> Keys:
         if new := [item for item in items if item not in self._rows]:
@@ -132,8 +140,11 @@ class ItemTerms:
             self._clear()
 
     def _add(self, items: list[Id]) -> None:
-        new = self._encode(items, self._catalogue.features_of(items))
-        end = self._terms.starts[self._used]
+        batch, end = self._catalogue.features_of(items), self._terms.starts[self._used]
+        own = terms.of_features(batch, ITEM_CATEGORY, self._buckets)
+        new = terms.beside(terms.of_ids(items, ITEM), own)
+        fields = np.insert(fields_of(batch).take(batch.codes), batch.starts[:-1], 0)
+        self._fields = _written(self._fields, end, fields)
         self._terms = Terms(
             _written(self._terms.starts, self._used + 1, new.starts[1:] + end),
             _written(self._terms.keys, end, new.keys),
@@ -141,10 +152,6 @@ class ItemTerms:
         )
         self._rows.update(zip(items, range(self._used, self._used + len(items)), strict=True))
         self._used += len(items)
-
-    def _encode(self, items: list[Id], features: ContextBatch) -> Terms:
-        own = terms.of_features(features, ITEM_CATEGORY, self._buckets)
-        return terms.beside(terms.of_ids(items, ITEM), own)
 
 
 def _written(array: Any, at: int, new: Any) -> Any:

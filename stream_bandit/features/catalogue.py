@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import count, pairwise
+from itertools import chain, count, pairwise
 from typing import Any, Self
 
 import msgspec
@@ -11,6 +11,7 @@ import numpy as np
 from stream_bandit.errors import InputError, quote
 from stream_bandit.features.batch import ContextBatch
 from stream_bandit.features.context import Name, flatten, text_hash
+from stream_bandit.features.overlay import Overlay, fields_of
 from stream_bandit.ids import Id, IdColumn, check_id
 
 SHARDS = 256
@@ -126,16 +127,27 @@ class Catalogue(Mapping[Id, Features]):
 
 def overlaid(under: ContextBatch, over: ContextBatch) -> ContextBatch:
     """Row by row, the features of `over`, and those of `under` in the fields that it lacks."""
-    both, size = ContextBatch.concat([under, over]), len(under)
-    fields = IdColumn.of(name if isinstance(name, str) else name[0] for name in both.names)
-    rows = np.repeat(np.tile(np.arange(size), 2), np.diff(both.starts))
-    cells, split = rows * len(fields.values) + fields.codes[both.codes], both.starts[size]
-    kept = np.ones(len(cells), bool)
-    kept[:split] = ~np.isin(cells[:split], cells[split:])
-    entries = np.flatnonzero(kept)
-    entries = entries[np.argsort(rows[entries], kind="stable")]
-    starts = np.searchsorted(rows[entries], np.arange(size + 1))
-    return ContextBatch(both.names, starts, both.codes[entries], both.values[entries])
+    both, split = ContextBatch.concat([under, over]), len(under.codes)
+    fields = fields_of(under).take(under.codes)
+    merged = Overlay(under.starts[:-1], under.starts[1:], fields, over)
+    codes, values = (
+        merged.column(each[:split], each[split:]) for each in (both.codes, both.values)
+    )
+    return ContextBatch(both.names, merged.starts, codes, values)
+
+
+def offered_rows(offers: Sequence[Iterable[Id]]) -> ContextBatch:
+    """A row for each candidate of each offer, with the features that a mapping gives it."""
+    rows: list[Any] = []
+    for offer in offers:
+        if isinstance(offer, Mapping):
+            rows += [{} if each is None else each for each in offer.values()]
+        else:
+            rows += [{} for _ in offer]
+    batch, reasons = ContextBatch.build(rows)
+    for row, reason in reasons.items():
+        raise InputError(of_item(f"candidate {quote([*chain(*offers)][row])}", reason))
+    return batch
 
 
 def pack_item(item: object, features: object) -> tuple[Id, bytes | None]:

@@ -143,19 +143,14 @@ class PageState(LearningState):
             stocked.vocabulary is not tally.vocabulary
         ):
             stocked = self._stocked = Stocked(catalogue, tally.vocabulary)
-        groups = [(slots, given) for _, slots, given in offers]
-        if all(given is None for _, given in groups):
-            groups = [(np.concatenate([slots for slots, _ in groups]), None)]
-        found = [
-            read_features(
-                *at_x,
-                tally.firsts,
-                tally.rows_of(slots),
-                *stocked.entries(self.actions, slots, given),
+        slots, given = np.concatenate([slots for _, slots, _ in offers]), None
+        if any(each is not None for _, _, each in offers):
+            given = ContextBatch.concat(
+                ContextBatch.build([{}] * len(own))[0] if each is None else each
+                for _, own, each in offers
             )
-            for slots, given in groups
-        ]
-        return np.concatenate(found, axis=1)
+        entries = stocked.entries(self.actions, slots, given)
+        return read_features(*at_x, tally.firsts, tally.rows_of(slots), *entries)
 
     def _note(self, examples: Joined, slots: Ints, weights: Floats) -> None:
         if self.model.settings.ridge is not None:

@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from stream_bandit.errors import InputError
 from stream_bandit.features.batch import ContextBatch
-from stream_bandit.features.catalogue import Catalogue
-from stream_bandit.features.described import Described
+from stream_bandit.features.catalogue import Catalogue, offered_rows
+from stream_bandit.features.overlay import Overlay, fields_of
 from stream_bandit.features.vocabulary import Vocabulary
-from stream_bandit.ids import Id, IdColumn
+from stream_bandit.ids import Id
 from stream_bandit.model.layout import Floats, Ints, Offsets
 
 #: Each candidate's first entry and the end of its entries, and the entries' columns and values.
@@ -20,12 +19,7 @@ _UNREAD = -1
 
 def given_features(candidates: Any) -> ContextBatch | None:
     """The features that came with the distinct candidates, if they are a mapping."""
-    if not isinstance(candidates, Mapping):
-        return None
-    described, reasons = Described.build([candidates])
-    if reasons:
-        raise InputError(reasons[0])
-    return described.features
+    return offered_rows([candidates]) if isinstance(candidates, Mapping) else None
 
 
 class Stocked:
@@ -33,22 +27,26 @@ class Stocked:
         self.catalogue, self.vocabulary = catalogue, vocabulary
         self._spans = np.full((2, 0), _UNREAD)
         self._columns, self._values = np.zeros(0, np.int32), np.zeros(0)
+        self._fields = np.zeros(0, np.uint64)
 
     def entries(self, actions: list[Id], slots: Ints, given: ContextBatch | None) -> Entries:
         """`actions` are all of the model's, by slot."""
-        if given is not None:
-            offered = IdColumn(actions, slots)
-            return self._encode(self.catalogue.fill(offered, given) or given)
         if (missing := len(actions) - self._spans.shape[1]) > 0:
             self._spans = np.pad(self._spans, ((0, 0), (0, missing)), constant_values=_UNREAD)
-        if len(unread := slots[self._spans[0, slots] == _UNREAD]):
+        if len(unread := slots[self._spans[0].take(slots) == _UNREAD]):
             batch = self.catalogue.features_of([actions[slot] for slot in unread.tolist()])
-            starts, stops, columns, values = self._encode(batch)
-            self._spans[:, unread] = np.array([starts, stops]) + len(self._values)
-            self._columns = np.concatenate([self._columns, columns])
-            self._values = np.concatenate([self._values, values])
-        return self._spans[0, slots], self._spans[1, slots], self._columns, self._values
+            spans = np.array([batch.starts[:-1], batch.starts[1:]])
+            self._spans[:, unread] = spans + len(self._values)
+            self._columns = np.concatenate([self._columns, self._columns_of(batch)])
+            self._values = np.concatenate([self._values, batch.values])
+            self._fields = np.concatenate([self._fields, fields_of(batch).take(batch.codes)])
+        firsts, ends = self._spans.take(slots, axis=1)
+        if given is None:
+            return firsts, ends, self._columns, self._values
+        merged = Overlay(firsts, ends, self._fields, given)
+        columns = merged.column(self._columns, self._columns_of(given))
+        values = merged.column(self._values, given.values)
+        return merged.starts[:-1], merged.starts[1:], columns, values
 
-    def _encode(self, batch: ContextBatch) -> Entries:
-        columns = self.vocabulary.columns_of(batch.names).take(batch.codes)
-        return batch.starts[:-1], batch.starts[1:], columns, batch.values
+    def _columns_of(self, batch: ContextBatch) -> Ints:
+        return self.vocabulary.columns_of(batch.names).take(batch.codes)

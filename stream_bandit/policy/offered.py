@@ -12,6 +12,8 @@ MOST_REMEMBERED = 10_000
 
 class Offered(dict[str, Any]):
     def note(self, chosen: Iterable[Id], candidates: Any) -> None:
+        if type(candidates) is list and not self:
+            return
         for action in chosen:
             self.pop(str(action), None)
             if (features := offered_features(action, candidates)) is not None:

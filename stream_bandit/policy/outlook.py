@@ -1,14 +1,27 @@
 """A forecast under a rule: the scores, chances and choices that follow from the two."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from stream_bandit.model.layout import Floats, Offsets
 from stream_bandit.policy import dial
-from stream_bandit.policy.distribution import distribute_each
+from stream_bandit.policy.distribution import (
+    CEILING,
+    EXAMPLES,
+    GIVEN_ROWS,
+    MEAN,
+    WORTH,
+    distribute_each,
+)
 from stream_bandit.policy.forecast import Forecast
 from stream_bandit.settings.bandit import BanditSettings
+
+
+@lru_cache(16)
+def _as_array(rule: dial.Rule) -> Floats:
+    return np.array(rule, float)
 
 
 class Outlook:
@@ -18,12 +31,18 @@ class Outlook:
         self, forecast: Forecast, settings: BanditSettings, worth: Any = None, age: float = 0.0
     ) -> None:
         rule, noise = dial.rule(settings, age), float(forecast.noise)
-        worth = np.ones(len(forecast.means)) if worth is None else worth
-        given = np.array([forecast.means, forecast.widths, forecast.counts, worth], np.float64)
-        self.forecast, self.worth = forecast, worth
-        self.scores: Floats = worth * (forecast.means + rule.spread * noise * forecast.widths)
+        given = np.empty((GIVEN_ROWS, len(forecast.means)))
+        given[MEAN], given[CEILING], given[EXAMPLES] = (
+            forecast.means,
+            forecast.widths,
+            forecast.counts,
+        )
+        given[WORTH] = 1.0 if worth is None else worth
+        scores = forecast.means + rule.spread * noise * forecast.widths
+        self.forecast, self.worth = forecast, given[WORTH]
+        self.scores: Floats = scores if worth is None else worth * scores
         #: The first arguments of the kernels.
-        self.arguments = np.array(rule, float), noise, given, np.asarray(forecast.starts, np.int64)
+        self.arguments = _as_array(rule), noise, given, np.asarray(forecast.starts, np.int64)
 
     def draw(self, position: int) -> tuple[Floats, Offsets]:
         """Each entry's chance within its shelf, and the entry drawn from each shelf."""

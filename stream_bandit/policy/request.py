@@ -11,6 +11,7 @@ from stream_bandit.ids import MAX_ID_LENGTH, Id, check_id
 from stream_bandit.model.arguments import check_candidates, refuse_rows
 
 MAX_SLOTS = 10_000
+_ONE_KIND = {str}, {int}
 
 Offer = list[Id] | dict[Id, Any]
 #: By shelf, with None for no shelf and for all known actions.
@@ -71,7 +72,7 @@ def check_actions(actions: Any) -> list[Id]:
 def _plain(candidates: Any) -> bool:
     """Whether they are valid and distinct as they stand. This is much quicker than each check."""
     kinds = set(map(type, candidates))
-    if kinds not in ({str}, {int}) or len(ids := set(candidates)) < len(candidates):
+    if kinds not in _ONE_KIND or len(ids := set(candidates)) < len(candidates):
         return False
     if kinds == {int}:
         return bool(min(ids) > -(2**64) and max(ids) < 2**64)
