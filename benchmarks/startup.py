@@ -1,20 +1,10 @@
-"""Start-up time and peak memory, each from a process of its own."""
+"""The peak memory of a process that has started and filled a model."""
 
-import os
 import subprocess
 import sys
-import tempfile
-import time
 
 from benchmarks.world import Size
 
-_FIRST_DECISION = """
-from stream_bandit import Bandit
-bandit = Bandit()
-bandit.learn({"x": 1}, "a", 1)
-bandit.learn({"x": 2}, "a", 0)
-bandit.choose({"x": 1})
-"""
 _FULL_MODEL = """
 import sys, numpy as np
 from stream_bandit import Bandit
@@ -30,18 +20,6 @@ try:
 except OSError:
     pass
 """
-
-
-def first_decision_seconds() -> dict[str, float]:
-    """From launching Python to a decision after learning: with an empty cache, then again."""
-    seconds = {}
-    with tempfile.TemporaryDirectory() as cache:
-        for run in ("compiling", "compiled"):
-            start = time.perf_counter()
-            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-            subprocess.run([sys.executable, "-c", _FIRST_DECISION], env=environment, check=True)
-            seconds[run] = time.perf_counter() - start
-    return seconds
 
 
 def peak_megabytes(size: Size) -> float | None:
