@@ -59,6 +59,11 @@ class Coded(Generic[_T]):
     def __len__(self) -> int:
         return len(self.codes)
 
+    def spread(self, by_value: NDArray[np.int32]) -> NDArray[np.int32]:
+        """For each row, the number that goes with its value."""
+        same = np.array_equal(by_value, np.arange(len(by_value)))
+        return self.codes if same else by_value.take(self.codes)
+
     def take(self, rows: NDArray[np.int64]) -> Self:
         return type(self)(self.values, self.codes[rows])
 

@@ -11,10 +11,11 @@ from stream_bandit.features.batch import ContextBatch
 from stream_bandit.features.menus import Menus
 from stream_bandit.features.placement import with_features
 from stream_bandit.ids import Id
+from stream_bandit.model.entries import Entries, dense_entries, is_dense, sparse_entries
 from stream_bandit.model.expect import expect_rows
 from stream_bandit.model.layout import Floats, Ints, Offsets
 from stream_bandit.model.predict import estimate_rows
-from stream_bandit.policy import request
+from stream_bandit.policy import dense, request
 from stream_bandit.policy.choose import SCRATCH_ROWS
 from stream_bandit.policy.decision import Decisions
 from stream_bandit.policy.many import chance_rows, choose_rows
@@ -33,9 +34,7 @@ class RidgeBatches(RidgeCore):
                 return super().choose_many(batch, candidates, values=values)
             slots, worth = self._offer({}, candidates, values)
             self._state.model.maintain(slots)
-            offer = self._rule, slots, worth, np.empty((SCRATCH_ROWS, len(slots)))
-            arrays = self._state.model.arrays[1:]
-            drawn = choose_rows(*arrays, *offer, *self._entries(batch), self.position)
+            drawn = self._draw(batch, slots, worth)
             self.position += len(batch)
             if self._ttl and candidates is not None:
                 self.idleness.note_offer(slots.tolist())
@@ -75,11 +74,26 @@ class RidgeBatches(RidgeCore):
             arrays = self._state.model.arrays
             return expect_rows(arrays.table, arrays.meter, *cells, chances, rows)
 
-    def _entries(self, contexts: ContextBatch) -> tuple[Ints, Floats, Offsets]:
-        """Contexts as the kernels read them, in the top slot."""
+    def _draw(
+        self, contexts: ContextBatch, slots: Ints, worth: Floats
+    ) -> tuple[Offsets, Floats, Floats]:
+        (batch, columns), rule, position = self._at_top(contexts), self._rule, self.position
+        arrays, size, rows = self._state.model.arrays, self._state.model.size, len(batch)
+        if rows >= dense.FEWEST_ROWS and is_dense(batch, size) and dense.all_set(arrays, columns):
+            entries = dense_entries(batch, columns, size)
+            if dense.products_pay(arrays, size, rule, slots, entries):
+                return dense.choose_dense(arrays, size, rule, slots, worth, entries, rows, position)
+        offer = rule, slots, worth, np.empty((SCRATCH_ROWS, len(slots)))
+        return choose_rows(*arrays[1:], *offer, *sparse_entries(batch, columns), position)
+
+    def _at_top(self, contexts: ContextBatch) -> tuple[ContextBatch, Ints]:
+        """The contexts in the top slot, and the columns of their names."""
         vocabulary = self._state.vocabulary
         batch = with_features(contexts, vocabulary.top_slot)
-        return vocabulary.columns_of(batch.names).take(batch.codes), batch.values, batch.starts
+        return batch, vocabulary.columns_of(batch.names)
+
+    def _entries(self, contexts: ContextBatch) -> Entries:
+        return sparse_entries(*self._at_top(contexts))
 
     def _rows(
         self, contexts: ContextBatch, menus: Menus

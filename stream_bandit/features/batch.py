@@ -4,6 +4,7 @@ import json
 import struct
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import msgspec
@@ -19,7 +20,7 @@ from stream_bandit.features.context import (
     place,
     too_many,
 )
-from stream_bandit.features.rows import Rows, read_array, read_list, read_sparse
+from stream_bandit.features.rows import Matrix, Rows, read_array, read_list, read_sparse
 
 # Magic, rows, entries, bytes of names, bytes to a code, bytes to a value.
 _HEADER = struct.Struct("<4sIIIBB")
@@ -44,11 +45,18 @@ class ContextBatch:
     values: NDArray[np.float64]
 
     @classmethod
-    def build(cls, contexts: Any) -> tuple[Self, dict[int, str]]:
-        """Read any form of many contexts. An invalid row is left empty, with its reason."""
+    def build(cls, contexts: Any) -> tuple["ContextBatch", dict[int, str]]:
+        """Read any form of many contexts. An invalid row is left empty, with its reason.
+
+        The batch may share the memory of an array that it is given.
+        """
         if isinstance(contexts, cls):
             return contexts, {}
-        names, lengths, codes, values, reasons = _read(contexts)
+        if isinstance(read := _read(contexts), Matrix):
+            if 0 < len(read.names) <= MAX_CONTEXT_FEATURES and _in_range(read.values.ravel()):
+                return MatrixBatch(*read), {}
+            read = read.rows()
+        names, lengths, codes, values, reasons = read
         starts = starts_of(lengths)
         for row in np.flatnonzero(lengths > MAX_CONTEXT_FEATURES).tolist():
             reasons[row] = too_many(int(lengths[row]))
@@ -66,13 +74,13 @@ class ContextBatch:
         return cls(names, starts, codes, values), dict(sorted(reasons.items()))
 
     @classmethod
-    def concat(cls, batches: Iterable[Self]) -> Self:
+    def concat(cls, batches: Iterable["ContextBatch"]) -> "ContextBatch":
         parts = list(batches) or [cls.build([])[0]]
         if len(parts) == 1:
             return parts[0]
         code_of: dict[Name, int] = {}
         codes = []
-        for part in map(cls.compact, parts):
+        for part in (each.compact() for each in parts):
             shared = [code_of.setdefault(name, len(code_of)) for name in part.names]
             same = shared == list(range(len(shared)))
             codes.append(part.codes if same else np.array(shared, np.int32).take(part.codes))
@@ -98,7 +106,7 @@ class ContextBatch:
         entries = np.repeat(firsts - starts[:-1], lengths) + np.arange(starts[-1])
         return type(self)(self.names, starts, self.codes.take(entries), self.values.take(entries))
 
-    def compact(self) -> Self:
+    def compact(self) -> "ContextBatch":
         """The same rows without the names that none of them uses."""
         used = np.zeros(len(self.names), bool)
         # In a dense batch the first rows already use every name.
@@ -143,7 +151,33 @@ class ContextBatch:
         return cls(names, starts_of(lengths), codes.astype(np.int32), values)
 
 
-def _read(contexts: Any) -> Rows:
+class MatrixBatch(ContextBatch):
+    """A batch whose rows all have every name, in order. `starts` and `codes` are made on use."""
+
+    matrix: NDArray[np.float64]
+
+    def __init__(self, names: list[Name], matrix: NDArray[np.float64]) -> None:
+        vars(self).update(names=names, matrix=matrix, values=matrix.ravel())
+
+    @cached_property
+    def starts(self) -> NDArray[np.int64]:
+        return np.arange(0, self.matrix.size + 1, len(self.names), dtype=np.int64)
+
+    @cached_property
+    def codes(self) -> NDArray[np.int32]:
+        return np.tile(np.arange(len(self.names), dtype=np.int32), len(self))
+
+    def __len__(self) -> int:
+        return len(self.matrix)
+
+    def take(self, rows: NDArray[np.int64]) -> Self:
+        return type(self)(self.names, self.matrix.take(rows, axis=0))
+
+    def compact(self) -> ContextBatch:
+        return self if len(self) else ContextBatch([], self.starts, self.codes, self.values)
+
+
+def _read(contexts: Any) -> Rows | Matrix:
     if isinstance(contexts, np.ndarray):
         return read_array(contexts)
     if hasattr(contexts, "tocsr"):
@@ -164,6 +198,9 @@ def starts_of(lengths: NDArray[Any]) -> NDArray[np.int64]:
 
 
 def _in_range(values: NDArray[np.float64]) -> bool:
+    with np.errstate(all="ignore"):
+        if values @ values < MAX_MAGNITUDE**2 / 2:  # one pass settles nearly every case
+            return True
     return bool(values.min(initial=0) >= -MAX_MAGNITUDE and values.max(initial=0) <= MAX_MAGNITUDE)
 
 

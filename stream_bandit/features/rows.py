@@ -26,6 +26,18 @@ class Rows(NamedTuple):
     reasons: dict[int, str]
 
 
+class Matrix(NamedTuple):
+    """Rows that all have the same features. The range of their values is yet to be checked."""
+
+    names: list[Name]
+    values: NDArray[np.float64]  # [row, name], in C order
+
+    def rows(self) -> Rows:
+        rows, width = self.values.shape
+        codes = np.tile(np.arange(width, dtype=np.int32), rows)
+        return Rows(self.names, np.full(rows, width), codes, self.values.ravel(), {})
+
+
 def read_list(contexts: Sequence[Any]) -> Rows:
     try:
         return _read_flat_objects(contexts) or _read_each(contexts)
@@ -33,7 +45,7 @@ def read_list(contexts: Sequence[Any]) -> Rows:
         return _read_each(contexts)
 
 
-def read_array(matrix: NDArray[Any]) -> Rows:
+def read_array(matrix: NDArray[Any]) -> Rows | Matrix:
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
         if (matrix.dtype.kind == "O" and matrix.ndim) or matrix.shape == (0,):
             return read_list(matrix.tolist())
@@ -41,10 +53,9 @@ def read_array(matrix: NDArray[Any]) -> Rows:
             f"contexts are an array of {matrix.dtype} with shape {matrix.shape}, "
             "expected numbers in two dimensions"
         )
-    rows, width = matrix.shape
-    codes = np.tile(np.arange(width, dtype=np.int32), rows)
-    values = np.array(matrix, np.float64, order="C").ravel()
-    return Rows([str(column) for column in range(width)], np.full(rows, width), codes, values, {})
+    # A read-only array is copied too, as the kernels would be compiled anew for it.
+    values = np.require(matrix, np.float64, ["C", "A", "W", "E"])
+    return Matrix([str(column) for column in range(matrix.shape[1])], values)
 
 
 def read_sparse(matrix: Any) -> Rows:

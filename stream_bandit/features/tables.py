@@ -4,15 +4,17 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from stream_bandit.errors import InputError
 from stream_bandit.features.context import Name, shorten
-from stream_bandit.features.rows import Rows, read_list
+from stream_bandit.features.rows import Matrix, Rows, read_list
 
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
+_BLOCK_CELLS = 2**16
 
 
-def read_table(table: Any) -> Rows:
+def read_table(table: Any) -> Rows | Matrix:
     rows = len(table)
     try:
         columns = [(name, _plain(column)) for name, column in _columns(table)]
@@ -23,18 +25,22 @@ def read_table(table: Any) -> Rows:
         cells = [column.to_pylist(maps_as_pydicts="lossy") for _, column in columns]
         return read_list([dict(zip(fields, row, strict=True)) for row in zip(*cells, strict=True)])
 
+    fields = [shorten(name) for name, _ in columns]
+    numeric = not any(column.null_count or column.type in _TEXT_TYPES for _, column in columns)
+    if numeric and len(set(fields)) == len(fields) > 0:
+        return Matrix([*fields], _side_by_side([_numbers(column) for _, column in columns]))
+
     code_of: dict[Name, int] = {}
     codes = np.empty((len(columns), rows), np.int32)
     values = np.ones((len(columns), rows))
-    for position, (name, column) in enumerate(columns):
-        field = shorten(name)
+    for position, (field, (_, column)) in enumerate(zip(fields, columns, strict=True)):
         if column.type in _TEXT_TYPES:
             encoded = column.cast(pa.large_string()).dictionary_encode()
             categories = [(field, shorten(text)) for text in encoded.dictionary.to_pylist()]
             known = [code_of.setdefault(category, len(code_of)) for category in categories]
             codes[position] = np.array([*known, -1])[encoded.indices.fill_null(-1).to_numpy()]
         else:
-            values[position] = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+            values[position] = _numbers(column)
             codes[position] = code_of.setdefault(field, len(code_of))
             if column.null_count:
                 codes[position, column.is_null().to_numpy(zero_copy_only=False)] = -1
@@ -43,6 +49,20 @@ def read_table(table: Any) -> Rows:
         return Rows(list(code_of), lengths, codes.T.ravel(), values.T.ravel(), {})
     present = codes.T >= 0
     return Rows(list(code_of), present.sum(axis=1), codes.T[present], values.T[present], {})
+
+
+def _numbers(column: Any) -> Any:
+    return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+
+
+def _side_by_side(columns: list[NDArray[np.float64]]) -> NDArray[np.float64]:
+    """Turned a block of rows at a time, which stays in the cache."""
+    matrix = np.empty((len(columns[0]), len(columns)))
+    step = max(_BLOCK_CELLS // len(columns), 512)
+    for first in range(0, len(matrix), step):
+        block = slice(first, first + step)
+        matrix[block] = np.array([column[block] for column in columns]).T
+    return matrix
 
 
 def _columns(table: Any) -> list[tuple[str, Any]]:
@@ -58,7 +78,7 @@ def _columns(table: Any) -> list[tuple[str, Any]]:
 
 def _plain(column: Any) -> Any:
     if isinstance(column, pa.ChunkedArray):
-        column = column.combine_chunks()
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if not pa.types.is_dictionary(column.type):
         return column
     if column.type.value_type in _TEXT_TYPES:

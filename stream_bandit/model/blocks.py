@@ -1,13 +1,22 @@
 """Many examples at a time: by rank-one updates for an action that has few, else by sums alone."""
 
+from typing import Any
+
 import numpy as np
 
 from stream_bandit.compiled import long_kernel
-from stream_bandit.features.vocabulary import CONSTANT, DROPPED, REWARD
+from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.vocabulary import CONSTANT, REWARD
+from stream_bandit.model.entries import (
+    dense_entries,
+    is_dense,
+    row_kernel,
+    sparse_entries,
+    write_row,
+)
 from stream_bandit.model.layout import (
     COUNT,
     EXAMPLES,
-    MIN_MAGNITUDE,
     NEXT_REFIT,
     REWARD_SUM,
     SIZE,
@@ -21,26 +30,29 @@ from stream_bandit.model.layout import (
     packed_size,
     row_start,
 )
+from stream_bandit.model.observing import add_lanes, lanes_for, observe_rows
 from stream_bandit.model.ridge import RidgeModel
 from stream_bandit.model.updates import fade_sums, learn_entries
-from stream_bandit.model.wild import observe
 
-_BLOCK_ROWS = 128
 _CACHE_BYTES = 2**20
 _LARGE_BATCH = 1024
+_FEWEST_IN_BLOCKS = 4
+_SHORTEST_BLOCK, _LONGEST_BLOCK = 32, 256
+_WIDEST_PANEL = 96
 
 
 def learn_batch(
     model: RidgeModel,
-    starts: Offsets,
+    contexts: ContextBatch,
     columns: Ints,
-    values: Floats,
     actions: Ints,
     rewards: Floats,
     weights: Floats,
 ) -> None:
+    """`columns` are those of the contexts' names."""
     sums, _, _, ledger, stats, meter = model.arrays
-    shares, size, large = np.bincount(actions), model.size, len(actions) >= _LARGE_BATCH
+    size, large = model.size, len(actions) >= _LARGE_BATCH
+    shares = _shares(actions, len(model.everyone))
     # A rebuild costs about as much as `size` updates, and small models are spared the trouble.
     # But large batches come in runs, and one rebuild at the end serves them all.
     most_updates = size // 4 if large else max(size, 2**19 // size**2)
@@ -48,30 +60,51 @@ def learn_batch(
         most_updates = 0
     ledger[np.flatnonzero(shares > most_updates), WEAR] = STALE
     updated = np.flatnonzero((shares > 0) & (shares <= most_updates)).astype(np.int32)
-    rows, order = (starts, columns, values, actions, rewards, weights), np.arange(len(actions))
+    if large and is_dense(contexts, size):
+        in_blocks = shares >= max(most_updates + 1, _FEWEST_IN_BLOCKS)
+        lengths = np.minimum(shares * in_blocks, _block_rows(size, shares))
+        entries, lanes = dense_entries(contexts, columns, size), lanes_for(size)
+        _learn_blocks(sums, ledger, lanes, meter, *entries, actions, rewards, weights, lengths)
+        add_lanes(stats[:, :size], lanes)
+        if not shares[~in_blocks].any():
+            return
+        left = np.flatnonzero(~in_blocks[actions])
+        contexts = contexts.take(left)
+        actions, rewards, weights = actions[left], rewards[left], weights[left]
+    order = np.arange(len(actions))
     if large or len(shares) * packed_size(size) * 8 > _CACHE_BYTES:
         # One action at a time keeps its sums in the cache; 16 bits get NumPy's radix sort.
         order = np.argsort(actions.astype(np.uint16), kind="stable")
-    if large and 2 * len(values) > size * len(actions):
-        in_blocks = (shares > max(most_updates, 3))[actions[order]]
-        learn_blocks(sums, ledger, stats, meter, *rows, order[in_blocks])
-        order = order[~in_blocks]
     model.maintain(updated)
-    learn_rows(*model.arrays, *rows, order)
+    _learn_rows(*model.arrays, *sparse_entries(contexts, columns), actions, rewards, weights, order)
     model.maintain(updated)
+
+
+def _block_rows(size: int, shares: Offsets) -> int:
+    """Short enough for all blocks to stay in the cache, but long enough to pay for a product."""
+    fitting = _CACHE_BYTES // (16 * size * int(np.count_nonzero(shares)))
+    return min(max(fitting, _SHORTEST_BLOCK, size), _LONGEST_BLOCK)
 
 
 @long_kernel
-def learn_rows(
+def _shares(actions: Ints, known: int) -> Offsets:
+    shares = np.zeros(known, np.int64)
+    for action in actions:
+        shares[np.uint32(action)] += 1
+    return shares
+
+
+@long_kernel
+def _learn_rows(
     sums: Floats,
     inverse: Floats,
     table: Floats,
     ledger: Floats,
     stats: Floats,
     meter: Floats,
-    starts: Offsets,
     columns: Ints,
     values: Floats,
+    starts: Offsets,
     actions: Ints,
     rewards: Floats,
     weights: Floats,
@@ -86,44 +119,118 @@ def learn_rows(
 
 
 @long_kernel
-def learn_blocks(
+def _learn_blocks(
     sums: Floats,
     ledger: Floats,
-    stats: Floats,
+    lanes: Floats,
     meter: Floats,
-    starts: Offsets,
     columns: Ints,
     values: Floats,
+    starts: Offsets,
     actions: Ints,
     rewards: Floats,
     weights: Floats,
-    order: Offsets,
+    lengths: Offsets,
 ) -> None:
-    """sums += ZᵀWZ by BLAS, for dense rows of stale actions. `order` groups them by action."""
-    size = int(meter[SIZE])
-    z, weighted = np.empty((_BLOCK_ROWS, size)), np.empty((_BLOCK_ROWS, size))
-    product, done = np.empty((size, size)), 0
-    while done < len(order):
-        action, count = actions[order[done]], 0
-        while done < len(order) and count < _BLOCK_ROWS and actions[order[done]] == action:
-            row = order[done]
-            for column in range(size):
-                z[count, column] = 0.0
-            z[count, REWARD], z[count, CONSTANT] = rewards[row], 1.0
-            for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-                if columns[entry] > DROPPED and abs(values[entry]) >= MIN_MAGNITUDE:
-                    z[count, np.uint32(columns[entry])] += values[entry]
-            weight = weights[row]
-            for column in range(size):
-                weighted[count, column] = weight * z[count, column]
-            for column in range(size):
-                observe(stats, column, z[count, column])
-            ledger[action, REWARD_SUM] += rewards[row]
-            done, count = done + 1, count + 1
-        np.dot(z[:count].T, weighted[:count], product)
-        own_sums, flat = sums[action], product.reshape(size * size)
-        fade_sums(own_sums, ledger, meter, action)
-        for i in range(size):
-            add_scaled(own_sums, row_start(i), 1.0, flat, i * size, i + 1)
-        ledger[action, COUNT] += count
-        meter[EXAMPLES] += count
+    """Read the rows in order, each into its action's block of `lengths` rows, if it has one."""
+    size, ends = int(meter[SIZE]), np.cumsum(lengths)
+    places, z, w = ends - lengths, np.empty(ends[-1] * size), np.empty(ends[-1])
+    rows = columns, values, starts, actions, rewards, weights
+    row: Any = np.int64(0)  # a literal would compile `_fill` a second time
+    while row < len(actions):
+        row = _fill(*rows, row, size, lengths, ends, places, z, w, ledger)
+        action: Any = np.int64(actions[row - 1])
+        if places[action] == ends[action] and lengths[action]:
+            places[action] -= lengths[action]
+            _add_block(sums, ledger, lanes, meter, action, z, w, places[action], lengths[action])
+    for each in range(len(lengths)):
+        first = ends[each] - lengths[each]
+        if places[each] > first:
+            _add_block(sums, ledger, lanes, meter, each, z, w, first, places[each] - first)
+
+
+@row_kernel
+def _fill(
+    columns: Ints,
+    values: Floats,
+    starts: Offsets,
+    actions: Ints,
+    rewards: Floats,
+    weights: Floats,
+    first: int,
+    size: int,
+    lengths: Offsets,
+    ends: Offsets,
+    places: Offsets,
+    z: Floats,
+    w: Floats,
+    ledger: Floats,
+) -> int:
+    """Go on until a block is full, and return the next row."""
+    for row in range(first, len(actions)):
+        action, reward = np.uint32(actions[np.uint64(row)]), rewards[np.uint64(row)]
+        if lengths[action]:
+            place = places[action]
+            z[np.uint64(place * size + REWARD)] = reward
+            z[np.uint64(place * size + CONSTANT)] = 1.0
+            write_row(columns, values, starts, row, size, z, place * size, 1)
+            w[np.uint64(place)], places[action] = weights[np.uint64(row)], place + 1
+            ledger[action, REWARD_SUM] += reward
+            if place + 1 == ends[action]:
+                return row + 1
+    return len(actions)
+
+
+@long_kernel
+def _add_block(
+    sums: Floats,
+    ledger: Floats,
+    lanes: Floats,
+    meter: Floats,
+    action: int,
+    blocks: Floats,
+    weights: Floats,
+    first: int,
+    count: int,
+) -> None:
+    """sums += ZᵀWZ by BLAS. Wide rows go in panels of columns, to skip the upper triangle."""
+    size, own_sums = int(meter[SIZE]), sums[action]
+    flat = blocks[first * size : (first + count) * size]
+    observe_rows(lanes, flat)
+    fade_sums(own_sums, ledger, meter, action)
+    ledger[action, COUNT] += count
+    meter[EXAMPLES] += count
+    unweighted = True
+    for row in range(count):
+        unweighted &= weights[np.uint64(first + row)] == 1
+    if size <= _WIDEST_PANEL and unweighted:
+        _add_product(own_sums, flat.reshape(count, size), 0, flat.reshape(count, size), 0)
+        return
+    width = -(-size // -(-size // _WIDEST_PANEL))
+    weighted = [
+        _panel(flat, size, left, width, weights[first : first + count])
+        for left in range(0, size, width)
+    ]
+    for top in range(0, size, width):
+        plain = _panel(flat, size, top, width, np.ones(count))
+        for left in range(0, top + 1, width):
+            _add_product(own_sums, plain, top, weighted[left // width], left)
+
+
+@long_kernel
+def _panel(flat: Floats, size: int, left: int, width: int, weights: Floats) -> Floats:
+    width = min(width, size - left)
+    panel = np.empty((len(weights), width))
+    for row in range(len(weights)):
+        for column in range(width):
+            panel[row, column] = weights[row] * flat[np.uint64(row * size + left + column)]
+    return panel
+
+
+@long_kernel
+def _add_product(sums: Floats, rows: Floats, top: int, columns: Floats, left: int) -> None:
+    """Add the part of rowsᵀ·columns that is in the lower triangle when placed at (top, left)."""
+    width, product = columns.shape[1], np.dot(rows.T, columns).ravel()
+    for i in range(rows.shape[1]):
+        length = min(width, top + i + 1 - left)
+        add_scaled(sums, row_start(top + i) + left, 1.0, product, i * width, length)

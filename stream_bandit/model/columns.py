@@ -22,8 +22,13 @@ from stream_bandit.times import MILLISECONDS_FROM
 def action_column(actions: Any, rows: int) -> IdColumn:
     column = one_each(actions, rows, "actions")
     if isinstance(column, np.ndarray):
-        if column.dtype.kind in "iu" and rows and column.min() >= 0 and column.max() < rows:
-            return IdColumn(list(range(int(column.max()) + 1)), column.astype(np.int32))
+        if (
+            column.dtype.kind in "iu"
+            and rows
+            and column.min() >= 0
+            and (top := column.max()) < rows
+        ):
+            return IdColumn(list(range(int(top) + 1)), column.astype(np.int32))
         column = column.tolist()
     if set(map(type, column)) <= {int, str}:  # True and 1.0 would pass for 1 in a dictionary
         ids = IdColumn.of(column)
@@ -54,7 +59,7 @@ def _numbers(column: Any, low: float, high: float, check: Callable[[Any], float]
     if isinstance(column, list) and set(map(type, column)) <= {float, int, bool}:
         column = np.array(column)
     if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
-        numbers = column.astype(np.float64)
+        numbers = np.require(column, np.float64, ["C", "A", "W", "E"])
         if numbers.min(initial=high) >= low and numbers.max(initial=low) <= high:
             return numbers
     return np.array(check_each(column, check), np.float64)

@@ -15,6 +15,7 @@ from stream_bandit.model.layout import Floats, Offsets
 STEPS_PER_TTL = 32
 NEVER = -math.inf
 _UNKNOWN = -1
+_TAIL_ROWS = 64  # for each action
 
 
 class Idleness:
@@ -68,8 +69,13 @@ class Idleness:
         self.clock, self.times[slot] = max(self.clock, time), max(self.times[slot], time)
 
     def note_shown(self, rows: Joined, slots: Mapping[Id, int]) -> None:
-        shown = _slots_of(rows.actions.values, slots)[rows.actions.codes]
-        np.maximum.at(np.frombuffer(self.turns), shown, self.turn + np.arange(1.0, len(rows) + 1))
+        """Only an action's last row counts, and in a long batch that is mostly near the end."""
+        places, codes = _slots_of(rows.actions.values, slots), rows.actions.codes
+        first = max(len(codes) - _TAIL_ROWS * len(places), 0)
+        if first and not np.bincount(codes[first:], minlength=len(places)).all():
+            first = 0
+        turns = self.turn + np.arange(first + 1.0, len(codes) + 1)
+        np.maximum.at(np.frombuffer(self.turns), places[codes[first:]], turns)
         self.turn += len(rows)
 
     def note_timed(self, rows: Joined, slots: Mapping[Id, int], joined_from: int) -> None:

@@ -25,9 +25,10 @@ from stream_bandit.model.layout import (
     SUPPORT,
     Floats,
     Ints,
+    Offsets,
     mean_squares,
 )
-from stream_bandit.model.screening import TAME, WILD_REWARD, screen
+from stream_bandit.model.screening import WILD_REWARD, screen
 from stream_bandit.model.state import State
 from stream_bandit.model.weighting import propensity_weights
 
@@ -40,8 +41,9 @@ class LearningState(State):
     ) -> dict[int, str]:
         """Return the refused rows with reasons. Learn the others, unless `whole` asks for all."""
         refused = self._past_action_limit(examples.actions) | (refused or {})
-        rows = np.delete(np.arange(len(examples.rewards)), list(refused))
+        rows: range | Offsets = range(len(examples))
         if refused:
+            rows = np.delete(np.arange(len(examples)), list(refused))
             examples = examples.take(rows)
         examples = replace(examples, contexts=examples.contexts.compact())
         columns = self.vocabulary.columns_of(examples.contexts.names)
@@ -77,15 +79,12 @@ class LearningState(State):
         if examples.times is not None:
             weights = weights * model.fades(examples.times)
         known = [self.slots.get(str(action), 0) for action in actions.values]
-        slots = np.array(known, np.int32)[actions.codes]
+        slots = actions.spread(np.array(known, np.int32))
         self._note(examples, slots, weights)
         if model.settings.weighs_by_propensity:
             raw = propensity_weights(details, len(examples), model.settings) * (weights > 0)
             weights = weights * self.normaliser.normalise(model, slots, raw)
-        entries = columns.take(contexts.codes)
-        learn_batch(
-            model, contexts.starts, entries, contexts.values, slots, examples.rewards, weights
-        )
+        learn_batch(model, contexts, columns, slots, examples.rewards, weights)
         if model.examples >= model.arrays.meter[NEXT_REFIT]:
             self.refit()
 
@@ -103,9 +102,9 @@ class LearningState(State):
         verdicts, stats, spoiled = screen(known, self.model.examples, contexts, rewards)
         own[REFUSED, sources[modelled]] = stats[REFUSED, modelled]
         wild = {}
-        for row in np.flatnonzero(verdicts != TAME).tolist():
+        for row, entry in verdicts.items():
             what, value = "reward", rewards[row]
-            if (entry := verdicts[row]) != WILD_REWARD:
+            if entry != WILD_REWARD:
                 what, value = place(contexts.names[contexts.codes[entry]]), contexts.values[entry]
             wild[row] = f"{what} is {value:g}, over a million times its usual size"
         return wild, stats, sorted(set(sources[spoiled].tolist()))

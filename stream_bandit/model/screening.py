@@ -4,8 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_bandit.compiled import inner, long_kernel
-from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.batch import ContextBatch, MatrixBatch
 from stream_bandit.model.layout import (
+    ENERGY,
     PEAK,
     REFUSED,
     SUPPORT,
@@ -13,13 +14,15 @@ from stream_bandit.model.layout import (
     Ints,
     Offsets,
 )
-from stream_bandit.model.wild import is_wild, observe
+from stream_bandit.model.observing import observe_matrix
+from stream_bandit.model.wild import WARM_UP_EXAMPLES, is_wild, observe
 
 # Once a column has refused more values than it has learned, and at least this many, it is the
 # first values that were off. It then admits two, which set the new size; REFUSED counts up to 0.
 FEWEST_TO_RESCALE = 32
 RESCALING = -2
 TAME, WILD_REWARD = -1, -2
+_FEWEST_IN_BULK = 4096
 
 
 @inner
@@ -74,14 +77,33 @@ def wild_peaks(stats: Floats, examples: float) -> NDArray[np.bool_]:
     return wild
 
 
+def _stats_if_tame(known: Floats, examples: int, matrix: Floats, rewards: Floats) -> Floats | None:
+    """The stats with all rows in, if no value could be wild wherever it came in the batch.
+
+    A value is most at risk beside the energy at the end of the warm-up and the final support.
+    """
+    stats, warm_up, energies = known.copy(), max(WARM_UP_EXAMPLES - examples, 0), []
+    for rows in slice(warm_up), slice(warm_up, None):
+        observe_matrix(stats[:, :-1], matrix[rows])
+        observe_matrix(stats[:, -1:], rewards[rows])
+        energies.append(stats[ENERGY].copy())
+    worst = stats.copy()
+    worst[ENERGY] = np.where(energies[1] > 0, np.maximum(energies[0], 1e-300), 0)
+    return None if wild_peaks(worst, np.inf).any() else stats
+
+
 def screen(
     known: Floats, examples: int, contexts: ContextBatch, rewards: Floats
-) -> tuple[Offsets, Floats, NDArray[np.bool_]]:
+) -> tuple[dict[int, int], Floats, NDArray[np.bool_]]:
     """Judge a batch by the model's stats `known`, ordered as its names and then the reward.
 
-    Returns each row's wild entry (or WILD_REWARD, or TAME), the stats once the tame rows are in,
-    and the columns whose largest value, learned earlier, has now turned out to be wild.
+    Returns each wild row's wild entry (or WILD_REWARD), the stats once the tame rows are in, and
+    the columns whose largest value, learned earlier, has now turned out to be wild.
     """
+    if isinstance(contexts, MatrixBatch) and len(rewards) >= _FEWEST_IN_BULK:
+        tame = _stats_if_tame(known, examples, contexts.matrix, rewards)
+        if tame is not None:
+            return {}, tame, np.zeros(known.shape[1], bool)
     verdicts = np.full(len(rewards), TAME, np.int64)
     starts, codes, values = contexts.starts, contexts.codes, contexts.values
     known, rescaled = known.copy(), np.zeros(known.shape[1], bool)
@@ -96,7 +118,8 @@ def screen(
         # Later rows can show that one in the warm-up was wild.
         arriving = np.flatnonzero(wild & (stats[PEAK] > known[PEAK]))
         if not len(arriving):
-            return verdicts, stats, wild
+            rows = np.flatnonzero(verdicts != TAME).tolist()
+            return {row: int(verdicts[row]) for row in rows}, stats, wild
         for code in arriving.tolist():
             if code == len(contexts.names):
                 verdicts[rewards * rewards == stats[PEAK, code]] = WILD_REWARD
