@@ -8,19 +8,22 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from operator import methodcaller
+from itertools import groupby
+from operator import itemgetter, methodcaller
 from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from stream_bandit.errors import OperationError
 from stream_bandit.events.records import Headers, PlainRecord, Record
 from stream_bandit.pipeline.broker import Partition
+from stream_bandit_connectors.cluster.columns import records_of
 from stream_bandit_connectors.cluster.limits import BYTES_FOR_EACH_RECORD
 from stream_bandit_connectors.confluent.guard import failure, translated
 
 _RECORDS_IN_A_POLL = 10_000
 _MOST_WAITING_BYTES = 2 * 2**20
+_PLACE = (Message.topic, Message.partition, Message.error)
 # On a name that is not UTF-8, `headers` sets an error and still returns a half-built list. A call
 # from C notices that; a warmed-up call from Python does not, and crashes on the list.
 _read_headers = methodcaller("headers")
@@ -34,6 +37,17 @@ class _Lane:
     size: int = 0
     fetching: bool = False
     failure: OperationError | None = None
+
+    def add(self, messages: list[Message]) -> None:
+        self.waiting += records_of(
+            map(Message.offset, messages),
+            map(itemgetter(1), map(Message.timestamp, messages)),
+            map(Message.key, messages),
+            map(Message.value, messages),
+            map(_headers, messages),
+        )
+        self.fetched = self.waiting[-1].offset + 1
+        self.size += sum(map(len, messages)) + len(messages) * BYTES_FOR_EACH_RECORD
 
 
 class Consumer:
@@ -95,24 +109,23 @@ class Consumer:
         # `consume` would wait for its full count.
         if (first := self._client.poll(timeout)) is None:
             return
-        lanes, troubles = self._lanes, []
-        for message in (first, *self._client.consume(_RECORDS_IN_A_POLL, 0)):
-            lane = lanes.get((message.topic(), message.partition()))
-            if (error := message.error()) is None and lane:
-                offset, stamp = message.offset(), message.timestamp()[1]
-                record = PlainRecord(
-                    offset, stamp, message.key(), message.value(), _headers(message)
-                )
-                lane.waiting.append(record)
-                lane.fetched = offset + 1
-                lane.size += len(message) + BYTES_FOR_EACH_RECORD
+        messages, troubles = [first, *self._client.consume(_RECORDS_IN_A_POLL, 0)], []
+        # They come in stretches of one partition, and `map` reads a stretch without Python's help.
+        places = zip(*(map(each, messages) for each in _PLACE), strict=True)
+        start = 0
+        for (topic, number, error), stretch in groupby(places):
+            end = start + len(list(stretch))
+            lane = self._lanes.get((topic, number))
+            if error is None and lane:
+                lane.add(messages[start:end])
             elif lane and error.code() == KafkaError._PARTITION_EOF:
                 # This passes the markers, and the aborted and compacted records, at the end.
-                lane.fetched = max(lane.fetched, message.offset())
+                lane.fetched = max(lane.fetched, messages[end - 1].offset())
             elif lane:
-                lane.failure = failure(f"read {message.topic()}[{message.partition()}]", error)
+                lane.failure = failure(f"read {topic}[{number}]", error)
             elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # its group is unused
                 troubles.append(error)
+            start = end
         if troubles:
             raise failure("read", troubles[0])
 

@@ -8,11 +8,13 @@ from kafka import KafkaConsumer, TopicPartition
 from stream_bandit.events.records import Record
 from stream_bandit.pipeline.broker import BrokerError, Partition
 from stream_bandit_connectors.kafka.guard import translated, within
+from stream_bandit_connectors.kafka.unpacking import BatchedRecords
 
 
 class Consumer:
     def __init__(self, client: KafkaConsumer, offsets: Mapping[Partition, int]) -> None:
         self._client = client
+        client._fetcher.PartitionRecords = BatchedRecords
         self._active = set(offsets)
         client.assign([TopicPartition(*partition) for partition in offsets])
         for partition, offset in offsets.items():
