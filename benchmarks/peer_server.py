@@ -12,7 +12,7 @@ from fastapi import FastAPI
 from pydantic import BaseModel
 from vowpalwabbit import Workspace
 
-from benchmarks.contestants import _features
+from benchmarks.peers.wabbit import _features
 from stream_bandit.cli.connect import open_broker
 from stream_bandit.pipeline.broker import Outgoing
 from stream_bandit.settings.topics import ConnectionSettings

@@ -4,54 +4,15 @@ Run it with scripts/soak. It needs Linux, for /proc.
 """
 
 import argparse
-import json
 import re
 import time
 from contextlib import closing
-from pathlib import Path
 
-import numpy as np
-from confluent_kafka import Producer
-
+from benchmarks.traffic import DAY, Traffic, megabytes, processor_seconds
 from stream_bandit.pipeline.checkpoint import counts_of
 from stream_bandit.pipeline.snapshots import SnapshotFollower
 from tests.support.broker import LocalBroker
 from tests.support.kafka import Worker, connect
-
-ACTIONS, FEATURES, PARTITIONS, CLICK_RATE = 100, 32, 6, 0.1
-DAY = 86_400
-
-
-def write_events(address: str, count: int, start: int) -> int:
-    """One impression a millisecond from `start` on. Returns the number of clicks."""
-    rng = np.random.default_rng(0)
-    rows = rng.normal(size=(5_000, FEATURES)).round(3).tolist()
-    contexts = [json.dumps({f"f{n}": x for n, x in enumerate(row)}).encode() for row in rows]
-    options = {"compression.type": "lz4", "linger.ms": 100, "batch.size": 500_000}
-    producer, clicks = Producer({"bootstrap.servers": address, **options}), 0
-    for first in range(0, count, 50_000):
-        actions, clicked = rng.integers(ACTIONS, size=50_000), rng.random(50_000) < CLICK_RATE
-        for n, action, click in zip(
-            range(first, count), actions.tolist(), clicked.tolist(), strict=False
-        ):
-            key, stamp = b"impression-%025d" % n, start * 1000 + n
-            value = b'{"id":"%b","action":%d,"context":%b}' % (key, action, contexts[n % 5_000])
-            producer.produce("impressions", value, key, timestamp=stamp)
-            if click:
-                producer.produce("rewards", b'{"id":"%b"}' % key, key, timestamp=stamp + 5_000)
-                clicks += 1
-        producer.flush()
-    return clicks
-
-
-def megabytes(worker: Worker, measure: str = "VmRSS") -> int:
-    status = Path(f"/proc/{worker.process.pid}/status").read_text()
-    return int(re.search(rf"{measure}:\s*(\d+)", status)[1]) // 1024
-
-
-def processor_seconds(worker: Worker) -> float:
-    fields = Path(f"/proc/{worker.process.pid}/stat").read_text().split()
-    return (int(fields[13]) + int(fields[14])) / 100
 
 
 def follow(broker, name: str, worker: Worker, examples: int) -> tuple[dict, list[int]]:
@@ -68,7 +29,7 @@ def follow(broker, name: str, worker: Worker, examples: int) -> tuple[dict, list
 
 
 def measure(address: str, name: str, examples: int, clicks: int | None, **settings: str) -> None:
-    settings |= {"impressions_topic": "impressions", "rewards_topic": "rewards", "log_every": "1m"}
+    settings |= {"log_every": "1m"}
     started = time.monotonic()
     with connect(address) as broker, Worker(address, name, **settings) as worker:
         counts, memory = follow(broker, name, worker, examples)
@@ -102,16 +63,15 @@ def main() -> None:
     count = parser.parse_args().impressions
     start = round(time.time()) - 8 * DAY
     with LocalBroker() as kafka:
-        with connect(kafka.address) as broker:
-            for topic in ("impressions", "rewards"):
-                broker.create(topic, PARTITIONS, {"retention.ms": "-1"})
-        clicks = write_events(kafka.address, count, start)
-        measure(kafka.address, "window-10m", count, clicks)
+        traffic = Traffic(kafka.address, seed=0)
+        traffic.write(count, start * 1000)
+        topics = dict(zip(("impressions_topic", "rewards_topic"), traffic.topics, strict=True))
+        measure(kafka.address, "window-10m", count, traffic.clicks, **topics)
         # Half of the impressions are due, and the other half wait.
         delay = time.time() - start - count / 2000
-        measure(kafka.address, "delay-8d", count // 2, None, delay=f"{delay:.0f}s")
+        measure(kafka.address, "delay-8d", count // 2, None, delay=f"{delay:.0f}s", **topics)
         # Every impression is inside one window, so all ids and rewards are held at once.
-        measure(kafka.address, "window-7d", count, clicks, window="7d")
+        measure(kafka.address, "window-7d", count, traffic.clicks, window="7d", **topics)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -21,6 +21,7 @@ ACTIONS, FEATURES, PARTITIONS, CLICK_RATE = 100, 32, 6, 0.1
 SIZE = f"{ACTIONS} × {FEATURES}"
 DAY = 86_400
 _CONTEXTS, _AT_A_TIME = 5_000, 50_000
+_BATCHING = {"compression.type": "lz4", "linger.ms": 100, "batch.size": 500_000}
 
 
 @contextmanager
@@ -44,7 +45,7 @@ def processor_seconds(program: Program) -> float:
 class Traffic:
     """Writes to NAME.impressions and NAME.rewards, with ids that never repeat."""
 
-    def __init__(self, address: str, seed: int, partitions: int = PARTITIONS, **options) -> None:
+    def __init__(self, address: str, seed: int, partitions: int = PARTITIONS) -> None:
         self.name, self.impressions, self.clicks = fresh_name(), 0, 0
         self.topics = f"{self.name}.impressions", f"{self.name}.rewards"
         with connect(address) as broker:
@@ -55,12 +56,23 @@ class Traffic:
         self._contexts = [
             json.dumps({f"f{n}": x for n, x in enumerate(row)}).encode() for row in rows
         ]
-        batching = {"compression.type": "lz4", "linger.ms": 100, "batch.size": 500_000}
-        self.producer = Producer({"bootstrap.servers": address, **batching, **options})
+        self._options = {"bootstrap.servers": address, **_BATCHING}
+        self._producer = Producer(self._options)
 
-    def write(self, count: int, start: int, apart: int = 1, click_after: int = 5_000) -> None:
+    def write(self, count: int, start: int, apart: int = 1, click_after: int = 500) -> None:
         """Times are in milliseconds."""
-        produce, (shown, clicked) = self.producer.produce, self.topics
+        self._write(self._producer, count, start, apart, click_after)
+
+    def stage(self, count: int, start: int, apart: int) -> Callable[[], None]:
+        """Write in a transaction. Readers see nothing until the returned commit is called."""
+        producer = Producer(self._options | {"transactional.id": self.name})
+        producer.init_transactions()
+        producer.begin_transaction()
+        self._write(producer, count, start, apart, 500)
+        return producer.commit_transaction
+
+    def _write(self, producer: Producer, count: int, start: int, apart: int, after: int) -> None:
+        produce, (shown, clicked) = producer.produce, self.topics
         for first in range(0, count, _AT_A_TIME):
             size = min(count - first, _AT_A_TIME)
             actions = self._random.integers(ACTIONS, size=size).tolist()
@@ -71,9 +83,9 @@ class Traffic:
                 value = b'{"id":"%b","action":%d,"context":%b}' % (key, action, context)
                 produce(shown, value, key, timestamp=stamp)
                 if click:
-                    produce(clicked, b'{"id":"%b"}' % key, key, timestamp=stamp + click_after)
+                    produce(clicked, b'{"id":"%b"}' % key, key, timestamp=stamp + after)
             self.clicks += sum(clicks)
-            self.producer.flush()
+            producer.flush()
         self.impressions += count
 
 
@@ -88,8 +100,7 @@ class Fleet:
     def __init__(self, address: str, seed: int, partitions: int = PARTITIONS, **settings) -> None:
         self.workers: list[Worker] = []
         self.valid = True  # every impression was learned once, and every click matched
-        self.traffic = Traffic(address, seed, partitions, **{"transactional.id": fresh_name()})
-        self.traffic.producer.init_transactions()
+        self.traffic = Traffic(address, seed, partitions)
         self._address, self._settings, self._stack = address, settings, ExitStack()
         self._day = round(time.time()) - 100 * DAY
         self.grow(1)
@@ -106,12 +117,11 @@ class Fleet:
             worker.await_log("decoding")
 
     def learn(self, count: int, apart: int = 1) -> Cost:
-        """The backlog is one transaction, so the workers see none of it before the clock starts."""
+        """From the moment that a backlog appears until a snapshot has all of it."""
         traffic, self._day = self.traffic, self._day + DAY
-        traffic.producer.begin_transaction()
-        traffic.write(count, self._day * 1000, apart)
+        commit = traffic.stage(count, self._day * 1000, apart)
         started, worked = time.perf_counter(), sum(map(processor_seconds, self.workers))
-        traffic.producer.commit_transaction()
+        commit()
         counts = {"examples": 0}
         while counts["examples"] < traffic.impressions:
             assert time.perf_counter() < started + 300, self.workers[0].log
@@ -119,7 +129,8 @@ class Fleet:
         seconds, work = time.perf_counter() - started, sum(map(processor_seconds, self.workers))
         found = counts["examples"], counts["matched_rewards"]
         self.valid &= found == (traffic.impressions, traffic.clicks)
-        return Cost(count / seconds, (work - worked) / count * 1e6)
+        self.last = Cost(count / seconds, (work - worked) / count * 1e6)
+        return self.last
 
     def __enter__(self) -> Self:
         return self

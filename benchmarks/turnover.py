@@ -9,7 +9,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks.soak import megabytes
+from benchmarks.traffic import megabytes
 from tests.support.broker import LocalBroker
 from tests.support.headlines import size_of, through_kafka
 

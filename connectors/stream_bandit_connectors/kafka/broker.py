@@ -20,6 +20,7 @@ from stream_bandit_connectors.kafka.consumer import Consumer, close_consumer
 from stream_bandit_connectors.kafka.contact import first_contact
 from stream_bandit_connectors.kafka.guard import translated, within
 from stream_bandit_connectors.kafka.membership import Membership
+from stream_bandit_connectors.kafka.partitioner import KeyPartitioner
 from stream_bandit_connectors.kafka.producer import Producer, Transactor
 from stream_bandit_connectors.kafka.properties import resolve
 from stream_bandit_connectors.kafka.secrecy import hide_credentials
@@ -59,6 +60,10 @@ _WRITING = {
     "max_request_size": 9 * 2**20,
     "max_block_ms": CALL_SECONDS * 1000,
     "delivery_timeout_ms": DELIVERY_SECONDS * 1000,
+}
+_QUEUEING = {
+    "delivery_timeout_ms": QUEUED_MS,
+    "linger_ms": 20,  # a request costs kafka-python as much as dozens of records
 }
 
 
@@ -127,9 +132,8 @@ class KafkaBroker(ClusterBroker):
         )
 
     def producer(self, topics: Collection[str]) -> Producer:
-        connect = partial(
-            self._connect, KafkaProducer, {**_WRITING, "delivery_timeout_ms": QUEUED_MS}
-        )
+        defaults = {**_WRITING, **_QUEUEING, "partitioner": KeyPartitioner()}
+        connect = partial(self._connect, KafkaProducer, defaults)
         client = connect()
         for topic in topics:
             with needing(Acl("Write", "topic", topic)), translated(f"find the leaders of {topic}"):

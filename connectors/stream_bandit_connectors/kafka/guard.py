@@ -14,6 +14,7 @@ from stream_bandit.pipeline.broker import BrokerError
 
 T = TypeVar("T")
 
+CLIENT_ERRORS = (errors.KafkaError, ConnectionError)
 # Trying again cannot mend these.
 _LASTING = (
     errors.SaslAuthenticationFailedError,
@@ -36,7 +37,7 @@ _LONGEST_DETAIL = 300
 def translated(doing: str) -> Iterator[None]:
     try:
         yield
-    except (errors.KafkaError, ConnectionError) as error:
+    except CLIENT_ERRORS as error:
         raise failure(doing, error) from None
 
 

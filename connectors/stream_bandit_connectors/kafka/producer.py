@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
@@ -14,7 +15,7 @@ from stream_bandit_connectors.cluster.limits import (
     DELIVERY_SECONDS,
     MOST_QUEUED_BYTES,
 )
-from stream_bandit_connectors.kafka.guard import failure, translated, within
+from stream_bandit_connectors.kafka.guard import CLIENT_ERRORS, failure, translated, within
 
 _BYTES_BETWEEN_WAITS = 8 * 2**20
 
@@ -24,7 +25,8 @@ class Producer:
         self._client, self._connect, self._renewing = client, connect, threading.Lock()
         self.queued_bytes = 0
         self._failed, self._first_error = 0, ("", KafkaError())
-        self._settled = threading.Condition()
+        self._lock = threading.Lock()  # quicker to take than its condition
+        self._settled = threading.Condition(self._lock)
 
     def send(self, record: Outgoing, on_done: OnDone | None = None) -> None:
         size = len(record.value or b"") + BYTES_FOR_EACH_RECORD
@@ -36,14 +38,13 @@ class Producer:
                     self.close()
                     self._client = self._connect()
         topic, value, key, partition, timestamp, headers = record
-        with translated(f"write to {topic}"):
-            try:
-                future = self._client.send(topic, value, key, list(headers), partition, timestamp)
-            except ValueError as error:  # its metadata does not have the partition yet
-                raise KafkaError(error) from None
-        with self._settled:
+        try:
+            future = self._client.send(topic, value, key, list(headers), partition, timestamp)
+        except (*CLIENT_ERRORS, ValueError) as error:  # the last, if the partition is too new
+            raise failure(f"write to {topic}", error) from None
+        with self._lock:
             self.queued_bytes += size
-        future.add_both(self._settle, topic, size, on_done)
+        future.add_both(partial(self._settle, topic, size, on_done))
 
     def _is_spent(self) -> bool:
         """Once the broker has refused one record, kafka-python fails every later one."""
@@ -51,12 +52,12 @@ class Producer:
         return bool(manager and manager.has_fatal_error())
 
     def _settle(self, topic: str, size: int, on_done: OnDone | None, outcome: Any) -> None:
+        failed = isinstance(outcome, BaseException)
         if on_done:
-            failed = isinstance(outcome, BaseException)
             on_done(failure(f"write to {topic}", outcome) if failed else None)
-        with self._settled:
+        with self._lock:
             self.queued_bytes -= size
-            if isinstance(outcome, BaseException):
+            if failed:
                 self._first_error = self._first_error if self._failed else (topic, outcome)
                 self._failed += 1
             if not self.queued_bytes:
