@@ -4,10 +4,10 @@ import random
 import tempfile
 from collections.abc import Iterator
 from io import BytesIO
+from operator import attrgetter
 from pathlib import Path
 
 import fastavro
-from google.protobuf.json_format import MessageToDict
 
 from benchmarks.rows import Plan, Row, rates
 from benchmarks.traffic import ACTIONS, FEATURES, SIZE
@@ -24,6 +24,7 @@ from tests.support.registry import MockRegistry, compile_protos, record_of
 
 RECORDS = 5_000
 CONTEXT = {f"n{n}": "double" for n in range(FEATURES - 4)} | {f"c{n}": "string" for n in range(4)}
+CONTEXT_VALUES = attrgetter(*CONTEXT)
 AVRO = record_of("I", id="string", action="string", context=record_of("C", **CONTEXT))
 PROTO = "message I { string id = 1; string action = 2; C context = 3; } message C {%s}" % " ".join(  # noqa: UP031
     f"{kind} {name} = {n};" for n, (name, kind) in enumerate(CONTEXT.items(), 1)
@@ -52,7 +53,10 @@ def measure_formats(plan: Plan) -> Iterator[Row]:
             return fastavro.schemaless_reader(BytesIO(value[AVRO_PREFIX:]), parsed)
 
         def protobuf(value: bytes) -> object:
-            return MessageToDict(message.FromString(value[PROTOBUF_PREFIX:]))
+            """Written for this schema, since `MessageToDict` is several times slower."""
+            event = message.FromString(value[PROTOBUF_PREFIX:])
+            context = dict(zip(CONTEXT, CONTEXT_VALUES(event.context), strict=False))
+            return {"id": event.id, "action": event.action, "context": context}
 
         for name, write, library, read in (
             ("Avro", registry.avro(AVRO), "fastavro alone", avro),

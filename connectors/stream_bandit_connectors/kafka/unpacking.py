@@ -112,7 +112,7 @@ def _varint(data: bytes, at: int) -> tuple[int, int]:
 
 @inner
 def _field(data: bytes, at: int) -> tuple[int, int, int]:
-    """Where some bytes start and end, and where the next field starts. Null ends before it starts."""
+    """Where some bytes start and end, and what follows starts. Null ends before it starts."""
     size, at = _varint(data, at)
     size = min(max(size, -1), len(data))
     return at, at + size, at + max(size, 0)

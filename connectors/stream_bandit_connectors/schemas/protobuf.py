@@ -97,18 +97,21 @@ def _converters() -> Callable[[Any, frozenset[str]], Convert]:
     def of_message(message: Any, unset: frozenset[str]) -> Convert:
         if message.full_name in _WELL_KNOWN:
             return _WELL_KNOWN[message.full_name]
-        plan: list[tuple[str, bool, bool, Convert | None]] = []
+        names = [field.name for field in message.fields]
+        read = attrgetter(*names) if len(names) > 1 else lambda it: [getattr(it, n) for n in names]
+
+        @cache  # made on first use, since a message may hold its own type
+        def steps() -> list[tuple[str, bool, bool, Convert | None]]:
+            every = (step_of(field, unset) for field in message.fields)
+            return [step for step in every if any(step[1:])]
 
         def convert(value: Any) -> dict[str, Any]:
-            nonlocal plan
-            # Made on first use, since a message may hold its own type.
-            plan = plan or [step_of(field, unset) for field in message.fields]
-            fields = {}
-            for name, has_presence, drops_zero, inner in plan:
-                if not has_presence or value.HasField(name):
-                    each = getattr(value, name)
-                    if each or not drops_zero:
-                        fields[name] = inner(each) if inner else each
+            fields = dict(zip(names, read(value), strict=False))
+            for name, has_presence, drops_zero, inner in steps():
+                if not value.HasField(name) if has_presence else drops_zero and not fields[name]:
+                    del fields[name]
+                elif inner:
+                    fields[name] = inner(fields[name])
             return fields
 
         return convert
