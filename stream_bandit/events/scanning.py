@@ -262,7 +262,8 @@ def _record(
             end, kind, number = _scalar(data, at)
         if end < 0 or count == full or depth + is_first == MAX_DEPTH:
             return _DECLINED, count
-        if lists and np.isnan(number):  # it may be out of range, and has no entry to say so
+        # It may be out of range, and has no entry to say so.
+        if lists and kind == FLOAT and np.isnan(number):
             return _DECLINED, count
         if not lists:
             entry = entries[np.uint64(count)]

@@ -4,7 +4,7 @@ import heapq
 import logging
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -23,7 +23,7 @@ from stream_bandit.settings.fields import FieldSettings, renamed
 from stream_bandit_connectors.files.contexts import as_objects
 from stream_bandit_connectors.files.general import GeneralBlock, GeneralReader
 from stream_bandit_connectors.files.inputs import Inputs, Where
-from stream_bandit_connectors.files.lines import filled, read_json_batches
+from stream_bandit_connectors.files.lines import filled, read_json_texts
 from stream_bandit_connectors.files.log import Log
 from stream_bandit_connectors.files.records import Records
 from stream_bandit_connectors.files.source import PLACES_IN_A_FILE, File
@@ -31,6 +31,8 @@ from stream_bandit_connectors.files.source import PLACES_IN_A_FILE, File
 logger = logging.getLogger(__name__)
 
 Event = dict[str, Any]
+# Rows of a table, or JSON Lines after the number of their first line.
+EventBlock = Records | tuple[int, bytes]
 
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
@@ -67,6 +69,15 @@ def read_events(
     In a table, `fields` name columns too, and its events come under those names.
     """
     fields, columns = fields or FieldSettings(), columns or ColumnSettings()
+    for start, block in event_blocks(Inputs.of(where, columns.format), kind, columns, fields):
+        for line, event in as_json(block, kind, fields):
+            yield start + line, event
+
+
+def event_blocks(
+    inputs: Inputs, kind: EventKind, columns: ColumnSettings, fields: FieldSettings
+) -> Iterator[tuple[int, EventBlock]]:
+    """Yield each block after the place of its file's line 0."""
     names = fields.names(kind)
     mapped: dict[str, Any] = {
         role: getattr(columns, role) or names[role]
@@ -74,10 +85,9 @@ def read_events(
         if names.get(role, role) != role
     }
     mapped["context"] = columns.context or fields.context_fields or None
-    inputs = Inputs.of(where, columns.format)
     reader = GeneralReader(inputs, kind, replace(columns, **mapped), fields)
 
-    def batches(file: File) -> Iterator[Iterable[tuple[int, bytes]]]:
+    def blocks(file: File) -> Iterator[EventBlock]:
         if file.format in ("dsjson", "vw"):
             raise InputError(f"{file} is a joined log, with its rewards: give it as LOG, as to fit")
         if file.format == "jsonl":
@@ -86,18 +96,22 @@ def read_events(
                     f"{file} holds events, which are taken as they are: --item-columns is for "
                     "tables, and an event gives its item's features as action_features"
                 )
-            yield from (filled(*batch) for batch in read_json_batches(file))
-            return
-        for records in reader.read(file):
-            unreadable = [
-                (line, InvalidRow.of({}, {}, kind, why, names))
-                for line, why in records.block.unreadable
-            ]
-            yield heapq.merge(unreadable, _encoded(records, kind, names))
+            return read_json_texts(file)
+        return reader.read(file)
 
-    for start, batch in inputs.showing_progress(batches):
-        for line, event in batch:
-            yield start + line, event
+    return inputs.showing_progress(blocks)
+
+
+def as_json(
+    block: EventBlock, kind: EventKind, fields: FieldSettings
+) -> Iterator[tuple[int, bytes]]:
+    if not isinstance(block, Records):
+        return filled(*block)
+    names = fields.names(kind)
+    unreadable = [
+        (line, InvalidRow.of({}, {}, kind, why, names)) for line, why in block.block.unreadable
+    ]
+    return heapq.merge(unreadable, _encoded(block, kind, names))
 
 
 def log_events(log: Log) -> Iterator[tuple[Event, Event]]:
@@ -158,12 +172,14 @@ def _encoded(
 
 
 def _events(fields: dict[str, Any]) -> Iterator[Event]:
-    present = {name: _cells(name, column) for name, column in fields.items() if column is not None}
+    present = {
+        name: cells_of(name, column) for name, column in fields.items() if column is not None
+    }
     for row in zip(*present.values(), strict=True):
         yield {name: cell for name, cell in zip(present, row, strict=True) if cell is not None}
 
 
-def _cells(name: str, column: Any) -> list[Any]:
+def cells_of(name: str, column: Any) -> list[Any]:
     if name == "context":
         return as_objects(column)
     if isinstance(column, Coded):

@@ -23,7 +23,7 @@ def read_blocks(file: File, score: HeaderScore) -> Generator[Block]:
     with file.reading():
         match file.format:
             case "jsonl":
-                blocks = read_json(file)
+                blocks = _ahead(read_json(file))
             case "dsjson":
                 blocks = vowpal.read_dsjson(file)
             case "vw":
@@ -54,7 +54,7 @@ def _with_partition(block: Block, partition: dict[str, str | None]) -> Block:
 
 
 def _ahead(blocks: Iterator[Block]) -> Iterator[Block]:
-    """Arrow parses without the interpreter's lock, so the next block is read meanwhile."""
+    """Parsing needs no interpreter's lock, so the next block is read meanwhile."""
     with ThreadPoolExecutor(1) as thread:
         coming = thread.submit(next, blocks, None)
         while (block := coming.result()) is not None:

@@ -7,16 +7,28 @@ from types import NoneType
 from typing import Any, NamedTuple
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 
+from stream_bandit.events.scanned import Column, Scanned
+from stream_bandit.events.scanning import (
+    ESCAPED,
+    FLOAT,
+    INTEGER,
+    LIST,
+    MISSING,
+    NULL,
+    OBJECT,
+    TEXT,
+    TRUTH,
+)
 from stream_bandit.features.context import MAX_DEPTH
 from stream_bandit_connectors.files.block import Block
 from stream_bandit_connectors.files.lines import (
     filled,
+    filled_lines,
     parse_block,
     parse_object,
-    read_json_batches,
+    read_json_texts,
 )
 from stream_bandit_connectors.files.source import File
 
@@ -25,50 +37,68 @@ _MOST_CELLS_PER_VALUE = 4
 
 
 class _Shape(NamedTuple):
-    python: Any
+    kinds: int  # that a value may have
     arrow: Any
     fields: tuple["_Shape", ...] = ()
+    items: Any = None  # the type of a list's
 
 
+_NONE = MISSING | NULL
 _SCALARS = {
-    frozenset[type](): _Shape(None, pa.string()),
-    frozenset([str]): _Shape(str | None, pa.string()),
-    frozenset([bool]): _Shape(bool | None, pa.bool_()),
-    frozenset([int]): _Shape(int | None, pa.int64()),
-    frozenset([float]): _Shape(float | None, pa.float64()),
-    frozenset([int, float]): _Shape(float | None, pa.float64()),
+    frozenset[type](): _Shape(_NONE, pa.string()),
+    frozenset([str]): _Shape(_NONE | TEXT | ESCAPED, pa.string(), items=str | None),
+    frozenset([bool]): _Shape(_NONE | TRUTH, pa.bool_(), items=bool | None),
+    frozenset([int]): _Shape(_NONE | INTEGER, pa.int64(), items=int | None),
+    frozenset([float]): _Shape(_NONE | INTEGER | FLOAT, pa.float64(), items=float | None),
+    frozenset([int, float]): _Shape(_NONE | INTEGER | FLOAT, pa.float64(), items=float | None),
 }
 
 
 def read_json(file: File) -> Iterator[Block]:
     shape = None
-    for first, lines in read_json_batches(file):
-        block = _as_table(first, lines, shape) if shape else None
+    for first, text in read_json_texts(file):
+        block = _as_table(first, text, shape) if shape else None
         if block is None:
-            block = parse_block(filled(first, lines), parse_object)
+            block = parse_block(filled(first, text), parse_object)
         yield block
         if first == 1:
             shape = _shape_of(block.rows, 0) if block.rows else None
 
 
-def _as_table(first: int, lines: list[bytes], shape: _Shape) -> Block | None:
+def _as_table(first: int, text: bytes, shape: _Shape) -> Block | None:
     """Return None if any line has another field or type, or is no JSON at all."""
-    with suppress(msgspec.DecodeError, UnicodeError, OverflowError, pa.ArrowException):
-        rows = list(map(msgspec.json.Decoder(shape.python).decode, lines))
-        table = pa.RecordBatch.from_struct_array(_column(rows, shape))
-        return Block(table, np.arange(first, first + len(rows)))
+    numbers, lines = filled_lines(first, text)
+    scanned, paths = Scanned(lines.text, lines.ends), list(_paths(shape, ()))
+    if len(lines) and scanned.taken.all() and set(scanned.paths[1:]) <= set(paths):
+        with suppress(ValueError, OverflowError, pa.ArrowException):
+            rows = _struct(iter(scanned.columns(paths)), shape)
+            return Block(pa.RecordBatch.from_struct_array(rows), numbers)
     return None
 
 
-def _column(values: list[Any], shape: _Shape) -> Any:
-    if not shape.fields:
-        return pa.array(values, shape.arrow)
-    cells, width = (
-        list(chain.from_iterable(map(msgspec.structs.astuple, values))),
-        len(shape.fields),
-    )
-    columns = [_column(cells[at::width], field) for at, field in enumerate(shape.fields)]
-    return pa.StructArray.from_arrays(columns, fields=list(shape.arrow))
+def _paths(shape: _Shape, parent: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    for field, inner in zip(shape.arrow if shape.fields else (), shape.fields, strict=True):
+        yield (*parent, field.name)
+        yield from _paths(inner, (*parent, field.name))
+
+
+def _struct(columns: Iterator[Column], shape: _Shape) -> Any:
+    """The columns come in the order of `_paths`."""
+    arrays = []
+    for inner in shape.fields:
+        if not (column := next(columns)).has(inner.kinds).all():
+            raise ValueError("a value has another type")
+        arrays.append(_struct(columns, inner) if inner.fields else _array(column, inner))
+    return pa.StructArray.from_arrays(arrays, fields=list(shape.arrow))
+
+
+def _array(column: Column, shape: _Shape) -> Any:
+    if shape.kinds == LIST:
+        return pa.array(msgspec.convert(column.values(), list[list[shape.items]]), shape.arrow)  # type: ignore[name-defined]
+    numbers, is_absent = column.numbers, column.has(_NONE)
+    if shape.arrow == pa.string() or (shape.kinds & FLOAT == 0 and abs(numbers).max() >= 2**53):
+        return pa.array(column.values(), shape.arrow)
+    return pa.array(numbers, mask=is_absent if is_absent.any() else None).cast(shape.arrow)
 
 
 def _shape_of(values: list[Any], depth: int) -> _Shape | None:
@@ -77,7 +107,7 @@ def _shape_of(values: list[Any], depth: int) -> _Shape | None:
         return _shape_of_objects(values, depth) if depth < MAX_DEPTH else None
     if types == {list}:
         item = _SCALARS.get(frozenset(map(type, chain.from_iterable(values))))
-        return item and _Shape(list[item.python], pa.list_(item.arrow))  # type: ignore[name-defined]
+        return item and _Shape(LIST, pa.list_(item.arrow), items=item.items)
     return _SCALARS.get(frozenset(types - {NoneType}))
 
 
@@ -90,20 +120,5 @@ def _shape_of_objects(rows: list[dict[str, Any]], depth: int) -> _Shape | None:
         if (shape := _shape_of([row.get(name) for row in rows], depth + 1)) is None:
             return None
         fields[name] = shape
-    declared = [
-        (f"f{at}", shape.python, msgspec.NODEFAULT if pa.types.is_nested(shape.arrow) else None)
-        for at, shape in enumerate(fields.values())
-    ]
-    try:
-        struct = msgspec.defstruct(
-            "Row",
-            declared,
-            rename={f"f{at}": name for at, name in enumerate(names)},
-            forbid_unknown_fields=True,
-            kw_only=True,
-            gc=False,
-        )
-    except ValueError:  # a name with a quote or a control character
-        return None
     arrow = pa.struct([(name, shape.arrow) for name, shape in fields.items()])
-    return _Shape(struct, arrow, tuple(fields.values()))
+    return _Shape(OBJECT, arrow, tuple(fields.values()))

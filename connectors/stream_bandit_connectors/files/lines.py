@@ -1,14 +1,17 @@
 """Files of one record on each line."""
 
 import codecs
+import io
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, starmap
 from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_bandit.errors import InputError, quote
+from stream_bandit.events.records import Lines
 from stream_bandit_connectors.files.block import Block, Rejected
 from stream_bandit_connectors.files.source import File
 
@@ -19,8 +22,8 @@ _T = TypeVar("_T")
 _decode = msgspec.json.Decoder().decode
 
 
-def read_batches(file: File) -> Iterator[tuple[int, list[bytes]]]:
-    """Yield some lines at a time, after the number of the first."""
+def read_texts(file: File) -> Iterator[tuple[int, bytes]]:
+    """Yield some lines at a time, each with its line feed, after the number of the first."""
     with file.reading(), file.open_buffered() as stream:
         start, first = stream.peek(8), 1
         codecs.getincrementaldecoder("utf-8")().decode(start[:8])  # refuses UTF-16 as a whole
@@ -28,29 +31,38 @@ def read_batches(file: File) -> Iterator[tuple[int, list[bytes]]]:
             stream.read(len(codecs.BOM_UTF8))
         if b"\r" in start.rstrip() and b"\n" not in start.rstrip():
             raise InputError(f"{file} ends its lines with CR alone; save it with LF or CRLF")
-        while lines := stream.readlines(BLOCK_BYTES):
-            yield first, lines
-            first += len(lines)
+        while text := stream.read(BLOCK_BYTES - 1) + stream.readline():
+            yield first, text if text.endswith(b"\n") else text + b"\n"
+            first += int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
 
 
-def read_json_batches(file: File) -> Iterator[tuple[int, list[bytes]]]:
+def read_json_texts(file: File) -> Iterator[tuple[int, bytes]]:
     if file.start().lstrip().startswith((b"[\n", b"[\r", b"[{", b"{\n", b"{\r")):
         raise InputError(
             f"{file} is an array or indented JSON, expected one object on each line; "
             "jq -c writes that"
         )
-    return read_batches(file)
+    return read_texts(file)
 
 
 def read_json_lines(file: File) -> Iterator[tuple[int, bytes]]:
-    return chain.from_iterable(starmap(filled, read_json_batches(file)))
+    return chain.from_iterable(starmap(filled, read_json_texts(file)))
 
 
-def filled(first: int, lines: list[bytes]) -> Iterator[tuple[int, bytes]]:
+def filled(first: int, text: bytes) -> Iterator[tuple[int, bytes]]:
     """Yield each line that is not blank, with its number."""
-    for number, line in enumerate(lines, first):
+    for number, line in enumerate(io.BytesIO(text), first):
         if not line.isspace():
             yield number, line.rstrip(b"\r\n")
+
+
+def filled_lines(first: int, text: bytes) -> tuple[NDArray[np.int64], Lines]:
+    """What `filled` gives, in bulk."""
+    lines = Lines(text, first)
+    if (np.frombuffer(text, np.uint8)[np.append(0, lines.ends[:-1] + 1)] > ord(" ")).all():
+        return lines.offsets, lines
+    kept = dict(filled(first, text))
+    return np.fromiter(kept, np.int64), Lines(b"\n".join([*kept.values(), b""]), first)
 
 
 def parse_block(numbered: Iterable[tuple[int, _T]], parse: Callable[[_T], Row | None]) -> Block:

@@ -16,7 +16,7 @@ from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit.settings.declare import refuse_unknown
 from stream_bandit_connectors.files.block import Rejected
 from stream_bandit_connectors.files.inputs import Inputs, Where
-from stream_bandit_connectors.files.records import RecordReader, Records
+from stream_bandit_connectors.files.records import RecordReader, Records, take
 from stream_bandit_connectors.files.rejects import Rejects
 from stream_bandit_connectors.files.roles import JOINED_LOG
 
@@ -97,7 +97,7 @@ def _chunk_of(records: Records) -> LogChunk:
     fields = {**fields, "features": features, "lines": block.lines}
     if reasons:
         valid = np.delete(np.arange(len(block)), list(reasons))
-        fields = {name: _take(column, valid) for name, column in fields.items()}
+        fields = {name: take(column, valid) for name, column in fields.items()}
     invalid = [Rejected(int(block.lines[row]), reason) for row, reason in reasons.items()]
     weights = fields.get("weight")
     details = Details(
@@ -109,10 +109,6 @@ def _chunk_of(records: Records) -> LogChunk:
     )
     rejected = sorted(block.unreadable + invalid)
     return LogChunk(joined, fields["context"], fields.get("id"), fields["lines"], rejected)
-
-
-def _take(column: Any, rows: NDArray[np.int64]) -> Any:
-    return [column[row] for row in rows.tolist()] if isinstance(column, list) else column.take(rows)
 
 
 def _any(column: Any) -> bool:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_bandit.errors import InputError, quote
 from stream_bandit.settings.columns import ColumnSettings
@@ -34,6 +35,20 @@ class Records:
     # A column for each role that the file has, and "context". Empty if the block is.
     fields: dict[str, Any]
     reasons: Reasons
+
+    def take(self, rows: NDArray[np.int64]) -> "Records":
+        """Of its block, only the lines follow."""
+        kept = {
+            new: self.reasons[old] for new, old in enumerate(rows.tolist()) if old in self.reasons
+        }
+        fields = {name: take(column, rows) for name, column in self.fields.items()}
+        return Records(replace(self.block, lines=self.block.lines[rows]), fields, kept)
+
+
+def take(column: Any, rows: NDArray[np.int64]) -> Any:
+    if isinstance(column, list):
+        return [column[row] for row in rows.tolist()]
+    return None if column is None else column.take(rows)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 Where the log describes the offered actions, a row's `candidates` maps each id to its features.
 """
 
+import io
 import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -17,8 +18,8 @@ from stream_bandit_connectors.files.lines import (
     filled,
     parse_block,
     parse_object,
-    read_batches,
-    read_json_batches,
+    read_json_texts,
+    read_texts,
 )
 from stream_bandit_connectors.files.source import File
 
@@ -34,15 +35,15 @@ _NO_LABEL = "has no label, expected action:cost:probability"
 
 
 def read_dsjson(file: File) -> Iterator[Block]:
-    return (parse_block(filled(*batch), _parse_decision) for batch in read_json_batches(file))
+    return (parse_block(filled(*batch), _parse_decision) for batch in read_json_texts(file))
 
 
 def read_text(file: File) -> Iterator[Block]:
     if not _is_multiline(file.start()):
-        yield from (parse_block(filled(*batch), _parse_line) for batch in read_batches(file))
+        yield from (parse_block(filled(*batch), _parse_line) for batch in read_texts(file))
         return
     examples = _examples(
-        each for first, lines in read_batches(file) for each in enumerate(lines, first)
+        each for first, text in read_texts(file) for each in enumerate(io.BytesIO(text), first)
     )
     while some := list(islice(examples, _EXAMPLES_IN_A_BLOCK)):
         yield parse_block(some, _parse_lines)

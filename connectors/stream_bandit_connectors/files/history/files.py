@@ -1,22 +1,37 @@
 """Two event files as a `History`."""
 
+from array import array
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_bandit.errors import InputError
 from stream_bandit.events.batches import MICROSECONDS, Batch, Span
-from stream_bandit.events.decode import Decoded, Decoder
-from stream_bandit.events.records import IMPRESSION, REWARD, EventKind, Refusal, Source
+from stream_bandit.events.decode import Decoder
+from stream_bandit.events.records import (
+    IMPRESSION,
+    NO_TIMESTAMP,
+    REWARD,
+    EventKind,
+    Lines,
+    PlainRecord,
+    Record,
+    Refusal,
+    Source,
+)
 from stream_bandit.pipeline.learning import Delivery
 from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit.settings.fields import FieldSettings
-from stream_bandit_connectors.files import Inputs, Rejects
+from stream_bandit_connectors.files import Inputs, InvalidRow, Rejects
+from stream_bandit_connectors.files.events import as_json, event_blocks
+from stream_bandit_connectors.files.history.ordering import Ordering, merged
 from stream_bandit_connectors.files.history.spool import Spool
+from stream_bandit_connectors.files.history.tabular import TableDecoder
 from stream_bandit_connectors.files.inputs import Where
-
-_RECORDS_IN_A_BATCH = 5_000
+from stream_bandit_connectors.files.lines import filled_lines
+from stream_bandit_connectors.files.records import Records
 
 
 def event_inputs(
@@ -39,8 +54,84 @@ def _are_shared(shown: Inputs, rewarded: Inputs, fields: FieldSettings) -> bool:
     return bool(one & other)
 
 
-def valid_offsets(batch: Batch) -> NDArray[np.int64]:
-    return np.setdiff1d(batch.rows["offset"], np.array(batch.span.rejected, np.int64))
+class EventFiles:
+    """The events of one kind, decoded once. Invalid ones are reported on the way."""
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        kind: EventKind,
+        fields: FieldSettings,
+        now: float,
+        *,
+        shared: bool,
+        candidates: bool,
+    ) -> None:
+        self.inputs, self.ordering, self.rejects = inputs, Ordering(), Rejects(inputs)
+        self._kind, self._fields, self._now = kind, fields, now
+        self._decoder = Decoder(fields, shared_topic=shared, candidates=candidates)
+        self._tables = TableDecoder(kind, fields, now, candidates)
+        self._places = array("q")
+
+    def read(self, columns: ColumnSettings, spool: Spool | None) -> None:
+        """The `spool` gets each event's JSON."""
+        for start, block in event_blocks(self.inputs, self._kind, columns, self._fields):
+            if isinstance(block, Records):
+                self._add_table(start, block)
+            else:
+                lines, records = filled_lines(*block)
+                records.offsets = self._note(start + lines)
+                self.ordering.add(self._decode(records))
+            if spool is not None:
+                for _, value in as_json(block, self._kind, self._fields):
+                    spool.keep(value)
+        if self.rejects.count > self.ordering.valid:
+            self.rejects.finish(self.ordering.valid)
+        self.ordering.sort()
+        if spool is not None:
+            spool.arrange(self.ordering.stamps, self.ordering.order)
+
+    def place_of(self, offset: int) -> int:
+        return self._places[int(self.ordering.order[offset])]
+
+    def _note(self, places: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Return the offsets of the next records, in the order of the files."""
+        self._places.frombytes(places.tobytes())
+        return np.arange(self.ordering.count, len(self._places))
+
+    def _add_table(self, start: int, records: Records) -> None:
+        block = records.block
+        lines = np.sort(np.append(block.lines, [line for line, _ in block.unreadable]).astype("i8"))
+        first, end = self.ordering.count, self.ordering.count + len(self._note(start + lines))
+        offsets = (
+            first + np.searchsorted(lines, block.lines)
+            if block.unreadable
+            else np.arange(first, end)
+        )
+        direct = self._tables.decode(records, offsets, Span(first, end))
+        if direct is not None:
+            if len(direct.rows) == len(lines):
+                self.ordering.add(direct)
+                return
+            records = records.take(np.flatnonzero(~np.isin(offsets, direct.rows["offset"])))
+        events = dict(as_json(records, self._kind, self._fields))
+        offsets = first + np.searchsorted(lines, list(events))
+        others = self._decode(
+            [
+                PlainRecord(offset, NO_TIMESTAMP, None, value)
+                for offset, value in zip(offsets.tolist(), events.values(), strict=True)
+            ]
+        )
+        self.ordering.add(others if direct is None else merged(others.span, [direct, others]))
+
+    def _decode(self, records: Sequence[Record]) -> Batch:
+        span = Span(self.ordering.count, len(self._places))
+        batch, _, refusals = self._decoder.decode(Source(self._kind, 0), records, span, self._now)
+        # A table's row has its reason in the file's own terms.
+        rows = () if isinstance(records, Lines) or not refusals else records
+        own = {r.offset: r.value.reason for r in rows if isinstance(r.value, InvalidRow)}
+        self.rejects.add((self._places[at], own.get(at, reason)) for _, at, _, reason in refusals)
+        return batch
 
 
 class FileHistory:
@@ -53,56 +144,45 @@ class FileHistory:
         now: float,
         *,
         candidates: bool = False,
+        keep_json: bool = False,
     ) -> None:
         inputs = event_inputs(impressions, rewards, columns)
         shared = _are_shared(inputs[IMPRESSION], inputs[REWARD], fields)
-        self.spools = {
-            kind: Spool.of_files(each, kind, columns, fields, now) for kind, each in inputs.items()
+        self._files = {
+            kind: EventFiles(each, kind, fields, now, shared=shared, candidates=candidates)
+            for kind, each in inputs.items()
         }
-        self.ends = {Source(kind, 0): len(spool) for kind, spool in self.spools.items()}
-        self._decoder, self._now = Decoder(fields, shared_topic=shared, candidates=candidates), now
-        self.clock = max(map(self._last_valid_stamp, inputs)) / MICROSECONDS
-        self._rejects = {kind: Rejects(each) for kind, each in inputs.items()}
-        self._invalid = dict.fromkeys(inputs, 0)
-        self._valid = dict.fromkeys(inputs, 0)
-        self._batches = {source: self.decode(source.kind) for source in self.ends}
+        self.spools = {kind: Spool(inputs[kind], kind, fields, now) for kind in inputs if keep_json}
+        with ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            for kind, files in self._files.items():
+                files.read(columns, self.spools.get(kind))
+            on_failure.pop_all()
+        orderings = {Source(kind, 0): files.ordering for kind, files in self._files.items()}
+        self.ends = {source: each.count for source, each in orderings.items()}
+        self.clock = max(each.last_valid_stamp for each in orderings.values()) / MICROSECONDS
+        self._batches = {source: self.batches(source.kind) for source in orderings}
 
     def name(self, kind: EventKind) -> str:
-        return str(self.spools[kind].inputs)
+        return str(self._files[kind].inputs)
 
-    def decode(self, kind: EventKind) -> Iterator[Decoded]:
-        """The file's events in time order. Invalid ones are reported on the way."""
-        spool, rejects = self.spools[kind], self._rejects[kind]
-        for first in range(0, len(spool), _RECORDS_IN_A_BATCH):
-            records = spool.records(first, first + _RECORDS_IN_A_BATCH)
-            span = Span(first, first + len(records))
-            decoded = self._decoder.decode(Source(kind, 0), records, span, self._now)
-            self.report(decoded.refusals)
-            self._invalid[kind] += len(decoded.refusals)
-            self._valid[kind] += len(valid_offsets(decoded.batch))
-            if span.next == len(spool) and self._invalid[kind] > self._valid[kind]:
-                rejects.finish(self._valid[kind] + self._invalid[kind] - rejects.count)
-            yield decoded
+    def batches(self, kind: EventKind) -> Iterator[Batch]:
+        """The file's events in time order."""
+        yield from self._files[kind].ordering
 
     def poll(self, sources: Collection[Source], timeout: float) -> Iterator[Delivery]:
         for source in sources:
-            if decoded := next(self._batches[source], None):
-                yield Delivery(source, decoded.batch, 0)
+            if batch := next(self._batches[source], None):
+                yield Delivery(source, batch, 0)
 
     def report(self, refusals: Sequence[Refusal]) -> None:
         for (kind, _), offset, verdict, reason in refusals:
             if verdict == "rejected":
-                self._rejects[kind].add([self.spools[kind].explain(offset, reason)])
-
-    def _last_valid_stamp(self, kind: EventKind) -> int:
-        spool = self.spools[kind]
-        for end in range(len(spool), 0, -_RECORDS_IN_A_BATCH):
-            records = spool.records(max(end - _RECORDS_IN_A_BATCH, 0), end)
-            batch = self._decoder.decode(Source(kind, 0), records, Span(0, 0), self._now).batch
-            if len(valid := batch.rows[np.isin(batch.rows["offset"], valid_offsets(batch))]):
-                return int(valid["stamp"].max())
-        return 0
+                files = self._files[kind]
+                files.rejects.add([(files.place_of(offset), reason)])
 
     def close(self) -> None:
+        for files in self._files.values():
+            files.ordering.close()
         for spool in self.spools.values():
             spool.close()

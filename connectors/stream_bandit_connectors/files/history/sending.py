@@ -63,7 +63,9 @@ def send_events(
 ) -> Sent:
     """Send the valid events of two files, but for the impressions that are not yet due."""
     period = period or PeriodSettings()
-    with closing(FileHistory(impressions, rewards, columns, settings.fields, now)) as history:
+    with closing(
+        FileHistory(impressions, rewards, columns, settings.fields, now, keep_json=True)
+    ) as history:
         read = _linked_events if settings.fields.join_on else _valid_events
         valid, keys, rejected = read(history, settings)
         stamps = history.spools[IMPRESSION].stamps
@@ -106,11 +108,11 @@ def send_log(
     names = [settings.fields.names(kind) for kind in KINDS]
     outside = (period or PeriodSettings()).outside
     with closing(spools[0]), closing(spools[1]):
-        for row, events in enumerate(log_events(log)):
+        for events in log_events(log):
             if outside and "time" not in events[0]:
                 raise InputError(f"{log.name} has a row with no time for since, until or skip")
             for spool, event, name_of in zip(spools, events, names, strict=True):
-                spool.add(row, encode_event(renamed(event, name_of)), already_due)
+                spool.add(encode_event(renamed(event, name_of)), already_due)
         for spool in spools:
             spool.sort()
         wanted = ~within(outside, spools[0].stamps // 1000)
@@ -138,8 +140,8 @@ def _linked_events(history: FileHistory, settings: PipelineSettings) -> _Events:
     valid = {kind: np.zeros(len(history.spools[kind]), bool) for kind in KINDS}
     links, rejected = np.zeros(len(valid[IMPRESSION]), np.uint64), 0
     for kind in KINDS:
-        for decoded in history.decode(kind):
-            rows, rejected = decoded.batch.rows, rejected + len(decoded.refusals)
+        for batch in history.batches(kind):
+            rows, rejected = batch.rows, rejected + len(batch.span.rejected)
             valid[kind][rows["offset"]] = True
             if kind == IMPRESSION:
                 links[rows["offset"]] = rows["link"]
@@ -158,7 +160,7 @@ def _chains(links: NDArray[np.uint64], stamps: NDArray[np.int64], wait: int) -> 
 def _valid_events(history: FileHistory, settings: PipelineSettings) -> _Events:
     """Sent without its rejected reward, an impression would be a false zero."""
     valid = {kind: np.zeros(len(history.spools[kind]), bool) for kind in KINDS}
-    batches = [decoded.batch.rows for decoded in history.decode(REWARD)]
+    batches = [batch.rows for batch in history.batches(REWARD)]
     rewards = np.concatenate([np.empty(0, REWARD_ROW), *batches])
     keys = {kind: np.zeros(len(mask), np.uint64) for kind, mask in valid.items()}
     keys[REWARD][rewards["offset"]] = rewards["key"]
@@ -167,8 +169,8 @@ def _valid_events(history: FileHistory, settings: PipelineSettings) -> _Events:
     doubtful, ledger = rewards["key"][rejected], Ledger(settings.join, 0)
     ledger.hold(rewards[np.isin(rewards["key"], doubtful)], 0, 0)
     count = int(rejected.sum())
-    for decoded in history.decode(IMPRESSION):
-        rows, count = decoded.batch.rows, count + len(decoded.refusals)
+    for batch in history.batches(IMPRESSION):
+        rows, count = batch.rows, count + len(batch.span.rejected)
         valid[IMPRESSION][rows["offset"]] = True
         keys[IMPRESSION][rows["offset"]] = rows["key"]
         if len(rows := rows[np.isin(rows["key"], doubtful)]):

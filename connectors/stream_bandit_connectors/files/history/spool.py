@@ -1,23 +1,22 @@
-"""Events put in time order. Their bytes wait in a temporary file, so only an index is in memory."""
+"""Events to be sent in time order. They wait in a temporary file, so only an index is in memory."""
 
 import tempfile
 from array import array
 from collections.abc import Iterator
-from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_bandit.errors import InputError
 from stream_bandit.events.dropping import Dropper
 from stream_bandit.events.parse import EventParser
 from stream_bandit.events.records import NO_TIMESTAMP, EventKind, PlainRecord
-from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit.settings.fields import FieldSettings
-from stream_bandit_connectors.files import Inputs, InvalidRow, read_events
+from stream_bandit_connectors.files import Inputs
 
 
 class Spool:
-    """Add events, `sort`, then read them as records whose offset is their place in time order."""
+    """`add` events and `sort`, or `keep` and `arrange` them. Their offsets are in time order."""
 
     def __init__(self, inputs: Inputs, kind: EventKind, fields: FieldSettings, now: float) -> None:
         self.inputs, self.kind = inputs, kind
@@ -26,48 +25,30 @@ class Spool:
         self.stamps = np.empty(0, np.int64)  # in microseconds
         self._now = now
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        self._stamps, self._lines, self._ends = array("q"), array("q"), array("q", [0])
+        self._stamps, self._ends = array("q"), array("q", [0])
         self._order = np.empty(0, np.int64)
-        self._reasons: dict[int, str] = {}
-
-    @classmethod
-    def of_files(
-        cls,
-        inputs: Inputs,
-        kind: EventKind,
-        columns: ColumnSettings,
-        fields: FieldSettings,
-        now: float,
-    ) -> Self:
-        spool = cls(inputs, kind, fields, now)
-        for line, value in read_events(inputs, kind, columns, fields):
-            spool.add(line, value)
-        spool.sort()
-        return spool
 
     def __len__(self) -> int:
-        return len(self._stamps)
+        return len(self._ends) - 1
 
-    def add(self, line: int, value: bytes, default_stamp: int | None = None) -> None:
+    def add(self, value: bytes, default_stamp: int) -> None:
         try:
             stamp = self.parser.times(self.parser.read(value), NO_TIMESTAMP, self._now)[0]
         except InputError:
-            # The decoder will say what is wrong. Until then it stays beside its neighbour.
-            stamp = default_stamp or (self._stamps[-1] if self._stamps else 0)
-        if isinstance(value, InvalidRow):
-            self._reasons[line] = value.reason
+            stamp = default_stamp
         self._stamps.append(stamp)
-        self._lines.append(line)
+        self.keep(value)
+
+    def keep(self, value: bytes) -> None:
         # Broken JSON stays whole, since the id in it must still be found.
         kept = self._dropper.clean(value) or value
         self._ends.append(self._ends[-1] + self._file.write(kept))
 
     def sort(self) -> None:
-        self._order = np.argsort(self._stamps, kind="stable")
-        self.stamps = np.asarray(self._stamps, np.int64)[self._order]
+        self.arrange(np.asarray(self._stamps, np.int64), np.argsort(self._stamps, kind="stable"))
 
-    def records(self, first: int, end: int) -> list[PlainRecord]:
-        return list(self.read(first, end))
+    def arrange(self, stamps: NDArray[np.int64], order: NDArray[np.int64]) -> None:
+        self.stamps, self._order = stamps[order], order
 
     def read(self, first: int, end: int) -> Iterator[PlainRecord]:
         for offset, index in enumerate(self._order[first:end].tolist(), first):
@@ -75,11 +56,6 @@ class Spool:
             yield PlainRecord(
                 offset, NO_TIMESTAMP, None, self._file.read(self._ends[index + 1] - start)
             )
-
-    def explain(self, offset: int, reason: str) -> tuple[int, str]:
-        """The place of a refused record, and the reason in the file's own terms."""
-        line = self._lines[self._order[offset]]
-        return line, self._reasons.get(line, reason)
 
     def close(self) -> None:
         self._file.close()

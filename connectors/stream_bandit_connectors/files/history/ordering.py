@@ -1,0 +1,133 @@
+"""Decoded events put in time order. They wait in a temporary file, with an index in memory."""
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_bandit.events.batches import (
+    ANY_TIME,
+    NO_TIME,
+    Batch,
+    ImpressionBatch,
+    Span,
+    batch_from_bytes,
+)
+from stream_bandit.ids import Coded
+
+# Of events that are sorted together.
+BUCKET_BYTES = 4 << 20
+
+
+class _Fate(IntEnum):
+    READ = 0
+    REJECTED = 1
+    SKIPPED = 2
+
+
+class Ordering:
+    """Add batches, `sort`, then iterate. An event's offset is then its place in time order."""
+
+    def __init__(self) -> None:
+        self.stamps = np.empty(0, np.int64)  # in microseconds, in the order of adding
+        self.order = np.empty(0, np.int64)
+        self.count = self.valid = 0  # of all records, and of the valid ones
+        self.last_valid_stamp = 0
+        self._file, self._size = tempfile.TemporaryFile(), 0  # noqa: SIM115
+        self._stored: list[slice] = []
+        self._stamps, self._fates = [self.stamps], [np.empty(0, np.int8)]
+        self._last_stamp = 0
+
+    def add(self, batch: Batch) -> None:
+        """Its span starts at `count`. A record that has no time stays beside its neighbour."""
+        span, rows = batch.span, batch.rows
+        if span.first == span.next:
+            return
+        fates = np.zeros(span.next - span.first, np.int8)
+        fates[np.array(span.rejected, np.int64) - span.first] = _Fate.REJECTED
+        fates[np.array(span.skipped, np.int64) - span.first] = _Fate.SKIPPED
+        places, is_timed = rows["offset"] - span.first, rows["time"] != ANY_TIME
+        stamps = np.full(len(fates) + 1, NO_TIME)
+        stamps[0], stamps[places[is_timed] + 1] = self._last_stamp, rows["stamp"][is_timed]
+        stamps = stamps[np.maximum.accumulate(np.arange(len(stamps)) * (stamps != NO_TIME))]
+        rows["stamp"] = stamps[places + 1]
+        is_valid = np.zeros(len(fates), bool)
+        is_valid[places] = fates[places] == _Fate.READ
+        self.last_valid_stamp = int(stamps[1:].max(where=is_valid, initial=self.last_valid_stamp))
+        self.count, self.valid = span.next, self.valid + int(is_valid.sum())
+        self._last_stamp = int(stamps[-1])
+        self._stamps.append(stamps[1:])
+        self._fates.append(fates)
+        self._stored.append(self._store(batch))
+
+    def sort(self) -> None:
+        self.stamps, self._stamps = np.concatenate(self._stamps), []
+        self.order = np.argsort(self.stamps, kind="stable")
+
+    def __iter__(self) -> Iterator[Batch]:
+        if (self.stamps[1:] >= self.stamps[:-1]).all():
+            return map(self._load, self._stored)
+        return self._distributed()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _distributed(self) -> Iterator[Batch]:
+        """Deal the rows to buckets by their places, so that each is read twice in any order."""
+        size = max(BUCKET_BYTES * self.count // self._size, 1)
+        places = np.empty(self.count, np.int64)
+        places[self.order] = np.arange(self.count)
+        buckets: defaultdict[int, list[slice]] = defaultdict(list)
+        for batch in map(self._load, self._stored):
+            batch = replace(batch, span=Span(0, 0), rows=batch.rows.copy())
+            batch.rows["offset"] = places[batch.rows["offset"]]
+            bucket_of = batch.rows["offset"] // size
+            order = np.argsort(bucket_of, kind="stable")
+            for rows in np.split(order, np.flatnonzero(np.diff(bucket_of[order])) + 1):
+                if len(rows):
+                    buckets[int(bucket_of[rows[0]])].append(self._store(_part(batch, rows)))
+        del places
+        nothing = _part(batch, np.empty(0, np.int64))
+        fates = np.concatenate(self._fates)[self.order]
+        for bucket, first in enumerate(range(0, self.count, size)):
+            own = fates[first : first + size]
+            rejected, skipped = (
+                (first + np.flatnonzero(own == fate)).tolist()
+                for fate in (_Fate.REJECTED, _Fate.SKIPPED)
+            )
+            span = Span(first, first + len(own), rejected=rejected, skipped=skipped)
+            yield merged(span, list(map(self._load, buckets.pop(bucket, []))) or [nothing])
+
+    def _store(self, batch: Batch) -> slice:
+        start = self._file.seek(self._size)
+        self._size += self._file.write(batch.to_bytes())
+        return slice(start, self._size)
+
+    def _load(self, stored: slice) -> Batch:
+        self._file.seek(stored.start)
+        return batch_from_bytes(self._file.read(stored.stop - stored.start))
+
+
+def merged(span: Span, parts: list[Any]) -> Any:
+    """Batches of one kind as one, in the order of their offsets."""
+    batch = type(parts[0]).concat(span, parts)
+    return batch.take(np.argsort(batch.rows["offset"], kind="stable"))
+
+
+def _part(batch: Batch, rows: NDArray[np.int64]) -> Batch:
+    """Without the ids that only other rows have, which every part would otherwise repeat."""
+    part = batch.take(rows)
+    if not isinstance(part, ImpressionBatch):
+        return part
+    coded = {n: _used(each) for n, each in vars(part.details).items() if isinstance(each, Coded)}
+    return replace(part, actions=_used(part.actions), details=replace(part.details, **coded))
+
+
+def _used(column: Coded[Any]) -> Any:
+    used, codes = np.unique(column.codes, return_inverse=True)
+    return type(column)([column.values[code] for code in used.tolist()], codes.astype(np.int32))
