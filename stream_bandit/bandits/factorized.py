@@ -6,7 +6,7 @@ import threading
 from collections.abc import Mapping
 from functools import lru_cache, reduce
 from itertools import accumulate, chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from stream_bandit.factors.report import strongest
 from stream_bandit.factors.scales import reward_scale
 from stream_bandit.factors.score import PRIORS
 from stream_bandit.features.batch import ContextBatch
-from stream_bandit.features.catalogue import offered_rows
+from stream_bandit.features.catalogue import Catalogue, offered_rows
 from stream_bandit.features.context import flatten
 from stream_bandit.features.joined import Joined
 from stream_bandit.features.menus import Menus
@@ -41,6 +41,16 @@ _INBOX = 512
 _LIGHTEST = 1e-100  # a weight below this teaches nothing, and its products would underflow
 
 
+class _Menu(NamedTuple):
+    """A list of known candidates with their ids and terms, and what those depend on."""
+
+    offers: list[list[Id]]
+    ledger: Ledger
+    catalogue: Catalogue
+    ids: list[Id]
+    items: Terms
+
+
 @lru_cache(64)
 def _titles(shelves: tuple[Id | None, ...]) -> Terms:
     return terms.of_ids(shelves, layout.SHELF)
@@ -54,6 +64,7 @@ class FactorizedBandit(Bandit):
         self._inbox: list[Example] = []
         self._inbox_catalogue = self.catalogue
         self.item_terms = ItemTerms(self.settings.hash_features)
+        self._last_menu: _Menu | None = None
         self._adopt(self.settings)
 
     @property
@@ -104,6 +115,7 @@ class FactorizedBandit(Bandit):
         with self._lock:
             machine, twin = self.machine.copy(), copy.copy(self)
             twin._lock, twin._machine, twin._inbox = threading.RLock(), machine, []
+            twin._last_menu = None
             twin._ledger, twin.names = copy.deepcopy((self.ledger, self.names))
             twin._offered, twin._idleness = copy.copy(self._offered), copy.deepcopy(self._idleness)
             return twin
@@ -200,14 +212,20 @@ class FactorizedBandit(Bandit):
     def _offers(self, offers: list[Any]) -> tuple[list[Id], list[int], Terms]:
         """All candidates, each shelf's number of them, and their terms. New ones join if valid."""
         ledger, cache, given = self.ledger, self.item_terms, None
+        last, catalogue = self._last_menu, self.catalogue
+        if last and last.ledger is ledger and last.catalogue is catalogue and last.offers == offers:
+            return last.ids.copy(), [len(last.ids)], last.items
         known = ledger.known(offers)
         listed = offers if known else [self._checked(offer) for offer in offers]
         sizes = list(map(len, listed))
         if any(type(offer) is not list and isinstance(offer, Mapping) for offer in offers):
             given = offered_rows([own or ids for own, ids in zip(offers, listed, strict=True)])
         if known:
-            return known[0], sizes, cache.of_slots(known[1], ledger, self.catalogue, given)
-        items = cache.of(ids := list(chain.from_iterable(listed)), self.catalogue, given)
+            ids, items = known[0], cache.of_slots(known[1], ledger, catalogue, given)
+            if len(offers) == 1 and type(offers[0]) is list:
+                self._last_menu = _Menu([offers[0].copy()], ledger, catalogue, ids.copy(), items)
+            return ids, sizes, items
+        items = cache.of(ids := list(chain.from_iterable(listed)), catalogue, given)
         self._make_room(ids)
         ledger = self.ledger
         return [ledger.ids[slot] for slot in ledger.join(ids)], sizes, items

@@ -38,10 +38,9 @@ from stream_bandit.factors.score import (
     add_term,
     chance,
     input_of,
-    project,
     score,
 )
-from stream_bandit.factors.vectors import add_scaled, dot, prefetch
+from stream_bandit.factors.vectors import add_scaled, dot, prefetch, quadratic, squared_image
 
 
 @long_kernel
@@ -86,7 +85,7 @@ def _variance(
     beliefs: Singles, place: int, key: int, priors: Floats, gradients: Singles, side: int
 ) -> float:
     if place != ABSENT:
-        return project(beliefs, place, gradients, side, gradients, NO_SIDE + 1)
+        return float(squared_image(beliefs, place * VECTORS + ROOT, gradients, side))
     length = dot(gradients, side, gradients, side) - 1  # of the factors alone
     return float(priors[key & KIND_BITS, 0] ** 2 + priors[key & KIND_BITS, 1] ** 2 * length)
 
@@ -124,7 +123,7 @@ def predict(
     places, xs = resolve(table, items)
     item_starts, item_keys, _ = items
     means, errors, counts = np.zeros((3, len(offered)))
-    sums = np.zeros((NO_SIDE + 2, WIDTH), np.float32)
+    sums = np.zeros((NO_SIDE + 1, WIDTH), np.float32)
     gradients = np.zeros_like(sums)
     pooled = np.empty((WIDTH, WIDTH), np.float32)
     offset, unit, _ = reward_scale(stats, meter)
@@ -152,9 +151,8 @@ def predict(
                     prefetch(beliefs, max(places[at], 0) * VECTORS + vector)
             first, end = item_starts[offered[cell]], item_starts[offered[cell] + 1]
             _sum(sums, ITEM_SIDE, beliefs, places, xs, first, end)
-            f, of_context = score(sums, gradients), np.float32(0)
-            for i in range(WIDTH):
-                of_context += dot(pooled, i, gradients, CONTEXT_SIDE) * gradients[CONTEXT_SIDE, i]
+            f = score(sums, gradients)
+            of_context = quadratic(pooled, gradients, CONTEXT_SIDE)
             variance = shared + max(float(of_context), 0.0)
             if title < titles_end:
                 variance += _variance(

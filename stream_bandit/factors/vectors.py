@@ -25,9 +25,37 @@ def _load(builder: Any, address: Any) -> Any:
     return builder.load(address, align=4, typ=_VECTOR)
 
 
-def _lanes(builder: Any, vector: Any, lanes: list[int]) -> Any:
+def _lanes(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
     mask = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes)
-    return builder.shuffle_vector(vector, vector, mask)
+    return builder.shuffle_vector(first, second, mask)
+
+
+def _totals(builder: Any, vectors: list[Any]) -> Any:
+    """Lane k is the sum of the lanes of `vectors[k]`. Each step halves two vectors into one."""
+    run = WIDTH
+    while half := run // 2:
+        lows = [lane for lane in range(2 * WIDTH) if lane % run < half]
+        highs, pairs = [lane + half for lane in lows], zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = [
+            builder.fadd(_lanes(builder, *pair, lows), _lanes(builder, *pair, highs))
+            for pair in pairs
+        ]
+        run = half
+    return vectors[0]
+
+
+def _product(builder: Any, left: Any, right: Any) -> Any:
+    sums, lanes = builder.fmul(left, right), list(range(WIDTH))
+    while half := len(lanes) // 2:
+        low, high = (_lanes(builder, sums, sums, part) for part in (lanes[:half], lanes[half:]))
+        sums, lanes = builder.fadd(low, high), lanes[:half]
+    return builder.extract_element(sums, ir.IntType(32)(0))
+
+
+def _image(builder: Any, matrix: Any, vector: Any) -> Any:
+    """The product of the WIDTH vectors from the address `matrix` on with `vector`."""
+    rows = (_load(builder, builder.gep(matrix, [ir.IntType(32)(k)])) for k in range(WIDTH))
+    return _totals(builder, [builder.fmul(row, vector) for row in rows])
 
 
 def _dot(_: Any, a: Any, i: Any, b: Any, j: Any) -> Any:
@@ -36,13 +64,31 @@ def _dot(_: Any, a: Any, i: Any, b: Any, j: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         left = _load(builder, _address(context, builder, a, *arguments[:2]))
         right = _load(builder, _address(context, builder, b, *arguments[2:]))
-        sums, lanes = builder.fmul(left, right), list(range(WIDTH))
-        while half := len(lanes) // 2:
-            low, high = _lanes(builder, sums, lanes[:half]), _lanes(builder, sums, lanes[half:])
-            sums, lanes = builder.fadd(low, high), lanes[:half]
-        return builder.extract_element(sums, ir.IntType(32)(0))
+        return _product(builder, left, right)
 
     return types.float32(a, types.intp, b, types.intp), generate
+
+
+def _squared_image(_: Any, a: Any, i: Any, b: Any, j: Any) -> Any:
+    """squared_image(a, i, b, j) is |M·b[j]|², where the rows of M begin at a[i]."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        vector = _load(builder, _address(context, builder, b, *arguments[2:]))
+        image = _image(builder, _address(context, builder, a, *arguments[:2]), vector)
+        return _product(builder, image, image)
+
+    return types.float32(a, types.intp, b, types.intp), generate
+
+
+def _quadratic(_: Any, a: Any, b: Any, j: Any) -> Any:
+    """quadratic(a, b, j) is b[j]ᵀ·a·b[j]."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        vector = _load(builder, _address(context, builder, b, *arguments[1:]))
+        matrix = _address(context, builder, a, arguments[0], ir.IntType(32)(0))
+        return _product(builder, _image(builder, matrix, vector), vector)
+
+    return types.float32(a, b, types.intp), generate
 
 
 def _add_scaled(_: Any, a: Any, i: Any, scale: Any, b: Any, j: Any) -> Any:
@@ -52,7 +98,7 @@ def _add_scaled(_: Any, a: Any, i: Any, scale: Any, b: Any, j: Any) -> Any:
         target = _address(context, builder, a, *arguments[:2])
         source = _load(builder, _address(context, builder, b, *arguments[3:]))
         first = builder.insert_element(_VECTOR(ir.Undefined), arguments[2], ir.IntType(32)(0))
-        product = builder.fmul(_lanes(builder, first, [0] * WIDTH), source)
+        product = builder.fmul(_lanes(builder, first, first, [0] * WIDTH), source)
         builder.store(builder.fadd(_load(builder, target), product), target, align=4)
 
     return types.void(a, types.intp, types.float32, b, types.intp), generate
@@ -72,3 +118,4 @@ def _prefetch(_: Any, a: Any, i: Any) -> Any:
 
 
 dot, add_scaled, prefetch = intrinsic(_dot), intrinsic(_add_scaled), intrinsic(_prefetch)
+squared_image, quadratic = intrinsic(_squared_image), intrinsic(_quadratic)

@@ -124,3 +124,21 @@ def test_settings_of_the_ridge_model_are_refused(setting):
 def test_a_pinned_logistic_loss_refuses_other_rewards():
     with pytest.raises(InputError, match="logistic loss takes 0 to 1"):
         Bandit(model="fm", loss="logistic").learn({}, "a", 2)
+
+
+def test_a_repeated_menu_follows_the_catalogue_the_roster_and_its_own_changes():
+    shop, bandit = Shop(), Bandit(model="fm")
+    bandit.stock(shop.features)
+    bandit.learn_many(*shop.log(2_000))
+    menu = list(shop.features)[:4]
+    changes = (
+        lambda: bandit.stock({menu[0]: shop.features[menu[1]]}),
+        lambda: bandit.forget(menu[1:2]),
+        menu.reverse,
+    )
+    for change in changes:
+        before = list(bandit.bounds(PROBE, menu).items())
+        change()
+        after = list(bandit.bounds(PROBE, menu).items())
+        assert before != after == list(bandit.copy().bounds(PROBE, menu).items())
+        assert menu[1] in bandit.totals()
