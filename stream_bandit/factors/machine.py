@@ -59,7 +59,7 @@ class Machine:
         self._admit(np.array([BIAS_KEY]))
 
     def copy(self) -> "Machine":
-        twin, table = copy.copy(self), self.settled()
+        table, twin = self.settled(), copy.copy(self)
         twin.digests = dict(self.digests)
         twin.adopt(_resized(table, int(table.meter[SIZE]) + BLOCK))
         return twin

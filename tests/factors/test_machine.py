@@ -142,3 +142,8 @@ def test_a_repeated_menu_follows_the_catalogue_the_roster_and_its_own_changes():
         after = list(bandit.bounds(PROBE, menu).items())
         assert before != after == list(bandit.copy().bounds(PROBE, menu).items())
         assert menu[1] in bandit.totals()
+
+
+def test_a_copy_made_after_a_forecast_knows_the_rows_that_wait():
+    bandit = fitted(*Shop().log(300))
+    assert bandit.estimate(PROBE) == bandit.copy().estimate(PROBE)
