@@ -7,10 +7,10 @@ from functools import cache, partial
 
 from benchmarks.caller import Caller
 from benchmarks.checks import MIN_REGRET_REMOVED
-from benchmarks.startup import peak_megabytes
 from benchmarks.peers import PEERS
 from benchmarks.peers.peer import Peer
 from benchmarks.rows import Plan, Row, rates
+from benchmarks.startup import peak_megabytes
 from benchmarks.world import FURTHER_SIZES, SIZES, Size, World
 
 CALLS = {"learn_one": "learn one", "choose_one": "choose one", "alternate": "choose, learn"}

@@ -11,8 +11,8 @@ import numpy as np
 
 from stream_bandit.bandit import Bandit, Candidates, Values
 from stream_bandit.bandits.batches import RidgeBatches
-from stream_bandit.bandits.ridge_core import NO_VALUES
 from stream_bandit.features.context import MAX_MAGNITUDE, flatten
+from stream_bandit.features.encoder import UNREAD, WRITTEN
 from stream_bandit.ids import Id, check_id
 from stream_bandit.model import arguments
 from stream_bandit.model.bundle import bind
@@ -21,9 +21,11 @@ from stream_bandit.model.updates import REFIT_DUE, UNUSUAL, learn_one
 from stream_bandit.policy import dial
 from stream_bandit.policy.choose import CHANCE, INVALID, SCRATCH_ROWS, WORN, choose_one
 from stream_bandit.policy.decision import Decision
+from stream_bandit.policy.offer import OFFERED, Offer
 from stream_bandit.settings.bandit import BanditSettings
-from stream_bandit.times import Moment
+from stream_bandit.times import MILLISECONDS_FROM, Moment
 
+_ONE = 1.0  # the default weight, which needs no check
 _PAGE_FIELDS = frozenset(("action_features", "shelf", "row", "position"))
 
 
@@ -33,16 +35,27 @@ class RidgeBandit(RidgeBatches):
     ) -> Decision:
         self._lock.acquire()
         try:
-            if self._state.shares:
+            state = self._state
+            if state.shares:
                 return super().choose(context, candidates, values=values)
-            slots, (place, propensity, score) = self._decide(context, candidates, values)
+            slot, chooser = INVALID, state.chooser
+            if (
+                chooser
+                and values is None
+                and (self._admitted is self.catalogue if candidates is None else not self._ttl)
+            ):
+                slot, propensity, score = chooser(id(context), id(candidates), self.position)
+                if slot == UNREAD and candidates is None:
+                    state.encoder.encode(context)
+                    slot, propensity, score = chooser(WRITTEN, id(None), self.position)
+            if slot < 0:
+                slots, (slot, propensity, score) = self._decide(context, candidates, values)
+                if self._ttl and candidates is not None:
+                    self.idleness.note_offer(slots.tolist())
             self.position += 1
-            slot = place if candidates is None else slots[place]
             if candidates is not None and (self._offered or type(candidates) is not list):
-                self._offered.note([self._state.actions[slot]], candidates)
-            if self._ttl and candidates is not None:
-                self.idleness.note_offer(slots.tolist())
-            return Decision(self._state.actions[slot], propensity, score)
+                self._offered.note([state.actions[slot]], candidates)
+            return Decision(state.actions[slot], propensity, score)
         finally:
             self._lock.release()
 
@@ -62,21 +75,23 @@ class RidgeBandit(RidgeBatches):
         action: Id,
         reward: float,
         *,
-        weight: float = 1.0,
+        weight: float = _ONE,
         time: Moment | None = None,
         **impression: Any,
     ) -> None:
         if type(action) is not str and type(action) is not int:
             action = check_id(action, "action")
-        if type(reward) is int and 0 <= reward <= 1:
-            reward = float(reward)
-        elif type(reward) is not float:
-            reward = arguments.check_reward(reward)
-        if type(weight) is not float or not 0 <= weight <= MAX_MAGNITUDE:
+        if type(reward) is not float:
+            small = type(reward) is int and 0 <= reward <= 1
+            reward = float(reward) if small else arguments.check_reward(reward)
+        if weight is not _ONE and (type(weight) is not float or not 0 <= weight <= MAX_MAGNITUDE):
             weight = arguments.check_weight(weight)
         if impression:
             arguments.check_impression_fields(impression)
-        moment = None if time is None else arguments.check_time(time)
+        if time is None or (type(time) is float and 0.0 <= time < MILLISECONDS_FROM):
+            moment = time
+        else:
+            moment = arguments.check_time(time)
         self._lock.acquire()  # `with` would add a tenth to this call
         try:
             state = self._state
@@ -89,11 +104,15 @@ class RidgeBandit(RidgeBatches):
                 slot is not None
                 and kept is not None
                 and plain
-                and not (self.catalogue or self._offered)
+                and (self.catalogue is self._unstocked or not self.catalogue)
+                and not self._offered
                 and not (self._ttl and self._needs_turnover(self._ttl, moment, impression))
             ):
                 learner = state.learner or self._bind_learner()
-                outcome = learner(state.encoder.encode(context), slot, reward, weight * kept)
+                outcome = learner(id(context), slot, reward, weight * kept)
+                if outcome == UNREAD:
+                    state.encoder.encode(context)
+                    outcome = learner(WRITTEN, slot, reward, weight * kept)
                 if outcome != UNUSUAL:
                     idleness = self._idleness
                     idleness.turns[slot] = idleness.turn = idleness.turn + 1.0
@@ -124,6 +143,8 @@ class RidgeBandit(RidgeBatches):
         self._unweighted, self._ttl = not settings.weighs_by_propensity, settings.time_to_live
         self._rule = np.array(dial.rule(settings, self.age), np.float64)
         self._state.chooser = None
+        # Knowing the empty catalogue by sight spares `learn` a call.
+        self._unstocked = None if self.catalogue else self.catalogue
 
     def _needs_turnover(
         self, ttl: float, time: float | None, impression: Mapping[str, Any]
@@ -134,7 +155,7 @@ class RidgeBandit(RidgeBatches):
     def _bind_learner(self) -> Callable[..., int]:
         state = self._state
         self._idleness.cover(len(state.actions))
-        arrays = *state.model.arrays, state.encoder.columns, state.encoder.values
+        arrays = *state.model.arrays, state.encoder.reader
         entries = np.empty(state.model.size, np.int32), np.empty(state.model.size)
         state.learner = bind(learn_one, (*arrays, *entries), 0, 0, 0.0, 0.0)
         return state.learner
@@ -142,26 +163,26 @@ class RidgeBandit(RidgeBatches):
     def _bind_chooser(self) -> Callable[..., tuple[int, float, float]]:
         state = self._state
         self._scratch = np.empty((SCRATCH_ROWS, len(state.actions)))
-        arrays = *state.model.arrays, state.encoder.columns, state.encoder.values
-        others = state.model.everyone, NO_VALUES, 0, 0
-        state.chooser = bind(choose_one, (*arrays, self._rule, self._scratch), *others)
+        self._written = Offer(state.slots, state.model.everyone)
+        given = state.encoder.reader, state.encoder.top_slot, self._written.arrays, self._rule
+        state.chooser = bind(choose_one, (*state.model.arrays[1:], *given, self._scratch), 0, 0, 0)
         return state.chooser
 
     def _decide(
         self, context: Any, candidates: Candidates, values: Values
     ) -> tuple[Ints, tuple[int, float, float]]:
+        """For any input: it is checked and written, and the actions are made ready."""
         state = self._state
-        slots, worth = state.model.everyone, NO_VALUES
-        usual = candidates is None and values is None and self._admitted is self.catalogue
-        if not (usual and state.actions):
-            slots, worth = self._offer(context, candidates, values)
-        chooser, length = state.chooser or self._bind_chooser(), state.encoder.encode(context)
-        if state.vocabulary.top_slot:
-            length = state.encoder.at_top(length)
-        outcome = chooser(slots, worth, length, self.position)
+        slots, worth = self._offer(context, candidates, values)
+        chooser = state.chooser or self._bind_chooser()
+        self._written.write(slots, worth)
+        outcome = chooser(id(context), OFFERED, self.position)
+        if outcome[0] == UNREAD:
+            state.encoder.encode(context)
+            outcome = chooser(WRITTEN, OFFERED, self.position)
         if outcome[0] == WORN:
             state.model.maintain(slots)
-            outcome = chooser(slots, worth, length, self.position)
+            outcome = chooser(WRITTEN, OFFERED, self.position)
         if outcome[0] != INVALID:
             return slots, outcome
         flatten(context)

@@ -1,92 +1,155 @@
 """One context as a model's columns and values, quickly."""
 
-import struct
-from collections.abc import Callable
+import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from stream_bandit.compiled import inner
 from stream_bandit.features.context import MAX_CONTEXT_FEATURES, flatten
+from stream_bandit.features.objects import (
+    ARRAY,
+    DICT,
+    KINDS,
+    LIST,
+    MISSING,
+    NONE,
+    TEXT,
+    Words,
+    advance,
+    copy_doubles,
+    dict_item,
+    dict_size,
+    item_at,
+    kind_of,
+    list_item,
+    list_size,
+    look_up,
+    number,
+    stack_words,
+)
 from stream_bandit.features.vocabulary import Vocabulary
+
+#: In place of a context's address: the one that `Encoder.encode` has written.
+WRITTEN = 0
+#: What a kernel returns when its input must first be written.
+UNREAD = -3
+# Entries of the guide: the addresses of two dictionaries, how many positions of a list have their
+# column noted, and the number of features written.
+_NUMBERS, _TEXTS, _POSITIONS, _LENGTH = range(4)
+#: The kinds, the guide, each position's column, and the columns and values written.
+Reader = tuple[Words, Words, NDArray[np.int32], NDArray[np.int32], NDArray[np.float64]]
 
 
 class Encoder:
     """Writes a context into `columns` and `values`, which the next call overwrites.
 
-    The quick paths leave the range of the values to the kernels, which read them anyway.
+    A kernel that is given `reader` reads a flat context of known features by itself, with `read`.
+    That leaves the range of the values to the kernel, which goes through them anyway.
     """
 
     def __init__(self, vocabulary: Vocabulary) -> None:
-        self._top_slot = [vocabulary.columns[name] for name in vocabulary.top_slot]
-        self.columns = np.zeros(MAX_CONTEXT_FEATURES + len(self._top_slot), np.int32)
-        self.values = np.zeros(len(self.columns))
-        self._column_bytes, self._value_bytes = self.columns.data, self.values.data
         self._vocabulary = vocabulary
-        self._known: Callable[[Any], int] = vocabulary.columns.__getitem__
-        self._pack_layout: Callable[..., None] = struct.Struct("").pack_into
-        self._packers: dict[int, tuple[Callable[..., None], Callable[..., None]]] = {}
-        # What `columns` holds now: the keys of an object of numbers, or the length of a list.
-        self._layout: list[Any] | int | None = None
+        self.top_slot = vocabulary.columns_of(vocabulary.top_slot)
+        self.columns = np.zeros(MAX_CONTEXT_FEATURES + len(self.top_slot), np.int32)
+        self.values = np.zeros(len(self.columns))
+        self._numbers: dict[str, int] = {}
+        self._texts: dict[str, dict[str, int]] = {}
+        for name, column in vocabulary.columns.items():
+            if isinstance(name, str):
+                self._numbers[name] = column
+            elif vocabulary.buckets is None:
+                self._texts.setdefault(name[0], {})[name[1]] = column
+        self._guide = np.array([id(self._numbers), id(self._texts), 0, 0], np.int64)
+        self._by_position = np.zeros(MAX_CONTEXT_FEATURES, np.int32)
+        self.reader: Reader = KINDS, self._guide, self._by_position, self.columns, self.values
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy must not keep the addresses."""
+        return Encoder, (self._vocabulary,)
 
     def encode(self, context: Any) -> int:
-        """Return the number of features written."""
-        kind = type(context)
-        try:
-            if kind is dict:
-                if [*context] != self._layout:
-                    return self._encode_flat(context)
-                self._pack_layout(self._value_bytes, 0, *context.values())
-                return len(context)
-            if kind is list and len(context) == self._layout:
-                self._pack_layout(self._value_bytes, 0, *context)
-                return len(context)
-        except (KeyError, struct.error, OverflowError):
-            pass
-        numeric = kind is np.ndarray and context.ndim == 1 and context.dtype.kind in "fiub"
-        if numeric and (length := len(context)) == self._layout:
-            self.values[:length] = context
-            return length
-        length = self.encode_checked(context)
-        if (numeric or kind is list) and length == len(context):
-            self._layout, self._pack_layout = length, self._packers[length][1]
+        """Write a context that `read` does not take, or refuse it. Return its length."""
+        numeric = type(context) is np.ndarray and context.ndim == 1 and context.dtype.kind in "fiub"
+        if not numeric or (length := len(context)) > self._guide[_POSITIONS]:
+            return self.encode_checked(context)
+        self.columns[:length], self.values[:length] = self._by_position[:length], context
+        self._guide[_LENGTH] = length
         return length
 
     def at_top(self, length: int) -> int:
         """Add the top slot to the `length` features just written, and return their new number."""
-        for column in self._top_slot:
-            self._column_bytes[length], self.values[length] = column, 1.0
-            length += 1
-        return length
-
-    def _encode_flat(self, context: dict[Any, Any]) -> int:
-        length = len(context)
-        pack_columns, pack_values = self._packers[length]
-        self._layout = None
-        known, columns, values, all_numbers = self._known, [], [], True
-        for key, value in context.items():
-            if type(value) is str:
-                columns.append(known((key, value)))
-                values.append(1.0)
-                all_numbers = False
-            else:
-                columns.append(known(key))
-                values.append(value)
-        pack_columns(self._column_bytes, 0, *columns)
-        pack_values(self._value_bytes, 0, *values)
-        if all_numbers:
-            self._layout, self._pack_layout = [*context], pack_values
-        return length
+        return append_ones.py_func(self.top_slot, self.columns, self.values, length)  # type: ignore[attr-defined, no-any-return]
 
     def encode_checked(self, context: Any) -> int:
-        """The slow path, which takes any context and refuses an invalid one."""
-        self._layout = None
+        """The slow path, which also checks the range of the values."""
         names, values = flatten(context)
-        if (length := len(names)) not in self._packers:
-            self._packers[length] = (
-                struct.Struct(f"{length}i").pack_into,
-                struct.Struct(f"{length}d").pack_into,
-            )
-        pack_columns, pack_values = self._packers[length]
-        pack_columns(self._column_bytes, 0, *map(self._vocabulary.column, names))
-        pack_values(self._value_bytes, 0, *values)
+        self._guide[_LENGTH] = length = len(names)
+        self.columns[:length] = list(map(self._vocabulary.column, names))
+        self.values[:length] = values
+        if type(context) in (list, np.ndarray) and len(context) == length > self._guide[_POSITIONS]:
+            self._by_position[:length], self._guide[_POSITIONS] = self.columns[:length], length
         return length
+
+
+@inner
+def append_ones(
+    extra: NDArray[np.int32], columns: NDArray[np.int32], values: NDArray[np.float64], length: int
+) -> int:
+    for at in range(len(extra)):
+        columns[length + at], values[length + at] = extra[at], 1.0
+    return length + len(extra)
+
+
+@inner
+def _read_mapping(reader: Reader, mapping: int) -> int:
+    kinds, guide, _, columns, values = reader
+    if dict_size(mapping) > MAX_CONTEXT_FEATURES:
+        return MISSING
+    cursor, length = stack_words(), 0
+    while advance(mapping, cursor):
+        key, item = item_at(cursor)
+        if kind_of(key) != kinds[TEXT]:
+            return MISSING
+        if kind_of(item) == kinds[NONE]:
+            continue
+        if kind_of(item) == kinds[TEXT]:
+            column, value = look_up(dict_item(guide[_TEXTS], key), item), 1.0
+        else:
+            column, value = look_up(guide[_NUMBERS], key), number(kinds, item)
+        if column == MISSING or math.isnan(value):
+            return MISSING
+        columns[length], values[length] = column, value
+        length += 1
+    return length
+
+
+@inner
+def _read_positions(reader: Reader, context: int) -> int:
+    kinds, guide, by_position, columns, values = reader
+    length = MISSING
+    if kind_of(context) == kinds[ARRAY]:
+        length = copy_doubles(context, values, guide[_POSITIONS])
+    elif kind_of(context) == kinds[LIST] and list_size(context) <= guide[_POSITIONS]:
+        length = list_size(context)
+        for at in range(length):
+            values[at] = number(kinds, list_item(context, at))
+            if math.isnan(values[at]):
+                return MISSING
+    for at in range(length):
+        columns[at] = by_position[at]
+    return length
+
+
+@inner
+def read(reader: Reader, context: int) -> int:
+    """Write the context at this address. Return its length, or MISSING if it needs `encode`."""
+    kinds, guide, _, _, _ = reader
+    if context != WRITTEN:
+        if kind_of(context) == kinds[DICT]:
+            guide[_LENGTH] = _read_mapping(reader, context)
+        else:
+            guide[_LENGTH] = _read_positions(reader, context)
+    length: int = guide[_LENGTH]
+    return length

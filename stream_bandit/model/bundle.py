@@ -10,6 +10,7 @@ from typing import Any
 
 import numba
 from numba.experimental import structref
+from numba.extending import NativeValue, box, intrinsic, unbox
 
 from stream_bandit.compiled import kernel
 
@@ -22,21 +23,55 @@ class BundleType(numba.types.StructRef):  # type: ignore[misc]
     pass
 
 
-class Bundle(structref.StructRefProxy):  # type: ignore[misc]
+class Bundle:
     """Inside a kernel, `bundle.arrays` is the tuple that it was made from."""
 
+    arrays: Any
 
-structref.define_proxy(Bundle, BundleType, ["arrays"])
+
+structref.define_constructor(Bundle, BundleType, ["arrays", "owners"])
+_MEMORY = numba.types.MemInfoPointer(numba.types.voidptr)
+
+
+# Python holds the bare memory: numba's own proxy would look it up by name in every call.
+@box(BundleType)  # type: ignore[untyped-decorator]
+def _box(kind: Any, value: Any, c: Any) -> Any:
+    return c.box(_MEMORY, c.context.make_helper(c.builder, kind, value).meminfo)
+
+
+@unbox(BundleType)  # type: ignore[untyped-decorator]
+def _unbox(kind: Any, memory: Any, c: Any) -> Any:
+    bundle = c.context.make_helper(c.builder, kind)
+    bundle.meminfo = c.unbox(_MEMORY, memory).value
+    return NativeValue(bundle._getvalue())
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _borrowed(typing: Any, arrays: Any) -> Any:
+    """The arrays with no owner, so that kernels count no references to them or their slices."""
+
+    def disown(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+        if isinstance(kind, numba.types.BaseTuple):
+            parts = (builder.extract_value(value, at) for at in range(len(kind)))
+            disowned = list(map(partial(disown, context, builder), kind, parts))
+            return context.make_tuple(builder, kind, disowned)
+        array = context.make_array(kind)(context, builder, value)
+        array.meminfo = array.meminfo.type(None)
+        return array._getvalue()
+
+    return arrays(arrays), lambda context, builder, _, given: disown(
+        context, builder, arrays, given[0]
+    )
 
 
 @kernel
 def _bundle(arrays: tuple[Any, ...]) -> Bundle:
-    return Bundle(arrays)
+    return Bundle(_borrowed(arrays), arrays)  # type: ignore[call-arg]
 
 
 def bind(function: Any, arrays: tuple[Any, ...], *others: Any) -> Callable[..., Any]:
     """The kernel with `arrays` as its first argument. The rest must be typed as `others` are."""
-    bundle = _bundle(arrays)
     if function not in _machine_code:
-        _machine_code[function] = function.compile(tuple(map(numba.typeof, (bundle, *others))))
-    return partial(_machine_code[function], bundle)
+        kind = BundleType([(field, numba.typeof(arrays)) for field in ("arrays", "owners")])
+        _machine_code[function] = function.compile((kind, *map(numba.typeof, others)))
+    return partial(_machine_code[function], _bundle(arrays))

@@ -24,6 +24,8 @@ from stream_bandit.model.layout import (
 )
 
 _PAIRS_AT_A_TIME = 2**17
+# From this many entries on, a width is quicker by rows than with a factor for every pair.
+_LONG = 96
 
 
 @inner
@@ -68,8 +70,25 @@ def means_and_ceilings(
 
 
 @inner
+def prior_ceiling(stats: Floats, index: Ints, z: Floats, count: int) -> float:
+    """xᵀA⁻¹x is never above its value under the prior. The margin covers an inverse's drift."""
+    total = 0.0
+    for i in range(1, count):
+        total += z[i] * z[i] * stats[PRIOR_VARIANCE, index[i]]
+    return total * (1 + 1e-6)
+
+
+@inner
 def pair_up(index: Ints, z: Floats, count: int) -> tuple[Offsets, Floats]:
-    """The positions and factors that make xᵀA⁻¹x a dot product. A dense x needs no positions."""
+    """The positions and factors that make xᵀA⁻¹x a dot product. A dense x needs no positions.
+
+    A long x that is mostly set stays as it is, and the positions, which are fewer, are its rows.
+    """
+    if count >= _LONG and 3 * count > index[count - 1]:
+        rows, x = np.empty(count - 1, np.int64), np.zeros(index[count - 1] + 1)
+        for i in range(1, count):
+            rows[i - 1], x[index[i]] = index[i], z[i]
+        return rows, x
     factors = np.zeros(row_start(count))
     for i in range(1, count):
         add_scaled(factors, row_start(i), 2 * z[i], z, 0, i)
@@ -85,9 +104,16 @@ def pair_up(index: Ints, z: Floats, count: int) -> tuple[Offsets, Floats]:
 @inner
 def width(inverse: Floats, positions: Offsets, factors: Floats, unseen: float) -> float:
     """√(xᵀA⁻¹x)"""
-    total = 0.0 if len(positions) else dot(inverse, 0, factors, 0, len(factors))
-    for pair in range(len(positions)):
-        total += inverse[np.uint64(positions[pair])] * factors[pair]
+    total = 0.0
+    if not len(positions):
+        total = dot(inverse, 0, factors, 0, len(factors))
+    elif len(positions) == len(factors):
+        for pair in range(len(positions)):
+            total += inverse[np.uint64(positions[pair])] * factors[pair]
+    else:
+        for row in positions:
+            start, own = row_start(row), factors[row]
+            total += own * (2 * dot(inverse, start, factors, 0, row) + own * inverse[start + row])
     return math.sqrt(max(total, 0.0) + unseen)
 
 

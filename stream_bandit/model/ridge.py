@@ -151,7 +151,9 @@ class RidgeModel:
         if self._epoch_length is None:
             return 1.0
         epoch = math.floor(time / self._epoch_length)
-        return float(self._kept_since(epoch)) if epoch <= self.arrays.meter[EPOCH] else None
+        if epoch == (current := self.arrays.meter.item(EPOCH)):
+            return 1.0
+        return float(self._kept_since(epoch)) if epoch < current else None
 
     def fades(self, times: Floats) -> Floats | float:
         """Move on to the latest of `times`, and return what is left of each one's weight."""

@@ -4,6 +4,8 @@ import numpy as np
 
 from stream_bandit.compiled import inner, kernel
 from stream_bandit.features.context import MAX_MAGNITUDE
+from stream_bandit.features.encoder import UNREAD, read
+from stream_bandit.features.objects import MISSING
 from stream_bandit.features.vocabulary import DROPPED, REWARD, UNKNOWN
 from stream_bandit.model.bundle import Bundle
 from stream_bandit.model.layout import (
@@ -138,9 +140,12 @@ def learn_entries(
 
 
 @kernel
-def learn_one(bundle: Bundle, length: int, action: int, reward: float, weight: float) -> int:
+def learn_one(bundle: Bundle, context: int, action: int, reward: float, weight: float) -> int:
     """Learn an example, unless it is UNUSUAL: invalid, wild, or the first to set a feature."""
-    sums, inverse, table, ledger, stats, meter, columns, values, index, z = bundle.arrays
+    sums, inverse, table, ledger, stats, meter, reader, index, z = bundle.arrays
+    length, (_, _, _, columns, values) = read(reader, context), reader
+    if length == MISSING:
+        return UNREAD
     if not abs(reward) <= MAX_MAGNITUDE or _needs_screening(stats, REWARD, reward, meter[EXAMPLES]):
         return UNUSUAL
     for entry in range(length):

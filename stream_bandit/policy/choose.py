@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from stream_bandit.compiled import kernel
+from stream_bandit.features.encoder import UNREAD, append_ones, read
+from stream_bandit.features.objects import MISSING
 from stream_bandit.features.vocabulary import FIRST_FEATURE
 from stream_bandit.model.bundle import Bundle
 from stream_bandit.model.layout import (
@@ -18,7 +20,13 @@ from stream_bandit.model.layout import (
     Ints,
     gather,
 )
-from stream_bandit.model.predict import means_and_ceilings, pair_up, unseen_variance, width
+from stream_bandit.model.predict import (
+    means_and_ceilings,
+    pair_up,
+    prior_ceiling,
+    unseen_variance,
+    width,
+)
 from stream_bandit.policy.distribution import (
     CEILING,
     CHANCE,
@@ -26,10 +34,12 @@ from stream_bandit.policy.distribution import (
     MEAN,
     SCRATCH_ROWS,
     SPREAD,
+    WIDTH,
     WORTH,
     distribute,
     draw,
 )
+from stream_bandit.policy.offer import read_offer
 
 __all__ = ["CHANCE", "INVALID", "SCRATCH_ROWS", "WORN", "choose_among", "choose_one"]
 
@@ -73,24 +83,33 @@ def choose_among(
     means_and_ceilings(table, actions, everyone, index, z, entries, scratch[MEAN], scratch[CEILING])
     positions, factors = pair_up(index, z, entries)
     ceiling, chance = scratch[CEILING], scratch[CHANCE]
+    prior = prior_ceiling(stats, index, z, entries)
     for k in range(count):
-        ceiling[k] = math.sqrt(ceiling[k] + unseen)
+        ceiling[k] = math.sqrt(min(ceiling[k], prior) + unseen)
     distribute(rule, meter[NOISE], scratch, count, (inverse, actions, positions, factors, unseen))
     k, spread = draw(chance, count, position), rule[SPREAD] * meter[NOISE]
+    if math.isnan(scratch[WIDTH, k]):
+        scratch[WIDTH, k] = width(inverse[actions[k]], positions, factors, unseen)
     mean = 0.0
     for i in range(1, entries):
         mean += z[i] * table[THETA, index[i], actions[k]]
-    bound = mean + spread * width(inverse[actions[k]], positions, factors, unseen)
+    bound = mean + spread * scratch[WIDTH, k]
     return k, chance[k], scratch[WORTH, k] * bound
 
 
 @kernel
 def choose_one(
-    bundle: Bundle, actions: Ints, worth: Floats, length: int, position: int
+    bundle: Bundle, context: int, candidates: int, position: int
 ) -> tuple[int, float, float]:
-    _, inverse, table, ledger, stats, meter, columns, values, rule, scratch = bundle.arrays
+    """As `choose_among`, from two objects' addresses. It returns a slot, and may give UNREAD."""
+    inverse, table, ledger, stats, meter, reader, top_slot, offer, rule, scratch = bundle.arrays
+    length, (kinds, _, _, columns, values) = read(reader, context), reader
+    actions, worth = read_offer(kinds, offer, candidates)
+    if length == MISSING or not len(actions):
+        return UNREAD, 0.0, 0.0
+    length = append_ones(top_slot, columns, values, length)
     start: Any = np.int64(0)  # a literal would compile the kernel a second time
-    return choose_among(
+    place, propensity, score = choose_among(
         inverse,
         table,
         ledger,
@@ -106,3 +125,4 @@ def choose_one(
         length,
         position,
     )
+    return (place if place < 0 else actions[place]), propensity, score

@@ -12,7 +12,7 @@ from stream_bandit.policy.thompson import REACH, win_chances
 # Entries of a `Rule` as an array.
 SPREAD, _FLOOR, _THOMPSON, _CAPS_NEWCOMERS, _TRIAL = range(5)
 # Rows of the scratch array, which has a column for each candidate. The first four are given.
-MEAN, CEILING, EXAMPLES, WORTH, CHANCE, _WIDTH, _HIGHEST, _KEPT, _CLAIM = range(9)
+MEAN, CEILING, EXAMPLES, WORTH, CHANCE, WIDTH, _HIGHEST, _KEPT, _CLAIM = range(9)
 GIVEN_ROWS, SCRATCH_ROWS = 4, 9
 # Together, candidates with no examples get at most this, or their even share if that is more.
 NEWCOMER_SHARE = 0.1
@@ -51,12 +51,13 @@ def _contest(spread: float, thompson: bool, scratch: Floats, count: int, lazy: L
     """Set each candidate's chance of the highest score. One with a mean of NaN stays out.
 
     A width is the costly part, so it is computed only for a candidate whose ceiling could win.
+    The others are left as NaN.
     """
-    chance, mean, widths = scratch[CHANCE], scratch[MEAN], scratch[_WIDTH]
+    chance, mean, widths = scratch[CHANCE], scratch[MEAN], scratch[WIDTH]
     ceiling, worth, highest = scratch[CEILING], scratch[WORTH], scratch[_HIGHEST]
     up, down = (REACH * spread, -REACH * spread) if thompson else (spread, spread)
     for k in range(count):
-        chance[k] = 0.0
+        chance[k], widths[k] = 0.0, math.nan
         highest[k] = worth[k] * (mean[k] + max(up, 0.0) * ceiling[k])
     favourite, bar = 0, -np.inf
     for k in range(count):
@@ -73,15 +74,18 @@ def _contest(spread: float, thompson: bool, scratch: Floats, count: int, lazy: L
             highest[k] = worth[k] * (mean[k] + up * widths[k])
             rounding = _TIE * (abs(mean[k]) + abs(down) * widths[k])
             bar = max(bar, worth[k] * (mean[k] + down * widths[k] - rounding))
-    contenders, found = np.empty(count, np.int64), 0
+    found = 0
+    for k in range(count):
+        found += highest[k] >= bar
+    if not thompson or found <= 1:
+        for k in range(count):
+            chance[k] = 1 / found if highest[k] >= bar else 0.0
+        return
+    contenders, found = np.empty(found, np.int64), 0
     for k in range(count):
         if highest[k] >= bar:
             contenders[found] = k
             found += 1
-    if not thompson or found <= 1:
-        for i in range(found):
-            chance[contenders[i]] = 1 / found
-        return
     centres, deviations = np.empty(found), np.empty(found)
     for i in range(found):
         k = contenders[i]

@@ -1,5 +1,6 @@
 import contextlib
 
+import numba
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -12,7 +13,8 @@ from hypothesis import strategies as st
 from stream_bandit import InputError
 from stream_bandit.features.batch import ContextBatch
 from stream_bandit.features.context import flatten
-from stream_bandit.features.encoder import Encoder
+from stream_bandit.features.encoder import Encoder, read
+from stream_bandit.features.objects import MISSING
 from stream_bandit.features.vocabulary import Vocabulary
 
 KEYS = st.sampled_from(["a", "b", "c.d", "c", "é\ud800", "k" * 300])
@@ -70,13 +72,19 @@ def test_a_batch_holds_each_contexts_meaning_through_every_operation(contexts):
     assert rows_of(ContextBatch.concat([part, batch])) == expected[::-2] + expected
 
 
+@numba.njit
+def _read(reader, address):
+    return read(reader, address)
+
+
 @settings(derandomize=True, deadline=None)
 @given(st.lists(FLAT | LISTS, max_size=20))
 def test_the_encoders_quick_paths_agree_with_the_meaning(contexts):
     vocabulary = Vocabulary(None, ["a", "b", ("a", "x"), ("c", "y"), "1"])
     encoder = Encoder(vocabulary)
     for context in contexts + contexts[::-1]:
-        length = encoder.encode(context)
+        if (length := _read(encoder.reader, id(context))) == MISSING:
+            length = encoder.encode(context)
         found = list(zip(encoder.columns[:length], encoder.values[:length], strict=True))
         assert found == [(vocabulary.column(name), value) for name, value in meaning(context)]
 

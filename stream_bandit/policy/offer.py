@@ -1,0 +1,58 @@
+"""The candidates of a single choice, where its kernel reads them."""
+
+import numpy as np
+
+from stream_bandit.compiled import inner
+from stream_bandit.features.objects import (
+    INTEGER,
+    LIST,
+    MISSING,
+    NONE,
+    TEXT,
+    Words,
+    kind_of,
+    list_item,
+    list_size,
+    look_up,
+)
+from stream_bandit.model.layout import Floats, Ints
+
+#: In place of the candidates' address: those that `Offer.write` has written.
+OFFERED = 0
+# Entries of the guide: the address of the slots by id, and how many slots and values are written.
+_SLOTS, _COUNT, _VALUED = range(3)
+#: The guide, all slots, those written, their values, and each slot's last place among them.
+OfferArrays = tuple[Words, Ints, Ints, Floats, Ints]
+
+
+class Offer:
+    def __init__(self, slots: object, everyone: Ints) -> None:
+        self._by_id = slots  # held for as long as its address is
+        self._guide = np.array([id(slots), 0, 0], np.int64)
+        self._slots, self._worth = everyone.copy(), np.empty(len(everyone))
+        self.arrays = self._guide, everyone, self._slots, self._worth, everyone.copy()
+
+    def write(self, slots: Ints, worth: Floats) -> None:
+        self._slots[: len(slots)], self._worth[: len(worth)] = slots, worth
+        self._guide[_COUNT], self._guide[_VALUED] = len(slots), len(worth)
+
+
+@inner
+def read_offer(kinds: Words, offer: OfferArrays, candidates: int) -> tuple[Ints, Floats]:
+    """The distinct slots and the values. There are none unless it is None or lists known ids."""
+    guide, everyone, slots, worth, places = offer
+    if candidates == OFFERED:
+        return slots[: guide[_COUNT]], worth[: guide[_VALUED]]
+    if kind_of(candidates) == kinds[NONE]:
+        return everyone, worth[:0]
+    count = 0
+    for at in range(list_size(candidates) if kind_of(candidates) == kinds[LIST] else 0):
+        item = list_item(candidates, at)
+        is_id = kind_of(item) == kinds[TEXT] or kind_of(item) == kinds[INTEGER]
+        slot = look_up(guide[_SLOTS], item) if is_id else MISSING
+        if slot == MISSING:
+            return slots[:0], worth[:0]
+        if places[slot] >= count or slots[places[slot]] != slot:
+            slots[count], places[slot] = slot, count
+            count += 1
+    return slots[:count], worth[:0]
