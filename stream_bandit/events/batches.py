@@ -38,6 +38,12 @@ def microseconds(seconds: float) -> int:
     return round(min(seconds * MICROSECONDS, FOREVER))
 
 
+def concat_rows(parts: Sequence[Rows]) -> Rows:
+    """As whole rows: NumPy would copy them field by field."""
+    whole = f"V{parts[0].itemsize}"
+    return np.concatenate([part.view(whole) for part in parts]).view(parts[0].dtype)
+
+
 class Span(msgspec.Struct, frozen=True):
     """The input offsets [first, next) that a batch accounts for, and those that gave no event."""
 
@@ -69,7 +75,7 @@ class RewardBatch:
 
     @classmethod
     def concat(cls, span: Span, parts: Sequence[Self]) -> Self:
-        return cls(span, np.concatenate([part.rows for part in parts]))
+        return cls(span, concat_rows([part.rows for part in parts]))
 
     def take(self, rows: NDArray[np.int64]) -> Self:
         return type(self)(self.span, self.rows.take(rows))
@@ -95,7 +101,7 @@ class ImpressionBatch:
     def concat(cls, span: Span, parts: Sequence[Self]) -> Self:
         return cls(
             span,
-            np.concatenate([part.rows for part in parts]),
+            concat_rows([part.rows for part in parts]),
             IdColumn.concat(part.actions for part in parts),
             ContextBatch.concat(part.contexts for part in parts),
             Details.concat([part.details for part in parts], [len(part.rows) for part in parts]),

@@ -16,6 +16,7 @@ from stream_bandit.events.batches import (
     Batch,
     ImpressionBatch,
     Rows,
+    concat_rows,
     microseconds,
 )
 from stream_bandit.events.records import IMPRESSION, Refusal, Source
@@ -159,11 +160,11 @@ class Joiner:
             return None
         if self._scout:
             self._scout.attribute(pieces)
-        rows = np.concatenate([waiting.batch.rows[taken] for _, waiting, taken in pieces])
+        rows = concat_rows([waiting.batch.rows.take(taken) for _, waiting, taken in pieces])
         order = np.argsort(rows["stamp"], kind="stable")
-        matches = self.ledger.close(rows[order])
-        self._hand_over(pieces, rows[order], order, matches, learn)
-        return int(rows["stamp"][order[0]])
+        rows = rows.take(order)
+        self._hand_over(pieces, rows, order, self.ledger.close(rows), learn)
+        return int(rows["stamp"][0])
 
     def settle(self) -> bool:
         """Refuse the rewards that can no longer match. Return whether more of them are left."""

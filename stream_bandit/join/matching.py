@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from stream_bandit.compiled import exact_kernel
 from stream_bandit.events.batches import ANY_TIME, FOREVER, Rows
-from stream_bandit.join.table import LINK, View, link, newest, older
+from stream_bandit.join.table import LINK, View, link, newest, older, table_kernel
 from stream_bandit.settings.join import COMBINE_RULES
 
 SEEN_ROW = np.dtype([*LINK, ("stamp", "<i8"), ("time", "<i8")])
@@ -96,7 +96,7 @@ def moment(event: np.void) -> int:
     return int(event["time"] if event["time"] >= 0 else event["stamp"])
 
 
-@exact_kernel
+@table_kernel
 def is_repeat(named: np.void, impression: np.void, seen: View, window: Window) -> bool:
     """Whether one with the id of `named` has closed too near the time of `impression`."""
     serial = newest(seen, named)

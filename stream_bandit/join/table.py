@@ -9,13 +9,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_bandit.compiled import exact_kernel
+from stream_bandit.compiled import compiler, exact_kernel
 from stream_bandit.events.batches import Rows
 
 LINK = [("key", "<u8"), ("check", "<u4"), ("back", "<u4")]
 _SMALLEST = 1024
 _ROWS_PER_BUCKET = 2
 _MOVE_ROWS = 1 << 16
+# For lookups, which allocate nothing. Counting references to a `View` would cost more than they do.
+table_kernel = compiler(nogil=True, forceinline=True, _nrt=False)
 
 
 class View(NamedTuple):
@@ -67,12 +69,12 @@ class Table:
             _link_all(self.view, self.first, self.end)
 
 
-@exact_kernel
+@table_kernel
 def _bucket(table: View, key: np.uint64) -> int:
     return int(key & np.uint64(len(table.buckets) - 1))
 
 
-@exact_kernel
+@table_kernel
 def link(table: View, serial: int) -> None:
     """Index a row that was just written at the table's end."""
     row = table.rows[serial - table.base]
@@ -88,7 +90,7 @@ def _link_all(table: View, first: int, end: int) -> None:
         link(table, serial)
 
 
-@exact_kernel
+@table_kernel
 def _search(table: View, serial: int, key: np.uint64, check: np.uint32) -> int:
     while serial >= table.first:
         row = table.rows[serial - table.base]
@@ -98,14 +100,14 @@ def _search(table: View, serial: int, key: np.uint64, check: np.uint32) -> int:
     return -1
 
 
-@exact_kernel
+@table_kernel
 def newest(table: View, event: np.void) -> int:
     """The serial of the newest row with the event's id, or -1."""
     start = table.buckets[_bucket(table, event["key"])]
     return _search(table, start, event["key"], event["check"])
 
 
-@exact_kernel
+@table_kernel
 def older(table: View, serial: int) -> int:
     """The serial of the row before this one with the same id, or -1."""
     row = table.rows[serial - table.base]

@@ -66,3 +66,9 @@ class Block:
 
     def column(self, name: str) -> Column:
         return [row.get(name) for row in self.rows] if self.is_json else self.rows.column(name)
+
+
+def holds(texts: Any, *needles: bytes) -> bool:
+    """Search a whole column's bytes at once, far faster than cell by cell."""
+    data = bytes(texts.buffers()[2] or b"")
+    return any(needle in data for needle in needles)

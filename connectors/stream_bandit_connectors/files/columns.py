@@ -18,7 +18,7 @@ from stream_bandit.errors import InputError, quote
 from stream_bandit.ids import MAX_ID_LENGTH, Coded, Id, IdColumn
 from stream_bandit.times import MILLISECONDS_FROM
 from stream_bandit_connectors.files import cells, dates
-from stream_bandit_connectors.files.block import Block, Column, Reasons
+from stream_bandit_connectors.files.block import Block, Column, Reasons, holds
 
 _WHOLE = re.compile(r"(0|[1-9]\d*)(\.0)?")
 # The years 2000 to 2099.
@@ -161,6 +161,8 @@ def read_optional_ids(block: Block, name: str, reasons: Reasons) -> Coded[Id | N
 
 
 def _without_point(column: Column) -> Column:
+    if not holds(column, b"."):
+        return column
     return pc.replace_substring_regex(column, r"^(\d+)\.0$", r"\1")
 
 
@@ -178,7 +180,9 @@ def read_event_ids(block: Block, name: str, reasons: Reasons) -> Any:
         texts = column.cast(pa.string())
         lengths = pc.binary_length(texts)
         odd = pc.or_(pc.equal(lengths, 0), pc.greater(lengths, MAX_ID_LENGTH))
-        if not pc.any(pc.or_(odd, pc.match_substring_regex(texts, cells.ROUNDED_ID))).as_py():
+        if holds(texts, b"+"):
+            odd = pc.or_(odd, pc.match_substring_regex(texts, cells.ROUNDED_ID))
+        if not pc.any(odd).as_py():
             return texts
 
     def parse(cell: object) -> str | None:

@@ -15,7 +15,7 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from stream_bandit.errors import InputError, quote
-from stream_bandit_connectors.files.block import Block, Rejected
+from stream_bandit_connectors.files.block import Block, Rejected, holds
 from stream_bandit_connectors.files.source import File
 
 BLOCK_BYTES = 2 << 20
@@ -131,7 +131,7 @@ class _LineCounter:
         whole = np.ones(len(rows) + len(ragged), bool)
         whole[list(ragged)] = False
         breaks, delimiters = np.zeros((2, len(whole)), np.int64)
-        multiline = [(whole, column) for column in rows.columns if _holds(column, b"\n", b"\r")]
+        multiline = [(whole, column) for column in rows.columns if holds(column, b"\n", b"\r")]
         for where, texts in [
             *multiline,
             (~whole, pa.array([r.text for r in ragged.values()], "str")),
@@ -174,13 +174,7 @@ def _block(rows: Any, counter: _LineCounter, layout: _Layout) -> Block:
 
 
 def _trimmed(texts: Any) -> Any:
-    if not _holds(texts, b" ", b"\t", "\N{NO-BREAK SPACE}".encode()):
+    if not holds(texts, b" ", b"\t", "\N{NO-BREAK SPACE}".encode()):
         return texts
     texts = pc.utf8_trim_whitespace(texts)
     return pc.if_else(pc.equal(texts, ""), None, texts)
-
-
-def _holds(texts: Any, *needles: bytes) -> bool:
-    """Search a whole column's bytes at once, far faster than cell by cell."""
-    data = bytes(texts.buffers()[2] or b"")
-    return any(needle in data for needle in needles)

@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -17,21 +17,22 @@ from stream_bandit_connectors.files.json_table import read_json
 from stream_bandit_connectors.files.source import File
 
 PARQUET_BLOCK_CELLS = 1 << 20
+_T = TypeVar("_T")
 
 
 def read_blocks(file: File, score: HeaderScore) -> Generator[Block]:
     with file.reading():
         match file.format:
             case "jsonl":
-                blocks = _ahead(read_json(file))
+                blocks = ahead(read_json(file))
             case "dsjson":
                 blocks = vowpal.read_dsjson(file)
             case "vw":
                 blocks = vowpal.read_text(file)
             case "parquet":
-                blocks = _ahead(_read_parquet(file))
+                blocks = ahead(_read_parquet(file))
             case _:
-                blocks = _ahead(read_delimited(file, score))
+                blocks = ahead(read_delimited(file, score))
         for block in blocks:
             yield _with_partition(block, file.partition) if file.partition else block
 
@@ -53,7 +54,7 @@ def _with_partition(block: Block, partition: dict[str, str | None]) -> Block:
     return replace(block, rows=rows)
 
 
-def _ahead(blocks: Iterator[Block]) -> Iterator[Block]:
+def ahead(blocks: Iterator[_T]) -> Iterator[_T]:
     """Parsing needs no interpreter's lock, so the next block is read meanwhile."""
     with ThreadPoolExecutor(1) as thread:
         coming = thread.submit(next, blocks, None)
