@@ -115,8 +115,11 @@ class Catalogue(Mapping[Id, Features]):
         """Each row's features: those given, and the catalogue's for every other field."""
         if not self._size:
             return given
-        used, rows = np.unique(actions.codes, return_inverse=True)
-        stocked = self.features_of([actions.values[code] for code in used.tolist()]).take(rows)
+        if len(actions) == 1:
+            stocked = self.features_of([actions.values[actions.codes[0]]])
+        else:
+            used, rows = np.unique(actions.codes, return_inverse=True)
+            stocked = self.features_of([actions.values[code] for code in used.tolist()]).take(rows)
         return stocked if given is None else overlaid(stocked, given)
 
     def packed(self, item: object) -> bytes | None:

@@ -3,13 +3,16 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.batch import ContextBatch, starts_of
 from stream_bandit.features.context import Name
 from stream_bandit.features.joined import Details
 from stream_bandit.features.vocabulary import POSITION, ROW
 
 # The first of each run of places that share a feature. Attention changes slowly far down a list.
 _FIRSTS = np.array([*range(12), 16, 24, 32, 64, 128])
+_NAMES: dict[str, list[Name]] = {
+    field: [(field, str(first)) for first in _FIRSTS] for field in (POSITION, ROW)
+}
 
 
 def with_placement(contexts: ContextBatch, details: Details) -> ContextBatch:
@@ -17,8 +20,7 @@ def with_placement(contexts: ContextBatch, details: Details) -> ContextBatch:
     for field, places in ((POSITION, details.positions), (ROW, details.rows)):
         if places is not None:
             runs = np.searchsorted(_FIRSTS[1:], places, side="right")
-            names: list[Name] = [(field, str(first)) for first in _FIRSTS]
-            contexts = _with_category(contexts, names, runs, ~np.isnan(places))
+            contexts = _with_category(contexts, _NAMES[field], runs, ~np.isnan(places))
     return contexts
 
 
@@ -33,10 +35,11 @@ def with_features(contexts: ContextBatch, names: list[Name]) -> ContextBatch:
 def _with_category(
     contexts: ContextBatch, names: list[Name], codes: NDArray[np.int64], given: NDArray[np.bool_]
 ) -> ContextBatch:
-    ends = contexts.starts[1:][given]
-    return ContextBatch(
-        [*contexts.names, *names],
-        contexts.starts + np.concatenate([[0], np.cumsum(given)]),
-        np.insert(contexts.codes, ends, codes[given] + len(contexts.names)),
-        np.insert(contexts.values, ends, 1.0),
-    )
+    starts = contexts.starts + starts_of(given)
+    added = starts[1:][given] - 1
+    own = np.ones(starts[-1], bool)
+    own[added] = False
+    all_codes, values = np.empty(len(own), np.int32), np.ones(len(own))
+    all_codes[own], values[own] = contexts.codes, contexts.values
+    all_codes[added] = codes[given] + len(contexts.names)
+    return ContextBatch([*contexts.names, *names], starts, all_codes, values)
