@@ -53,6 +53,7 @@ def races(log: Log) -> dict[str, tuple[float, dict[str, Entrant]]]:
         "fm learn one": (10, {OURS: own["learn"]} | fm),
         "fm learn one, logged": (2, {OURS: own["logged"], wabbit: theirs["logged"]} | fm),
         "fm learn one slot": (2, {OURS: own["slot"], wabbit: theirs["slot"]}),
+        "ridge learn one slot": (2, {OURS: own["ridge slot"], wabbit: theirs["slot"]}),
         "fm choose one": (2, {OURS: own["choose"], wabbit: theirs["choose"]}),
         "fm rank four": (2, {OURS: own["rank"], wabbit: theirs["rank"]}),
     }
@@ -61,8 +62,8 @@ def races(log: Log) -> dict[str, tuple[float, dict[str, Entrant]]]:
 def _ours(log: Log) -> dict[str, Entrant]:
     menu, asked = list(range(MENU)), log.contexts[:PEER_ROWS]
 
-    def learner(learn: Callable[[Bandit], int]) -> tuple[Bandit, Entrant]:
-        bandit = Bandit(model="fm", actions=menu, seed=0)
+    def learner(learn: Callable[[Bandit], int], model: str = "fm") -> tuple[Bandit, Entrant]:
+        bandit = Bandit(model=model, actions=menu, seed=0)
         bandit.stock(log.features)
 
         def work() -> int:
@@ -75,9 +76,9 @@ def _ours(log: Log) -> dict[str, Entrant]:
 
         return bandit, Entrant(work, lambda: log.favours_best(means))
 
-    def singly(**fields: Any) -> Entrant:
-        rows = log.rows[:SINGLE_ROWS]
-        return learner(lambda bandit: len([bandit.learn(*row, **fields) for row in rows]))[1]
+    def singly(model: str = "fm", **fields: Any) -> Entrant:
+        rows = log.rows[: SINGLE_ROWS if model == "fm" else PEER_ROWS]
+        return learner(lambda bandit: len([bandit.learn(*row, **fields) for row in rows]), model)[1]
 
     bandit, batch = learner(
         lambda each: each.learn_many(log.contexts, log.items, log.clicks) or ROWS
@@ -87,6 +88,7 @@ def _ours(log: Log) -> dict[str, Entrant]:
         "learn": singly(),
         "logged": singly(propensity=1 / MENU, candidates=menu),
         "slot": singly(propensity=1 / MENU, position=1),
+        "ridge slot": singly("ridge", propensity=1 / MENU, position=1),
         "choose": batch._replace(work=lambda: len([bandit.choose(x, menu) for x in asked])),
         "rank": batch._replace(work=lambda: len([bandit.rank(x, SLOTS, menu) for x in asked])),
     }
