@@ -12,7 +12,6 @@ from stream_bandit.errors import InputError
 from stream_bandit.features.batch import ContextBatch
 from stream_bandit.model.layout import COUNT, PEAK, REWARD_SUM
 from stream_bandit.model.screening import screen
-from stream_bandit.policy import dense
 
 ACTIONS = 6
 
@@ -120,17 +119,20 @@ def test_arrays_are_neither_changed_nor_kept(model):
         ({"strategy": "greedy", "ridge": 1.0}, {}),
         ({"delay": "1m", "horizon": "1d"}, {}),
         ({"delay": "1d", "horizon": "1d"}, {}),
+        ({"delay": "1m", "horizon": "1d", "alpha": 30}, {}),
         ({}, {"candidates": [4]}),
         ({}, {"candidates": [4, 7, 1, 6], "values": {4: 2, 7: 0, 1: 0.5, 6: 0}}),
     ],
 )
-@pytest.mark.parametrize(("form", "width"), [("array", 3), ("sparse", 3), ("array", 40)])
-def test_many_dense_choices_equal_single_ones(settings, offer, form, width, monkeypatch):
+@pytest.mark.parametrize(
+    ("form", "width", "examples"),
+    [("array", 3, 300), ("sparse", 3, 300), ("array", 70, 300), ("array", 70, 20_000)],
+)
+def test_many_dense_choices_equal_single_ones(settings, offer, form, width, examples, monkeypatch):
     bandit = Bandit(actions=range(ACTIONS + 2), seed=3, **settings)  # two stay new, and tie
-    bandit.learn_many(*log(300, width))
-    twin, contexts = bandit.copy(), log(300, width, seed=1)[0]
+    bandit.learn_many(*log(examples, width))
+    twin, contexts = bandit.copy(), log(1_100, width, seed=1)[0]
     monkeypatch.setattr("stream_bandit.bandits.batches.choose_rows", None)
-    assert len(contexts) >= dense.FEWEST_ROWS
 
     many = bandit.choose_many(FORMS[form](contexts), **offer)
     singles = [twin.choose(context, **offer) for context in contexts]

@@ -11,7 +11,7 @@ from stream_bandit.features.batch import ContextBatch
 from stream_bandit.features.menus import Menus
 from stream_bandit.features.placement import with_features
 from stream_bandit.ids import Id
-from stream_bandit.model.entries import Entries, dense_entries, is_dense, sparse_entries
+from stream_bandit.model.entries import Entries, dense_entries, sparse_entries
 from stream_bandit.model.expect import expect_rows
 from stream_bandit.model.layout import Floats, Ints, Offsets
 from stream_bandit.model.predict import estimate_rows
@@ -79,10 +79,9 @@ class RidgeBatches(RidgeCore):
     ) -> tuple[Offsets, Floats, Floats]:
         (batch, columns), rule, position = self._at_top(contexts), self._rule, self.position
         arrays, size, rows = self._state.model.arrays, self._state.model.size, len(batch)
-        if rows >= dense.FEWEST_ROWS and is_dense(batch, size) and dense.all_set(arrays, columns):
+        if dense.suits(arrays, size, rule, batch, columns):
             entries = dense_entries(batch, columns, size)
-            if dense.products_pay(arrays, size, rule, slots, entries):
-                return dense.choose_dense(arrays, size, rule, slots, worth, entries, rows, position)
+            return dense.choose_dense(arrays, size, rule, slots, worth, entries, rows, position)
         offer = rule, slots, worth, np.empty((SCRATCH_ROWS, len(slots)))
         return choose_rows(*arrays[1:], *offer, *sparse_entries(batch, columns), position)
 

@@ -11,6 +11,8 @@ from stream_bandit.model.layout import MIN_MAGNITUDE, Floats, Ints, Offsets
 
 #: For loops over rows that allocate nothing. Counting references would be most of their time.
 row_kernel = compiler(nogil=True, _nrt=False, forceinline=True, error_model="numpy")
+_SAMPLE = 2**14
+_DENSE_FROM = 0.25
 
 
 class Entries(NamedTuple):
@@ -35,7 +37,9 @@ def dense_entries(contexts: ContextBatch, columns: Ints, size: int) -> Entries:
 
 def is_dense(contexts: ContextBatch, size: int) -> bool:
     """Whether whole rows of the model's size are less work than their entries one by one."""
-    return 2 * (len(contexts.values) + FIRST_FEATURE * len(contexts)) > size * len(contexts)
+    sample = contexts.values[:_SAMPLE]
+    nonzero = len(contexts.values) * np.count_nonzero(sample) / max(len(sample), 1)
+    return bool(_DENSE_FROM * size < nonzero / len(contexts) + FIRST_FEATURE)
 
 
 @row_kernel

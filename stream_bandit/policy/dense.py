@@ -1,13 +1,12 @@
 """`choose` for many dense rows, with the means and widths of a block of them as matrix products."""
 
-import math
-
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_bandit.compiled import long_kernel
+from stream_bandit.features.batch import ContextBatch
 from stream_bandit.features.vocabulary import CONSTANT
-from stream_bandit.model.entries import Entries, row_kernel, write_row
+from stream_bandit.model.entries import Entries, is_dense, row_kernel, write_row
 from stream_bandit.model.layout import CEILING as CEILINGS
 from stream_bandit.model.layout import (
     COUNT,
@@ -33,35 +32,27 @@ from stream_bandit.policy.distribution import (
     distribute_among,
     draw,
 )
+from stream_bandit.policy.widths import (
+    CLEAR_LEAD,
+    all_widths,
+    exact_widths,
+    needed_widths,
+    pair_forms,
+)
 
-#: With fewer rows, copying the candidates' inverses costs more than the products save.
-FEWEST_ROWS = 256
-_BLOCK_ROWS = 128
-_PANEL_PAIRS = 384
-# A lead this large, relative to the score's terms, is far beyond what counts as a tie.
-_CLEAR_LEAD = 1e-9
-# In multiplications of a product: what a row costs on its own, and each pair of each width there.
-_ROW_COST, _PAIR_COST = 16_000, 12
-_PROBES = 16
+_FEWEST_ROWS = 256
+# Up to this many candidates times pairs of columns, all widths are computed.
+_SMALL_MODEL = 4_000
+_SHORT_BLOCK, _LONG_BLOCK, _BLOCK_CELLS = 128, 1_032, 2**19
 
 
-def products_pay(arrays: Arrays, size: int, rule: Floats, slots: Ints, entries: Entries) -> bool:
-    """Whether all widths by BLAS cost less than one by one those that their ceilings leave in."""
-    if Rule._make(rule).thompson:  # its chances would differ from `choose`'s in their last digits
+def suits(arrays: Arrays, size: int, rule: Floats, contexts: ContextBatch, columns: Ints) -> bool:
+    """Examples must have set all of the names' `columns`, so that the inverses hold all variance.
+
+    Thompson's chances would differ from those of `choose` in their last digits.
+    """
+    if len(contexts) < _FEWEST_ROWS or Rule._make(rule).thompson or not is_dense(contexts, size):
         return False
-    z = np.zeros((size, _PROBES))
-    _write_block(*entries, 0, _PROBES, size, z.ravel())
-    theta, ceilings = arrays.table[[THETA, CEILINGS], :size][:, :, slots]
-    with np.errstate(all="ignore"):
-        means = z.T @ theta
-        reach = abs(rule[SPREAD]) * arrays.meter[NOISE] * np.sqrt((z * z).T @ ceilings)
-        needed = np.count_nonzero(means + reach >= means.max(axis=1, keepdims=True)) / _PROBES
-    pairs_set = packed_size(int(np.count_nonzero(z)) // _PROBES + 1)
-    return bool(len(slots) * packed_size(size) < _ROW_COST + _PAIR_COST * pairs_set * (needed + 2))
-
-
-def all_set(arrays: Arrays, columns: Ints) -> bool:
-    """Whether examples have set all of these columns, so that the inverses hold all variance."""
     return bool((columns >= 0).all() and arrays.stats[PRIOR_VARIANCE, columns].all())
 
 
@@ -75,21 +66,22 @@ def choose_dense(
     rows: int,
     position: int,
 ) -> tuple[Offsets, Floats, Floats]:
-    """As `choose_rows`, for columns that are `all_set`."""
+    """As `choose_rows`, where it `suits`."""
     given = np.zeros((GIVEN_ROWS, len(slots)))
     given[EXAMPLES], given[WORTH] = arrays.ledger[slots, COUNT], worth if len(worth) else 1.0
-    theta = np.ascontiguousarray(arrays.table[THETA, :size][:, slots].T)
-    high, low = np.add(np.tril_indices(size - CONSTANT), CONSTANT)
-    forms = arrays.inverse[slots].take(high * (high + 1) // 2 + low, axis=1).T.copy()
-    forms[high != low] *= 2  # in xᵀA⁻¹x each pair off the diagonal counts twice
+    theta, ceilings = (arrays.table[plane, :size].T.take(slots, 0) for plane in (THETA, CEILINGS))
+    forms, block = np.empty((0, 0)), min(max(_BLOCK_CELLS // len(slots), 8), _LONG_BLOCK, rows)
+    if len(slots) * packed_size(size) <= _SMALL_MODEL:
+        forms, block = pair_forms(arrays.inverse, size, slots), _SHORT_BLOCK
     noise, named = float(arrays.meter[NOISE]), Rule._make(rule)
     # Under a plain rule, a clear lead fixes all chances. This says who may take that shortcut.
     plain = np.full(len(slots), not named.trial)
     if named.caps_newcomers:
         plain &= given[EXAMPLES] > 0
-    model = theta, forms, rule, noise, given, plain, *_clear_chances(rule, len(slots))
+    model = arrays.inverse, slots, theta, ceilings, forms, block
+    policy = rule, noise, given, plain, *_clear_chances(rule, len(slots))
     drawn = np.empty(rows, np.int64), np.empty(rows), np.empty(rows)
-    _choose_blocks(*model, *entries, position, *drawn)
+    _choose_blocks(*model, *policy, *entries, position, *drawn)
     return drawn
 
 
@@ -113,34 +105,15 @@ def _write_block(
 
 
 @long_kernel
-def _variances(forms: Floats, z: Floats, pairs: Floats, variances: Floats, part: Floats) -> None:
-    """variances[candidate, row] = xᵀA⁻¹x, from a panel of the products xᵢxⱼ at a time."""
-    done = filled = 0
-    for i in range(CONSTANT, len(z)):
-        for j in range(CONSTANT, i + 1):
-            for row in range(_BLOCK_ROWS):
-                pairs[np.uint64(filled), row] = z[i, row] * z[j, row]
-            filled += 1
-            if filled == len(pairs) or done + filled == len(forms):
-                np.dot(forms[done : done + filled].T, pairs[:filled], part if done else variances)
-                for k in range(len(part) if done else 0):
-                    for row in range(_BLOCK_ROWS):
-                        variances[k, row] += part[k, row]
-                done, filled = done + filled, 0
-
-
-@long_kernel
 def _rank(
     means: Floats, widths: Floats, worth: Floats, spread: float, leaders: Offsets, tops: Floats
 ) -> None:
-    """Turn variances into widths. Note each row's leader, its score and the next best score."""
-    for row in range(_BLOCK_ROWS):
+    """Note each row's leader, its score and the next best score."""
+    for row in range(len(leaders)):
         leaders[row], tops[0, row], tops[1, row] = 0, -np.inf, -np.inf
     for k in range(len(means)):
-        for row in range(_BLOCK_ROWS):
-            widths[k, row] = math.sqrt(max(widths[k, row], 0.0))
         value = worth[k]
-        for row in range(_BLOCK_ROWS):
+        for row in range(len(leaders)):
             score = value * (means[k, row] + spread * widths[k, row])
             best, second, leader = tops[0, row], tops[1, row], leaders[row]
             beaten = best if score > best else score
@@ -168,7 +141,7 @@ def _draw_clear(
     for row in range(len(places)):
         k, places[row] = np.uint64(leaders[row]), -1
         terms = worth[k] * (abs(means[k, row]) + abs(spread) * widths[k, row])
-        if plain[k] and tops[0, row] - tops[1, row] > _CLEAR_LEAD * terms:
+        if plain[k] and tops[0, row] - tops[1, row] > CLEAR_LEAD * terms:
             trailing, chances[k] = chances[k], leading
             places[row] = draw(chances, len(chances), position + row)
             propensities[row], chances[k] = chances[np.uint64(places[row])], trailing
@@ -176,8 +149,12 @@ def _draw_clear(
 
 @long_kernel
 def _choose_blocks(
+    inverse: Floats,
+    slots: Ints,
     theta: Floats,
+    ceilings: Floats,
     forms: Floats,
+    block: int,
     rule: Floats,
     noise: float,
     given: Floats,
@@ -193,16 +170,21 @@ def _choose_blocks(
     scores: Floats,
 ) -> None:
     (count, size), spread, worth = theta.shape, rule[SPREAD] * noise, given[WORTH]
-    z, pairs = np.zeros((size, _BLOCK_ROWS)), np.empty((_PANEL_PAIRS, _BLOCK_ROWS))
-    means, widths = np.empty((count, _BLOCK_ROWS)), np.empty((count, _BLOCK_ROWS))
-    leaders, tops = np.empty(_BLOCK_ROWS, np.int64), np.empty((2, _BLOCK_ROWS))
+    z, pairs = np.zeros((size, block)), np.empty((forms.shape[1], block))
+    means, widths = np.empty((count, block)), np.empty((count, block))
+    leaders, tops = np.empty(block, np.int64), np.empty((2, block))
     scratch, everyone = np.empty((SCRATCH_ROWS, count)), np.arange(count)
     chances, clear = scratch[CHANCE], np.full(count, trailing)
-    for first in range(0, len(places), _BLOCK_ROWS):
-        rows = min(_BLOCK_ROWS, len(places) - first)
+    for first in range(0, len(places), block):
+        rows = min(block, len(places) - first)
         _write_block(columns, values, starts, first, rows, size, z.ravel())
-        _variances(forms, z, pairs, widths, means)
         np.dot(theta, z, means)
+        if len(forms):
+            all_widths(forms, z, pairs, widths)
+        else:
+            needed_widths(
+                inverse, slots, ceilings, z, means, worth, given[EXAMPLES], spread, widths
+            )
         _rank(means, widths, worth, spread, leaders, tops)
         chosen, chance = places[first : first + rows], propensities[first : first + rows]
         ranks = means, widths, worth, spread, leaders, tops
@@ -216,5 +198,7 @@ def _choose_blocks(
                 chance[row] = chances[chosen[row]]
         for row in range(rows):
             drawn = np.uint64(chosen[row])
+            if widths[drawn, row] == 0:  # drawn by the floor or for a trial
+                exact_widths(inverse[slots[drawn]], z, np.full(1, row), widths[drawn])
             bound = means[drawn, row] + spread * widths[drawn, row]
             scores[np.uint64(first + row)] = worth[drawn] * bound
