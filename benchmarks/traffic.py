@@ -124,13 +124,20 @@ class Fleet:
         commit()
         counts = {"examples": 0}
         while counts["examples"] < traffic.impressions:
-            assert time.perf_counter() < started + 300, self.workers[0].log
+            assert time.perf_counter() < started + 120, self.workers[0].log
+            for worker in self.workers:
+                worker.assert_alive()
             counts = counts_of(snapshot) if (snapshot := self._follower.poll(0.1)) else counts
         seconds, work = time.perf_counter() - started, sum(map(processor_seconds, self.workers))
         found = counts["examples"], counts["matched_rewards"]
         self.valid &= found == (traffic.impressions, traffic.clicks)
         self.last = Cost(count / seconds, (work - worked) / count * 1e6)
         return self.last
+
+    def warm_up(self) -> None:
+        """Load the kernels, and then what only a trained model needs."""
+        for _ in range(2):
+            self.learn(_AT_A_TIME)
 
     def __enter__(self) -> Self:
         return self

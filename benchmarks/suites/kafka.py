@@ -11,7 +11,7 @@ from benchmarks.rows import Plan, Row
 from benchmarks.traffic import PARTITIONS, SIZE, Fleet, Traffic, megabytes, real_broker
 
 TARGETS = {"kafka-python": 3.0, "confluent": 6.0}
-WARM_UP, BACKLOG, SMALL_BACKLOG, PEER_BACKLOG = 50_000, 1_000_000, 100_000, 30_000
+BACKLOG, SMALL_BACKLOG, PEER_BACKLOG = 1_000_000, 100_000, 30_000
 # Ten minutes hold 10,000 impressions that are this many milliseconds apart.
 SPARSE = 60
 #: The job needs the same for each impression. The rest is allowed for noise.
@@ -36,7 +36,7 @@ def throughput(address: str, fleets: dict[str, Fleet], plan: Plan) -> Iterator[R
     theirs = Traffic(address, plan.seed)
     theirs.write(PEER_BACKLOG, start=1)
     for fleet in fleets.values():
-        fleet.learn(WARM_UP)
+        fleet.warm_up()
     peer_rounds, rounds = [], {client: [] for client in fleets}
     for _ in range(plan.rounds):
         peer_rounds.append(peer_loop.run_loop(address, theirs))
@@ -68,17 +68,17 @@ def growth(address: str, fleet: Fleet, seed: int) -> Iterator[Row]:
     usual = fleet.learn(count, SPARSE).microseconds
     yield row("×10 window", fleet.learn(count, SPARSE // 10).microseconds, usual)
     with Fleet(address, seed, 10 * PARTITIONS) as wide:
-        wide.learn(WARM_UP)
+        wide.warm_up()
         yield row("×10 partitions", wide.learn(count, SPARSE).microseconds, usual, wide)
     for workers in (2, 4):
         fleet.grow(workers)
-        fleet.learn(WARM_UP)
+        fleet.learn(SMALL_BACKLOG)
         yield row(f"{workers} workers", fleet.learn(count, SPARSE).microseconds, usual)
 
 
 def fresh(address: str, load: float, seed: int) -> Iterator[Row]:
     with Fleet(address, seed, **freshness.SETTINGS) as fleet:
-        fleet.learn(WARM_UP)
+        fleet.warm_up()
         delays, reached = freshness.delays(address, fleet, load)
         valid = fleet.valid and delays.min() > 0  # nothing was learned before it was due
     work = f"due to chosen with, p99 at {reached:,.0f}/s"

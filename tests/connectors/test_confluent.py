@@ -2,7 +2,9 @@
 
 import sys
 from contextlib import closing
+from types import SimpleNamespace
 
+import confluent_kafka
 import pytest
 from confluent_kafka import KafkaError, KafkaException
 
@@ -10,6 +12,7 @@ from stream_bandit.errors import InputError
 from stream_bandit.pipeline.broker import BrokerError, Outgoing, Partition
 from stream_bandit.pipeline.reading import read_until
 from stream_bandit_connectors.confluent import Client
+from stream_bandit_connectors.confluent.consumer import Consumer
 from tests.support.cli import run_cli
 from tests.support.kafka import connect, dead_address, fresh_name
 
@@ -88,3 +91,19 @@ def test_a_header_name_that_is_not_text_does_not_stop_the_stream(brokers):
         with closing(broker.consumer({(partition := Partition(topic, 0)): 0})) as consumer:
             records = list(read_until(consumer, partition, 200))
     assert [(record.value, record.headers) for record in records] == [(b"odd", ())] * 200
+
+
+def test_records_and_ends_of_partitions_in_one_fetch_are_told_apart():
+    def message(number, offset, error=None):
+        return confluent_kafka.Message("t", number, offset, value=b"%d" % offset, error=error)
+
+    end = confluent_kafka.KafkaError(confluent_kafka.KafkaError._PARTITION_EOF)
+    fetched = [message(0, 1), message(0, 3, end), message(0, 3), message(1, 0), message(1, 2, end)]
+    client = SimpleNamespace(
+        incremental_assign=lambda _: None, poll=lambda _: message(0, 0), consume=lambda *_: fetched
+    )
+    partitions = [Partition("t", 0), Partition("t", 1)]
+    consumer = Consumer(client, dict.fromkeys(partitions, 0))
+    polled = consumer.poll(partitions, 0)
+    assert [[record.offset for record in polled[each]] for each in partitions] == [[0, 1, 3], [0]]
+    assert [consumer.position(each) for each in partitions] == [4, 2]

@@ -23,7 +23,6 @@ from stream_bandit_connectors.confluent.guard import failure, translated
 
 _RECORDS_IN_A_POLL = 10_000
 _MOST_WAITING_BYTES = 2 * 2**20
-_PLACE = (Message.topic, Message.partition, Message.error)
 # On a name that is not UTF-8, `headers` sets an error and still returns a half-built list. A call
 # from C notices that; a warmed-up call from Python does not, and crashes on the list.
 _read_headers = methodcaller("headers")
@@ -111,11 +110,15 @@ class Consumer:
             return
         messages, troubles = [first, *self._client.consume(_RECORDS_IN_A_POLL, 0)], []
         # They come in stretches of one partition, and `map` reads a stretch without Python's help.
-        places = zip(*(map(each, messages) for each in _PLACE), strict=True)
-        start = 0
-        for (topic, number, error), stretch in groupby(places):
-            end = start + len(list(stretch))
-            lane = self._lanes.get((topic, number))
+        # Each error is a stretch of its own, since a `KafkaError` cannot be compared with None.
+        errors = list(map(Message.error, messages))
+        topics, numbers = map(Message.topic, messages), map(Message.partition, messages)
+        end = 0
+        for (topic, number, _), stretch in groupby(
+            zip(topics, numbers, map(id, errors), strict=True)
+        ):
+            start, end = end, end + len(list(stretch))
+            lane, error = self._lanes.get((topic, number)), errors[start]
             if error is None and lane:
                 lane.add(messages[start:end])
             elif lane and error.code() == KafkaError._PARTITION_EOF:
@@ -125,7 +128,6 @@ class Consumer:
                 lane.failure = failure(f"read {topic}[{number}]", error)
             elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # its group is unused
                 troubles.append(error)
-            start = end
         if troubles:
             raise failure("read", troubles[0])
 
