@@ -1,10 +1,11 @@
 """q(x, a): the cross-fitted reward model of the direct and doubly robust estimates."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_bandit.bandit import Bandit
 from stream_bandit.evaluation.folds import FOLDS, folds_of
@@ -17,6 +18,25 @@ from stream_bandit.model.layout import Floats
 # A slot's attention leans toward that of all slots as if by this many rows, and is never less
 # than this.
 _PRIOR_ROWS, _LEAST_ATTENTION = 30, 0.01
+# A model may fit its prior after each batch, which outweighs the learning of few or narrow rows.
+_LESSON_NUMBERS = 2**19
+
+
+def _lessons(log: Iterable[Joined]) -> Iterator[tuple[Joined, NDArray[np.int8]]]:
+    """The columns that the models learn from, in large batches, with each row's fold."""
+    parts, folds, size, first_row = [], [], 0, 0
+    for chunk in log:
+        own = chunk.details
+        details = Details(weights=own.weights, positions=own.positions, rows=own.rows)
+        parts.append(replace(chunk, details=details))
+        folds.append(folds_of(chunk, first_row))
+        first_row += len(chunk)
+        size += len(chunk) + len(chunk.contexts.values)
+        if size >= _LESSON_NUMBERS:
+            yield Joined.concat(parts), np.concatenate(folds)
+            parts, folds, size = [], [], 0
+    if parts:
+        yield Joined.concat(parts), np.concatenate(folds)
 
 
 class RewardModel:
@@ -24,22 +44,20 @@ class RewardModel:
 
     def __init__(self, log: Iterable[Joined], survey: Survey, **settings: Any) -> None:
         self._models = [Bandit(**settings) for _ in range(FOLDS)]
-        first_row = 0
-        for chunk in log:
-            folds, own = folds_of(chunk, first_row), chunk.details
-            details = Details(weights=own.weights, positions=own.positions, rows=own.rows)
+        for lesson, folds in _lessons(log):
             for fold, model in enumerate(self._models):
                 if len(others := np.flatnonzero(folds != fold)):
-                    model.learn_valid(replace(chunk, details=details).take(others), noted=False)
-            first_row += len(chunk)
+                    model.learn_valid(lesson.take(others), noted=False)
         for model in self._models:
             model.refit()
         self._attention = self._fit_attention(log, survey) if survey.slotted else np.empty(0)
 
     def predict(self, block: Joined, first_row: int) -> Floats:
         """q(x, a) of the logged actions."""
-        used, codes = np.unique(block.actions.codes, return_inverse=True)
-        logged = Menus.of(([block.actions.values[code]] for code in used.tolist()), codes)
+        values, codes = block.actions.values, block.actions.codes
+        used = np.bincount(codes) > 0
+        menus = ([values[code]] for code in np.flatnonzero(used).tolist())
+        logged = Menus.of(menus, (used.cumsum() - 1).take(codes))
         return self.expect(block, first_row, logged, np.ones(len(block)))
 
     def expect(self, block: Joined, first_row: int, menus: Menus, chances: Floats) -> Floats:
