@@ -55,7 +55,7 @@ def all_groups() -> list[type[Group]]:
         group
         for module in modules
         for _, group in inspect.getmembers(importlib.import_module(module.name), inspect.isclass)
-        if Group in group.__bases__ and group.__module__ == module.name
+        if issubclass(group, Group) and Group in group.__bases__ and group.__module__ == module.name
     ]
 
 
