@@ -11,7 +11,7 @@ from stream_bandit.features.context import Name, shorten
 from stream_bandit.features.rows import Matrix, Rows, read_list
 
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
-_BLOCK_CELLS = 2**16
+_BLOCK_ROWS = 8_200  # at a power of two, the columns would evict each other from the cache
 
 
 def read_table(table: Any) -> Rows | Matrix:
@@ -58,9 +58,8 @@ def _numbers(column: Any) -> Any:
 def _side_by_side(columns: list[NDArray[np.float64]]) -> NDArray[np.float64]:
     """Turned a block of rows at a time, which stays in the cache."""
     matrix = np.empty((len(columns[0]), len(columns)))
-    step = max(_BLOCK_CELLS // len(columns), 512)
-    for first in range(0, len(matrix), step):
-        block = slice(first, first + step)
+    for first in range(0, len(matrix), _BLOCK_ROWS):
+        block = slice(first, first + _BLOCK_ROWS)
         matrix[block] = np.array([column[block] for column in columns]).T
     return matrix
 

@@ -38,6 +38,7 @@ _CACHE_BYTES = 2**20
 _LARGE_BATCH = 1024
 _FEWEST_IN_BLOCKS = 4
 _SHORTEST_BLOCK, _LONGEST_BLOCK = 32, 256
+_MOST_OPEN_BYTES = 2**22
 _WIDEST_PANEL = 96
 
 
@@ -62,28 +63,39 @@ def learn_batch(
     updated = np.flatnonzero((shares > 0) & (shares <= most_updates)).astype(np.int32)
     if large and is_dense(contexts, size):
         in_blocks = shares >= max(most_updates + 1, _FEWEST_IN_BLOCKS)
-        lengths = np.minimum(shares * in_blocks, _block_rows(size, shares))
         entries, lanes = dense_entries(contexts, columns, size), lanes_for(size)
-        _learn_blocks(sums, ledger, lanes, meter, *entries, actions, rewards, weights, lengths)
+        rows, plan = (*entries, actions, rewards, weights), _plan(size, actions, shares * in_blocks)
+        _learn_blocks(sums, ledger, lanes, meter, *rows, *plan)
         add_lanes(stats[:, :size], lanes)
         if not shares[~in_blocks].any():
             return
         left = np.flatnonzero(~in_blocks[actions])
         contexts = contexts.take(left)
         actions, rewards, weights = actions[left], rewards[left], weights[left]
-    order = np.arange(len(actions))
-    if large or len(shares) * packed_size(size) * 8 > _CACHE_BYTES:
-        # One action at a time keeps its sums in the cache; 16 bits get NumPy's radix sort.
-        order = np.argsort(actions.astype(np.uint16), kind="stable")
+    scattered = large or len(shares) * packed_size(size) * 8 > _CACHE_BYTES
+    order = _by_action(actions) if scattered else np.arange(len(actions))
     model.maintain(updated)
     _learn_rows(*model.arrays, *sparse_entries(contexts, columns), actions, rewards, weights, order)
     model.maintain(updated)
 
 
-def _block_rows(size: int, shares: Offsets) -> int:
-    """Short enough for all blocks to stay in the cache, but long enough to pay for a product."""
-    fitting = _CACHE_BYTES // (16 * size * int(np.count_nonzero(shares)))
-    return min(max(fitting, _SHORTEST_BLOCK, size), _LONGEST_BLOCK)
+def _by_action(actions: Ints) -> Offsets:
+    """One action at a time keeps its sums in the cache; 16 bits get NumPy's radix sort."""
+    return np.argsort(actions.astype(np.min_scalar_type(actions.max())), kind="stable")
+
+
+def _plan(size: int, actions: Ints, shares: Offsets) -> tuple[Offsets, Offsets, Offsets, int]:
+    """The order of the rows (empty for their own), the shares, where each block begins, its length.
+
+    Memory is quickest read in order, with a block open for each action. Where those would
+    not fit in the cache, the actions take turns with one.
+    """
+    fitting = _CACHE_BYTES // (16 * size * max(int(np.count_nonzero(shares)), 1))
+    length = min(max(fitting, _SHORTEST_BLOCK, size), _LONGEST_BLOCK)
+    lengths = np.minimum(shares, length)
+    if lengths.sum() * size * 8 <= _MOST_OPEN_BYTES:
+        return np.empty(0, np.int64), shares, np.cumsum(lengths) - lengths, length
+    return _by_action(actions), shares, np.zeros_like(shares), _LONGEST_BLOCK
 
 
 @long_kernel
@@ -130,23 +142,24 @@ def _learn_blocks(
     actions: Ints,
     rewards: Floats,
     weights: Floats,
-    lengths: Offsets,
+    order: Offsets,
+    shares: Offsets,
+    firsts: Offsets,
+    length: int,
 ) -> None:
-    """Read the rows in order, each into its action's block of `lengths` rows, if it has one."""
-    size, ends = int(meter[SIZE]), np.cumsum(lengths)
-    places, z, w = ends - lengths, np.empty(ends[-1] * size), np.empty(ends[-1])
-    rows = columns, values, starts, actions, rewards, weights
-    row: Any = np.int64(0)  # a literal would compile `_fill` a second time
-    while row < len(actions):
-        row = _fill(*rows, row, size, lengths, ends, places, z, w, ledger)
-        action: Any = np.int64(actions[row - 1])
-        if places[action] == ends[action] and lengths[action]:
-            places[action] -= lengths[action]
-            _add_block(sums, ledger, lanes, meter, action, z, w, places[action], lengths[action])
-    for each in range(len(lengths)):
-        first = ends[each] - lengths[each]
-        if places[each] > first:
-            _add_block(sums, ledger, lanes, meter, each, z, w, first, places[each] - first)
+    """Put each row in its action's block, unless its share is 0. `shares` are counted down."""
+    size, places, ends = int(meter[SIZE]), firsts.copy(), firsts + np.minimum(shares, length)
+    z, w = np.empty(ends.max() * size), np.empty(ends.max())
+    rows = columns, values, starts, actions, rewards, weights, order
+    done: Any = np.int64(0)  # a literal would compile `_fill` a second time
+    while True:
+        done, action = _fill(*rows, done, size, ends, places, z, w, ledger)
+        if action < 0:
+            return
+        first, count = firsts[action], ends[action] - firsts[action]
+        _add_block(sums, ledger, lanes, meter, action, z, w, first, count)
+        shares[action] -= count
+        places[action], ends[action] = first, first + min(shares[action], length)
 
 
 @row_kernel
@@ -157,28 +170,29 @@ def _fill(
     actions: Ints,
     rewards: Floats,
     weights: Floats,
-    first: int,
+    order: Offsets,
+    done: int,
     size: int,
-    lengths: Offsets,
     ends: Offsets,
     places: Offsets,
     z: Floats,
     w: Floats,
     ledger: Floats,
-) -> int:
-    """Go on until a block is full, and return the next row."""
-    for row in range(first, len(actions)):
+) -> tuple[int, int]:
+    """Go on until a block is full. Return the number of rows done, and its action or else -1."""
+    for turn in range(done, len(actions)):
+        row = order[np.uint64(turn)] if len(order) else turn
         action, reward = np.uint32(actions[np.uint64(row)]), rewards[np.uint64(row)]
-        if lengths[action]:
-            place = places[action]
+        place = places[action]
+        if place < ends[action]:
             z[np.uint64(place * size + REWARD)] = reward
             z[np.uint64(place * size + CONSTANT)] = 1.0
             write_row(columns, values, starts, row, size, z, place * size, 1)
             w[np.uint64(place)], places[action] = weights[np.uint64(row)], place + 1
             ledger[action, REWARD_SUM] += reward
             if place + 1 == ends[action]:
-                return row + 1
-    return len(actions)
+                return turn + 1, int(actions[row])
+    return len(actions), -1
 
 
 @long_kernel
@@ -212,7 +226,9 @@ def _add_block(
         for left in range(0, size, width)
     ]
     for top in range(0, size, width):
-        plain = _panel(flat, size, top, width, np.ones(count))
+        plain = weighted[top // width]
+        if not unweighted:
+            plain = _panel(flat, size, top, width, np.ones(count))
         for left in range(0, top + 1, width):
             _add_product(own_sums, plain, top, weighted[left // width], left)
 
