@@ -137,9 +137,9 @@ def measure(plan: Plan) -> Iterator[Row]:
         with tempfile.TemporaryDirectory() as folder:
             each = commands(actions)
             tenth = write_log(Path(folder), actions, features, rows // 10, plan.seed)
-            # The first run of all may compile.
-            for work in ("fit, JSON Lines", "replay, JSON Lines"):
-                run(each[work], tenth.folder)
+            if (actions, features, rows) == SIZES[0]:
+                for words in each.values():  # a first run may compile
+                    run(words, tenth.folder)
             small = {work: run(each[work], tenth.folder) for work in each if "CSV" in work}
             log = write_log(Path(folder), actions, features, rows, plan.seed)
             runs: dict[str, list[Run]] = {work: [] for work in each}

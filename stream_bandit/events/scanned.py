@@ -15,7 +15,7 @@ from stream_bandit.features.context import MAX_DEPTH, MAX_MAGNITUDE, Name, short
 from stream_bandit.ids import Coded
 
 _MOST_FIELDS = 1 << 14
-_MOST_BYTES = 1 << 30  # places are 32 bits
+_MOST_BYTES = 1 << 26  # there is room for the most entries that these can hold
 _SHORTEST_ENTRY = len('"":0,')
 _NULL = b"null"
 # No input can be made to collide. The results do not depend on it.

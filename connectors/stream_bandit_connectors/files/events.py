@@ -21,7 +21,6 @@ from stream_bandit.ids import Coded
 from stream_bandit.settings.columns import FIELD_COLUMNS, ColumnSettings
 from stream_bandit.settings.fields import FieldSettings, renamed
 from stream_bandit_connectors.files.contexts import as_objects
-from stream_bandit_connectors.files.formats import ahead
 from stream_bandit_connectors.files.general import GeneralBlock, GeneralReader
 from stream_bandit_connectors.files.inputs import Inputs, Where
 from stream_bandit_connectors.files.lines import filled, read_json_texts
@@ -98,7 +97,7 @@ def event_blocks(
                     "tables, and an event gives its item's features as action_features"
                 )
             return read_json_texts(file)
-        return ahead(reader.read(file))
+        return reader.read(file)
 
     return inputs.showing_progress(blocks)
 

@@ -70,7 +70,7 @@ def _read_parquet(file: File) -> Iterator[Block]:
         file.open_raw(), buffer_size=1 << 20, pre_buffer=False
     ) as table:
         first = 1
-        for rows in table.iter_batches(max(PARQUET_BLOCK_CELLS // max(len(table.schema), 16), 1)):
+        for rows in table.iter_batches(max(PARQUET_BLOCK_CELLS // max(len(table.schema), 64), 1)):
             if len(set(rows.schema.names)) < rows.num_columns:
                 raise InputError(f"{file} has two columns of the same name")
             plain = pa.record_batch(list(map(_plain, rows.columns)), names=rows.schema.names)

@@ -69,7 +69,8 @@ def _as_table(first: int, text: bytes, shape: _Shape) -> Block | None:
     """Return None if any line has another field or type, or is no JSON at all."""
     numbers, lines = filled_lines(first, text)
     scanned, paths = Scanned(lines.text, lines.ends), list(_paths(shape, ()))
-    if len(lines) and scanned.taken.all() and set(scanned.paths[1:]) <= set(paths):
+    is_dense = 0 < len(lines) * len(paths) <= len(text)
+    if is_dense and scanned.taken.all() and set(scanned.paths[1:]) <= set(paths):
         with suppress(ValueError, OverflowError, pa.ArrowException):
             rows = _struct(iter(scanned.columns(paths)), shape)
             return Block(pa.RecordBatch.from_struct_array(rows), numbers)

@@ -26,6 +26,7 @@ from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit.settings.fields import FieldSettings
 from stream_bandit_connectors.files import Inputs, InvalidRow, Rejects
 from stream_bandit_connectors.files.events import as_json, event_blocks
+from stream_bandit_connectors.files.formats import ahead
 from stream_bandit_connectors.files.history.ordering import Ordering, merged
 from stream_bandit_connectors.files.history.spool import Spool
 from stream_bandit_connectors.files.history.tabular import TableDecoder
@@ -75,16 +76,8 @@ class EventFiles:
 
     def read(self, columns: ColumnSettings, spool: Spool | None) -> None:
         """The `spool` gets each event's JSON."""
-        for start, block in event_blocks(self.inputs, self._kind, columns, self._fields):
-            if isinstance(block, Records):
-                self._add_table(start, block)
-            else:
-                lines, records = filled_lines(*block)
-                records.offsets = self._note(start + lines)
-                self.ordering.add(self._decode(records))
-            if spool is not None:
-                for _, value in as_json(block, self._kind, self._fields):
-                    spool.keep(value)
+        for batch in ahead(self._batches(columns, spool)):
+            self.ordering.add(batch)
         if self.rejects.count > self.ordering.valid:
             self.rejects.finish(self.ordering.valid)
         self.ordering.sort()
@@ -94,38 +87,41 @@ class EventFiles:
     def place_of(self, offset: int) -> int:
         return self._places[int(self.ordering.order[offset])]
 
-    def _note(self, places: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Return the offsets of the next records, in the order of the files."""
-        self._places.frombytes(places.tobytes())
-        return np.arange(self.ordering.count, len(self._places))
+    def _batches(self, columns: ColumnSettings, spool: Spool | None) -> Iterator[Batch]:
+        """Their offsets count the records in the order of the files."""
+        for start, block in event_blocks(self.inputs, self._kind, columns, self._fields):
+            if isinstance(block, Records):
+                yield self._decode_table(start, block)
+            else:
+                lines, records = filled_lines(*block)
+                span = self._note(start + lines)
+                records.offsets = np.arange(span.first, span.next)
+                yield self._decode(records, span)
+            if spool is not None:
+                for _, value in as_json(block, self._kind, self._fields):
+                    spool.keep(value)
 
-    def _add_table(self, start: int, records: Records) -> None:
-        block = records.block
-        lines = np.sort(np.append(block.lines, [line for line, _ in block.unreadable]).astype("i8"))
-        first, end = self.ordering.count, self.ordering.count + len(self._note(start + lines))
-        offsets = (
-            first + np.searchsorted(lines, block.lines)
-            if block.unreadable
-            else np.arange(first, end)
-        )
-        direct = self._tables.decode(records, offsets, Span(first, end))
+    def _note(self, places: NDArray[np.int64]) -> Span:
+        self._places.frombytes(places.tobytes())
+        return Span(len(self._places) - len(places), len(self._places))
+
+    def _decode_table(self, start: int, records: Records) -> Batch:
+        unreadable = np.array([line for line, _ in records.block.unreadable], np.int64)
+        lines = np.sort(np.append(records.block.lines, unreadable))
+        span = self._note(start + lines)
+        offsets = np.delete(np.arange(span.first, span.next), np.searchsorted(lines, unreadable))
+        direct = self._tables.decode(records, offsets, span)
         if direct is not None:
             if len(direct.rows) == len(lines):
-                self.ordering.add(direct)
-                return
+                return direct
             records = records.take(np.flatnonzero(~np.isin(offsets, direct.rows["offset"])))
         events = dict(as_json(records, self._kind, self._fields))
-        offsets = first + np.searchsorted(lines, list(events))
-        others = self._decode(
-            [
-                PlainRecord(offset, NO_TIMESTAMP, None, value)
-                for offset, value in zip(offsets.tolist(), events.values(), strict=True)
-            ]
-        )
-        self.ordering.add(others if direct is None else merged(others.span, [direct, others]))
+        pairs = zip(np.searchsorted(lines, list(events)).tolist(), events.values(), strict=True)
+        left = [PlainRecord(span.first + row, NO_TIMESTAMP, None, value) for row, value in pairs]
+        others = self._decode(left, span)
+        return others if direct is None else merged(others.span, [direct, others])
 
-    def _decode(self, records: Sequence[Record]) -> Batch:
-        span = Span(self.ordering.count, len(self._places))
+    def _decode(self, records: Sequence[Record], span: Span) -> Batch:
         batch, _, refusals = self._decoder.decode(Source(self._kind, 0), records, span, self._now)
         # A table's row has its reason in the file's own terms.
         rows = () if isinstance(records, Lines) or not refusals else records

@@ -44,7 +44,7 @@ class Ordering:
         self._last_stamp = 0
 
     def add(self, batch: Batch) -> None:
-        """Its span starts at `count`. A record that has no time stays beside its neighbour."""
+        """Spans follow each other. A record that has no time stays beside its neighbour."""
         span, rows = batch.span, batch.rows
         if span.first == span.next:
             return
@@ -113,9 +113,9 @@ class Ordering:
         return batch_from_bytes(self._file.read(stored.stop - stored.start))
 
 
-def merged(span: Span, parts: list[Any]) -> Any:
+def merged(span: Span, parts: list[Any]) -> Batch:
     """Batches of one kind as one, in the order of their offsets."""
-    batch = type(parts[0]).concat(span, parts)
+    batch: Batch = type(parts[0]).concat(span, parts)
     return batch.take(np.argsort(batch.rows["offset"], kind="stable"))
 
 
