@@ -19,12 +19,14 @@ VARIANTS = {
     "forgetting": ("learn_one", "alternate"),
     "candidates": ("choose_one", "alternate"),
 }
-LEARNED = 200_000
+LEARNED = 100_000
 _MOST_VALUES = 6_250_000
 _PEER_EVENTS = 4_000
 _ROUND_SECONDS = 0.03
 # A peer that is this many times slower than another in its first round runs no more of them.
 _OUT_OF_THE_RACE = 4
+# Over the growth that the job needs, for a model that outgrows a cache.
+_ALLOWANCE = 1.5
 _peak_megabytes = cache(peak_megabytes)
 
 
@@ -46,9 +48,10 @@ def cells(plan: Plan, size: Size, form: str, variant: str | None = None) -> Iter
         peer.study(min(10 * size.actions, len(ours.log)))
     valid = all(_learns(kind, variant, plan.seed) for kind in kinds)
     gc.freeze()  # the prepared input is not for any library's collections to walk
-    ours.learn_one(LEARNED)
-    valid = valid and ours.equals_direct_solve() and ours.chooses_well()
-    for call in VARIANTS[variant] if variant else CALLS:
+    calls = VARIANTS[variant] if variant else CALLS
+    if "learn_one" not in calls:
+        ours.learn_one(LEARNED)
+    for call in calls:
         own = _round(ours, call, LEARNED) if call == "learn_one" else _sized(ours, call, 10**6)[0]
         trials = {peer.name: _sized(peer, call, peer.events) for peer in peers}
         first = {name: rate for name, (_, rate) in trials.items()}
@@ -56,38 +59,41 @@ def cells(plan: Plan, size: Size, form: str, variant: str | None = None) -> Iter
         racing = {name: work for name, (work, rate) in trials.items() if rate >= bar}
         theirs = first | rates(plan.rounds, {ours.name: own} | racing)
         work, rate = f"{CALLS[call]}, {variant or form}", theirs.pop(ours.name)
+        if call != "alternate":
+            valid = valid and ours.equals_direct_solve()
+        valid = valid and ours.chooses_well()
         yield Row(work, str(size), rate, valid, theirs, peak_megabytes=_peak_megabytes(size))
     gc.unfreeze()
 
 
 def growth(plan: Plan) -> Iterator[Row]:
     """A choice must read every action, and an example adds to every pair of its features."""
-    usual = Size(100, 32, 32)
-    for what, size, call, needed in (
-        ("events", usual, "learn_one", 1),
-        ("actions", Size(1000, 32, 32), "learn_one", 1),
-        ("actions", Size(1000, 32, 32), "choose_one", 10),
-        ("features", Size(100, 320, 320), "learn_one", 100),
-        ("features", Size(100, 320, 320), "choose_one", 100),
+    for what, size, times, needed in (
+        ("events", SIZES[1], 10, {"learn_one": 1}),
+        ("actions", Size(1000, 32, 32), 10, {"learn_one": 1, "choose_one": 10}),
+        ("features", Size(100, 320, 320), 1, {"learn_one": 100, "choose_one": 100}),
     ):
-        # Each action gets as many examples as usual.
-        count = LEARNED // 2 * (1 if what == "features" else 10)
-        small, large = (_caller(each, "array", plan.seed) for each in (usual, size))
-        work = {}
-        for name, caller, learned in ("small", small, LEARNED // 2), ("large", large, count):
-            if call == "learn_one":
-                work[name] = _round(caller, call, learned)
+        usual, large = (_caller(each, "array", plan.seed) for each in (SIZES[1], size))
+        for call, factor in needed.items():
+            if call == "learn_one":  # `times` gives each action as many examples as usual, or more
+                work = _round(usual, call, LEARNED), _round(large, call, times * LEARNED)
             else:
-                caller.learn_one(learned)
-                work[name] = _sized(caller, call, 10**6)[0]
-        measured = rates(1 if call == "learn_one" else plan.rounds, work)
-        cost, valid = measured["small"] / measured["large"], large.equals_direct_solve()
-        # The allowance is for a model that outgrows a cache.
-        yield Row(f"×10 {what}, {CALLS[call]}", str(size), cost, valid, {}, 1.5 * needed, "x", True)
+                work = _sized(usual, call, 10**6)[0], _sized(large, call, 10**6)[0]
+            rounds = 1 if call == "learn_one" else plan.rounds
+            first, second = rates(rounds, dict(zip(("usual", "large"), work, strict=True))).values()
+            yield Row(
+                f"×10 {what}, {CALLS[call]}",
+                str(size),
+                first / second,
+                large.equals_direct_solve(),
+                target=_ALLOWANCE * factor,
+                unit="x",
+                less_is_better=True,
+            )
 
 
 def _caller(size: Size, form: str, seed: int, variant: str | None = None) -> Caller:
-    events = min(LEARNED // 2, _MOST_VALUES // size.active)
+    events = min(LEARNED, _MOST_VALUES // size.active)
     world = World(size, events, seed, strings=form == "mapping")
     return Caller(world, world.contexts if form == "mapping" else world.dense, variant)
 

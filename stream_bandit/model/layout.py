@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_bandit.compiled import inner
+from stream_bandit.compiled import inner, kernel
 from stream_bandit.features.context import MAX_MAGNITUDE
 from stream_bandit.features.vocabulary import CONSTANT, DROPPED, FIRST_FEATURE, REWARD
 
@@ -18,8 +18,10 @@ Ints = NDArray[np.int32]
 Offsets = NDArray[np.int64]
 
 # Planes of `table`. The ceiling c has xᵀA⁻¹x ≤ Σ cᵢxᵢ², and stays valid as A grows.
+# The tight one has it only for an x of at most FEW entries.
 # The pull is what an action's prior mean has beyond the shared one.
-THETA, CEILING, PULL = range(3)
+THETA, CEILING, TIGHT_CEILING, PULL = range(4)
+FEW = 16
 # Columns of `ledger`. Wear measures the updates since the inverse was last checked.
 COUNT, REWARD_SUM, SUMS_EPOCH, WEAR = range(4)
 # Rows of `stats`: how often a column was set, its Σx² without the largest x², that largest one,
@@ -34,6 +36,9 @@ STALE = np.inf
 EPOCHS_PER_HALF_LIFE = 32
 # Smaller values count as zero: their squares could not be divided by.
 MIN_MAGNITUDE = 1 / MAX_MAGNITUDE
+# Past this many moves, sorting entries by insertion costs more than a pass over all columns.
+_MOST_MOVES = 200
+_LONG = 96
 
 
 class Arrays(NamedTuple):
@@ -100,13 +105,48 @@ def fade(epochs: float) -> float:
 
 
 @inner
+def is_mostly_set(index: Ints, count: int) -> bool:
+    """Whether z is long and full enough that whole rows of a matrix are quicker than its pairs."""
+    mostly: bool = count >= _LONG and 3 * count > index[count - 1]
+    return mostly
+
+
+@inner
+def spread_out(index: Ints, z: Floats, count: int) -> Floats:
+    dense = np.zeros(index[count - 1] + 1)
+    for i in range(count):
+        dense[index[i]] = z[i]
+    return dense
+
+
+@kernel
+def _gather_unordered(
+    columns: Ints, values: Floats, start: int, stop: int, index: Ints, z: Floats
+) -> int:
+    last = 0
+    for entry in range(start, stop):
+        last = max(last, columns[np.uint64(entry)])
+    dense, count = np.zeros(last + 1), np.int64(FIRST_FEATURE)
+    for entry in range(start, stop):
+        if columns[np.uint64(entry)] > DROPPED and abs(values[np.uint64(entry)]) >= MIN_MAGNITUDE:
+            dense[np.uint32(columns[np.uint64(entry)])] += values[np.uint64(entry)]
+    for column in range(FIRST_FEATURE, last + 1):
+        if dense[column] != 0:
+            index[count], z[count] = column, dense[column]
+            count += 1
+    return int(count)
+
+
+@inner
 def gather(
     columns: Ints, values: Floats, start: int, stop: int, reward: float, index: Ints, z: Floats
 ) -> int:
     """Write the nonzero entries of z in rising order of column, and return their number."""
     index[0], index[1], z[0], z[1] = REWARD, CONSTANT, reward, 1.0
-    count = FIRST_FEATURE
+    count, moves = FIRST_FEATURE, 0
     for entry in range(start, stop):
+        if moves > _MOST_MOVES:
+            break
         column, value = columns[np.uint64(entry)], values[np.uint64(entry)]
         if column <= DROPPED or abs(value) < MIN_MAGNITUDE:
             continue
@@ -119,5 +159,8 @@ def gather(
         for moved in range(count, at, -1):
             index[moved], z[moved] = index[moved - 1], z[moved - 1]
         index[np.uint64(at)], z[np.uint64(at)] = column, value
-        count += 1
+        count, moves = count + 1, moves + count - at
+    if moves > _MOST_MOVES:
+        first: Any = np.int64(start)  # a literal would compile the kernel a second time
+        count = _gather_unordered(columns, values, first, stop, index, z)
     return count

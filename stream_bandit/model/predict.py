@@ -6,26 +6,28 @@ import numpy as np
 
 from stream_bandit.compiled import inner, long_kernel
 from stream_bandit.features.context import MAX_MAGNITUDE
-from stream_bandit.features.vocabulary import DROPPED, FIRST_FEATURE, UNKNOWN
+from stream_bandit.features.vocabulary import DROPPED, FIRST_FEATURE, REWARD, UNKNOWN
 from stream_bandit.model.layout import (
     CEILING,
+    FEW,
     MIN_MAGNITUDE,
     PENALTY,
     PINNED,
     PRIOR_VARIANCE,
     THETA,
+    TIGHT_CEILING,
     Floats,
     Ints,
     Offsets,
     add_scaled,
     dot,
     gather,
+    is_mostly_set,
     row_start,
+    spread_out,
 )
 
 _PAIRS_AT_A_TIME = 2**17
-# From this many entries on, a width is quicker by rows than with a factor for every pair.
-_LONG = 96
 
 
 @inner
@@ -58,8 +60,9 @@ def means_and_ceilings(
     """xᵀθ and an upper bound on xᵀA⁻¹x. `everyone` says that `actions` is 0, 1, 2, …"""
     for k in range(len(actions)):
         means[k] = ceilings[k] = 0.0
+    plane = TIGHT_CEILING if count - 1 <= FEW else CEILING
     for i in range(1, count):
-        theta, ceiling, value = table[THETA, index[i]], table[CEILING, index[i]], z[i]
+        theta, ceiling, value = table[THETA, index[i]], table[plane, index[i]], z[i]
         if everyone:
             add_scaled(means, 0, value, theta, 0, len(actions))
             add_scaled(ceilings, 0, value * value, ceiling, 0, len(actions))
@@ -84,10 +87,11 @@ def pair_up(index: Ints, z: Floats, count: int) -> tuple[Offsets, Floats]:
 
     A long x that is mostly set stays as it is, and the positions, which are fewer, are its rows.
     """
-    if count >= _LONG and 3 * count > index[count - 1]:
-        rows, x = np.empty(count - 1, np.int64), np.zeros(index[count - 1] + 1)
+    if is_mostly_set(index, count):
+        rows, x = np.empty(count - 1, np.int64), spread_out(index, z, count)
         for i in range(1, count):
-            rows[i - 1], x[index[i]] = index[i], z[i]
+            rows[i - 1] = index[i]
+        x[REWARD] = 0.0
         return rows, x
     factors = np.zeros(row_start(count))
     for i in range(1, count):

@@ -32,6 +32,7 @@ from stream_bandit.model.layout import (
     STALE,
     SUMS_EPOCH,
     SUPPORT,
+    TIGHT_CEILING,
     WEAR,
     Arrays,
     Floats,
@@ -144,7 +145,7 @@ class RidgeModel:
         variance = 1 / (meter[PENALTY] * (1.0 if meter[PINNED] else squares))
         stats[PRIOR_VARIANCE, columns] = variance
         inverse[: len(self.everyone), columns * (columns + 3) // 2] = variance
-        table[CEILING, columns] = np.reshape(variance, (-1, 1))
+        table[CEILING, columns] = table[TIGHT_CEILING, columns] = np.reshape(variance, (-1, 1))
 
     def kept_of(self, time: float) -> float | None:
         """What is left of the weight of an example at `time`; None if it begins a new epoch."""

@@ -12,6 +12,7 @@ from stream_bandit.model.layout import (
     CENTRE,
     CHECK_AT_WEAR,
     EPOCH,
+    FEW,
     PRIOR_MEAN,
     PRIOR_VARIANCE,
     PULL,
@@ -20,6 +21,7 @@ from stream_bandit.model.layout import (
     STALE,
     SUMS_EPOCH,
     THETA,
+    TIGHT_CEILING,
     WEAR,
     Floats,
     Ints,
@@ -160,22 +162,30 @@ def _add_anchor(stats: Floats, anchor: float, mean: Floats, inverse: Floats, the
 
 
 @inner
-def _ceiling(inverse: Floats, size: int) -> Floats:
-    """Gershgorin's bound on the correlations: cᵢ = dᵢ·Σⱼ |A⁻¹ᵢⱼ| / dⱼ, with d² the diagonal."""
-    reciprocal, total = np.zeros(size), np.zeros(size)
+def _ceilings(inverse: Floats, size: int) -> tuple[Floats, Floats]:
+    """Gershgorin's bound on the correlations: cᵢ = dᵢ·Σⱼ |A⁻¹ᵢⱼ| / dⱼ, with d² the diagonal.
+
+    For an x of FEW entries the sum has only FEW terms: its own, and others up to the largest.
+    """
+    reciprocal, total, tight = np.zeros(size), np.zeros(size), np.zeros(size)
+    largest = tight.view(np.int64)  # numbers from 0 up rank as their bits do, which vectorises
     for i in range(size):
         row = row_start(i)
         if inverse[row + i] > 0:
             reciprocal[i] = own = 1 / math.sqrt(inverse[row + i])
-            left = 0.0
+            left, most = 0.0, np.int64(0)
             for j in range(i):
                 entry = abs(inverse[np.uint64(row + j)])
                 left += entry * reciprocal[j]
+                most = max(most, np.float64(entry * reciprocal[j]).view(np.int64))
                 total[j] += entry * own
-            total[i] = left + inverse[row + i] * own
+                largest[j] = max(largest[j], np.float64(entry * own).view(np.int64))
+            total[i], largest[i] = left + inverse[row + i] * own, most
     for i in range(size):
-        total[i] *= math.sqrt(max(inverse[row_start(i) + i], 0.0))
-    return total
+        deviation = math.sqrt(max(inverse[row_start(i) + i], 0.0))
+        tight[i] = deviation * min(total[i], deviation + (FEW - 1) * tight[i])
+        total[i] *= deviation
+    return total, tight
 
 
 @long_kernel
@@ -212,7 +222,8 @@ def maintain(
             if anchor > 0:
                 _add_anchor(stats, anchor, mean, own_inverse, theta)
             meter[REBUILDS] += 1
-        ceiling = _ceiling(own_inverse, size)
+        ceiling, tight = _ceilings(own_inverse, size)
         for i in range(size):
             table[THETA, i, action], table[CEILING, i, action] = theta[i], ceiling[i]
+            table[TIGHT_CEILING, i, action] = tight[i]
         ledger[action, WEAR] = 0.0

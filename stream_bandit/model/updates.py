@@ -29,8 +29,10 @@ from stream_bandit.model.layout import (
     add_scaled,
     fade,
     gather,
+    is_mostly_set,
     multiply,
     row_start,
+    spread_out,
 )
 from stream_bandit.model.wild import is_wild, observe
 
@@ -43,6 +45,11 @@ def _add_outer(sums: Floats, index: Ints, z: Floats, count: int, weight: float) 
     if index[count - 1] == count - 1:
         for i in range(count):
             add_scaled(sums, row_start(i), weight * z[i], z, 0, i + 1)
+        return
+    if is_mostly_set(index, count):
+        dense = spread_out(index, z, count)
+        for i in range(count):
+            add_scaled(sums, row_start(index[i]), weight * z[i], dense, 0, index[i] + 1)
         return
     for i in range(count):
         start, scale = row_start(index[i]), weight * z[i]

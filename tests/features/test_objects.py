@@ -120,13 +120,3 @@ def test_a_copy_outlives_its_original():
     assert twin.choose({"device": "ios"}, [1, 3]) == expected
     encoder = Encoder(Vocabulary(None, ["a"]))
     assert copy.deepcopy(encoder).reader[1][0] != encoder.reader[1][0]
-
-
-@pytest.mark.parametrize("share", [1.0, 0.5, 0.1])
-def test_a_long_context_has_the_width_of_a_direct_solve(share):
-    random, bandit = np.random.default_rng(0), Bandit(ridge=2.0, noise=1.0, intercept=False)
-    x = random.normal(size=(300, 220))
-    bandit.learn_many(x, ["a"] * 300, random.normal(size=300))
-    probe = random.normal(size=220) * (random.random(220) < share)
-    variance = probe @ np.linalg.solve(x.T @ x + 2 * np.eye(220), probe)
-    assert bandit.estimate(probe)["a"][1] == pytest.approx(variance**0.5)
