@@ -75,7 +75,8 @@ def measure_formats(plan: Plan) -> Iterator[Row]:
                     library: lambda: sum(1 for _ in map(read, values)),  # noqa: B023
                 },
             )
-            yield Row(f"decode {name} to a batch", SIZE, speeds.pop("ours"), valid, speeds, 0.5)
+            work, cost = f"{name} to a batch, over {library}", speeds[library] / speeds["ours"]
+            yield Row(work, SIZE, cost, valid, target=2, unit="x", less_is_better=True)
 
 
 def batch_maker(schemas: SchemaSettings):

@@ -11,7 +11,14 @@ from contextlib import ExitStack, closing
 
 from stream_bandit.events.decode import Decoder
 from stream_bandit.events.records import Refusal, Source
-from stream_bandit.pipeline.broker import MAX_VALUE_BYTES, Assignment, Broker, Clock, Outgoing
+from stream_bandit.pipeline.broker import (
+    MAX_VALUE_BYTES,
+    Assignment,
+    Broker,
+    Clock,
+    Outgoing,
+    Partition,
+)
 from stream_bandit.pipeline.dead_letters import DeadLetters
 from stream_bandit.pipeline.inputs import InputReader, Run
 from stream_bandit.pipeline.layout import Layout
@@ -21,6 +28,10 @@ from stream_bandit.settings.pipeline import PipelineSettings
 
 # A worker that dies in a transaction holds up its successor for this long.
 _TRANSACTION_SECONDS = 15
+# A commit waits for several round trips. In a backlog, which a poll of this many records shows,
+# several polls share one.
+_BACKLOG_RECORDS, _BACKLOG_POLL_SECONDS = 2_000, 0.02
+_POLLS_IN_A_TRANSACTION, _BYTES_IN_A_TRANSACTION = 8, 16 * 2**20
 log = logging.getLogger(__name__)
 
 
@@ -64,25 +75,30 @@ class DecoderSession:
         return assignment == self._assignment
 
     def step(self, timeout: float) -> bool:
-        partitions = sorted(self._assignment.partitions)
-        self._waiting = self._waiting or list(self._reader.poll(partitions, timeout, self._clock()))
-        if not (runs := self._translate_waiting()):
-            return False
         # Decoding comes first, so that the transaction is open only for the writing.
-        records = [
-            record
-            for run, plain in runs
-            for kind in self._layout.kinds_in(run.partition.topic)
-            for record in self._decode(Source(kind, run.partition.number), run, plain)
-        ]
-        offsets = {run.partition: run.span.next for run, _ in runs}
-        self._transactor.commit(records, offsets, self._assignment)
-        return True
+        records: list[Outgoing] = []
+        offsets: dict[Partition, int] = {}
+        for _ in range(_POLLS_IN_A_TRANSACTION):
+            runs = self._read(timeout)
+            for run, plain in runs:
+                for kind in self._layout.kinds_in(run.partition.topic):
+                    records += self._decode(Source(kind, run.partition.number), run, plain)
+                offsets[run.partition] = run.span.next
+            is_backlog = sum(len(run.records) for run, _ in runs) >= _BACKLOG_RECORDS
+            size = sum(len(record.value or b"") for record in records)
+            if self.paused or not is_backlog or size >= _BYTES_IN_A_TRANSACTION:
+                break
+            timeout = min(timeout, _BACKLOG_POLL_SECONDS)
+        if offsets:
+            self._transactor.commit(records, offsets, self._assignment)
+        return bool(offsets)
 
     def finish(self) -> None:
         """Every step has committed its own work."""
 
-    def _translate_waiting(self) -> list[tuple[Run, Translated]]:
+    def _read(self, timeout: float) -> list[tuple[Run, Translated]]:
+        partitions = sorted(self._assignment.partitions)
+        self._waiting = self._waiting or list(self._reader.poll(partitions, timeout, self._clock()))
         runs, self.paused = [], None
         while self._waiting:
             run = self._waiting[0]

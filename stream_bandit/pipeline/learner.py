@@ -63,7 +63,7 @@ class LearnerSession:
         self._progress = ProgressLog(settings.topics, settings.run.log_every, self._joiner, now)
         self._refusal_log = RefusalLog(settings.topics)
         self._unsaved = True  # the settings may be new
-        self._in_backlog = False
+        self._in_backlog = self._busy = False
         self._probed_at = self._settled_at = self._saved_at = self._refit_from = -math.inf
         self._closed_at = self._trimmed_at = self._reported_at = now
         self._pause = 0.0  # after a save
@@ -87,9 +87,11 @@ class LearnerSession:
 
     def step(self, timeout: float) -> bool:
         joiner, now = self._joiner, self._clock()
-        if now - self._probed_at >= (_PROBE_WHEN_DUE if joiner.has_due(now) else _PROBE_WHEN_IDLE):
+        # A backlog closes by its own times, and needs a probe only once that has stopped.
+        needs_probe = joiner.has_due(now) and not (self._in_backlog and self._busy)
+        if now - self._probed_at >= (_PROBE_WHEN_DUE if needs_probe else _PROBE_WHEN_IDLE):
             self._probe()
-        busy = self._learn(timeout)
+        self._busy = self._learn(timeout)
         now = self._clock()
         if now - self._settled_at >= _SETTLE_EVERY:
             self._settle(now)
@@ -102,7 +104,7 @@ class LearnerSession:
             self._store.trim()
             self._trimmed_at = now
         self._progress.tick(self._store.bandit, now)
-        return busy
+        return self._busy
 
     def flush(self) -> None:
         """Do at once all that can be done at this time, for a clock that is moved by hand."""
