@@ -85,6 +85,21 @@ def test_a_matrix_is_screened_as_its_rows_are(examples, row, column, size):
     assert found[2].tolist() == expected[2].tolist()
 
 
+def test_a_matrix_of_mostly_zeros_acts_as_its_objects_do():
+    matrix, actions, rewards = log(1_500, 40)
+    matrix *= np.random.default_rng(1).random(matrix.shape) < 0.05
+    matrix[:, 7] = 0
+    objects = pd.DataFrame(table(matrix)).to_dict("records")
+    bandit, twin = Bandit(seed=0), Bandit(seed=0)
+    bandit.learn_many(matrix, actions, rewards)
+    twin.learn_many(objects, actions, rewards)
+    assert bandit.summary().features == 40
+    assert bandit.choose_many(matrix).scores == pytest.approx(twin.choose_many(objects).scores)
+    matrix[900, 31] = 1e9
+    with pytest.raises(InputError, match=r"row 900: .*31.* is 1e\+09"):
+        bandit.learn_many(matrix, actions, rewards)
+
+
 def test_a_value_that_is_wild_only_beside_the_rows_before_it_is_refused():
     matrix, actions, rewards = log(5_000, 2)
     matrix[2_000:, 0] *= 1e8

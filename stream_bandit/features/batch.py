@@ -27,6 +27,7 @@ _HEADER = struct.Struct("<4sIIIBB")
 _MAGIC = b"SBC1"
 _CODE_TYPES = {1: "u1", 2: "<u2", 4: "<u4"}
 _VALUE_TYPES = {1: "u1", 4: "<f4", 8: "<f8"}
+_SAMPLE, _LEAN_BELOW = 2**14, 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +95,17 @@ class ContextBatch:
     @property
     def nbytes(self) -> int:
         return self.starts.nbytes + self.codes.nbytes + self.values.nbytes
+
+    @property
+    def nonzero_share(self) -> float:
+        """Of the values, going by the first ones."""
+        sample = self.values[:_SAMPLE]
+        return int(np.count_nonzero(sample)) / max(len(sample), 1)
+
+    @property
+    def lean(self) -> "ContextBatch":
+        """The same rows and names, with or without the zeros, whichever is quicker to read."""
+        return self
 
     def take(self, rows: NDArray[np.int64]) -> Self:
         firsts = self.starts[rows]
@@ -166,6 +178,16 @@ class MatrixBatch(ContextBatch):
     @cached_property
     def codes(self) -> NDArray[np.int32]:
         return np.tile(np.arange(len(self.names), dtype=np.int32), len(self))
+
+    @property
+    def lean(self) -> ContextBatch:
+        return self if self.nonzero_share > _LEAN_BELOW else self._without_zeros
+
+    @cached_property
+    def _without_zeros(self) -> ContextBatch:
+        entries = np.flatnonzero(self.values != 0)
+        starts, codes = np.searchsorted(entries, self.starts), entries % len(self.names)
+        return ContextBatch(self.names, starts, codes.astype(np.int32), self.values[entries])
 
     def __len__(self) -> int:
         return len(self.matrix)

@@ -11,7 +11,6 @@ from stream_bandit.model.layout import MIN_MAGNITUDE, Floats, Ints, Offsets
 
 #: For loops over rows that allocate nothing. Counting references would be most of their time.
 row_kernel = compiler(nogil=True, _nrt=False, forceinline=True, error_model="numpy")
-_SAMPLE = 2**14
 _DENSE_FROM = 0.25
 
 
@@ -25,7 +24,8 @@ class Entries(NamedTuple):
 
 def sparse_entries(contexts: ContextBatch, columns: Ints) -> Entries:
     """`columns` are those of the names."""
-    return Entries(columns.take(contexts.codes), contexts.values, contexts.starts)
+    lean = contexts.lean
+    return Entries(columns.take(lean.codes), lean.values, lean.starts)
 
 
 def dense_entries(contexts: ContextBatch, columns: Ints, size: int) -> Entries:
@@ -37,9 +37,8 @@ def dense_entries(contexts: ContextBatch, columns: Ints, size: int) -> Entries:
 
 def is_dense(contexts: ContextBatch, size: int) -> bool:
     """Whether whole rows of the model's size are less work than their entries one by one."""
-    sample = contexts.values[:_SAMPLE]
-    nonzero = len(contexts.values) * np.count_nonzero(sample) / max(len(sample), 1)
-    return bool(_DENSE_FROM * size < nonzero / len(contexts) + FIRST_FEATURE)
+    nonzero = len(contexts.values) * contexts.nonzero_share / len(contexts)
+    return _DENSE_FROM * size < nonzero + FIRST_FEATURE
 
 
 @row_kernel

@@ -93,7 +93,7 @@ class LearningState(State):
 
     def _screen(self, examples: Joined, columns: Ints) -> tuple[dict[int, str], Floats, list[int]]:
         """The wild rows, each name's stats once the others are in, and the spoiled columns."""
-        contexts, rewards, own = examples.contexts, examples.rewards, self.model.arrays.stats
+        contexts, rewards, own = examples.contexts.lean, examples.rewards, self.model.arrays.stats
         sources = np.append(columns, REWARD)
         modelled = sources >= 0
         known = own[: REFUSED + 1].take(np.maximum(sources, 0), axis=1)
