@@ -56,7 +56,8 @@ class Traffic:
         self._contexts = [
             json.dumps({f"f{n}": x for n, x in enumerate(row)}).encode() for row in rows
         ]
-        self._options = {"bootstrap.servers": address, **_BATCHING}
+        # It is quiet, or it would complain once the broker has stopped.
+        self._options = {"bootstrap.servers": address, "log_level": 0, **_BATCHING}
         self._producer = Producer(self._options)
 
     def write(self, count: int, start: int, apart: int = 1, click_after: int = 500) -> None:
@@ -69,7 +70,12 @@ class Traffic:
         producer.init_transactions()
         producer.begin_transaction()
         self._write(producer, count, start, apart, 500)
-        return producer.commit_transaction
+
+        def commit() -> None:
+            with closing(producer):
+                producer.commit_transaction()
+
+        return commit
 
     def _write(self, producer: Producer, count: int, start: int, apart: int, after: int) -> None:
         produce, (shown, clicked) = producer.produce, self.topics
