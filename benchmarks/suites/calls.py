@@ -20,7 +20,9 @@ VARIANTS = {
     "candidates": ("choose_one", "alternate"),
 }
 LEARNED = 100_000
-_MOST_VALUES = 6_250_000
+# A long log is cut to fit in memory, and gone through again. Each action must still get more
+# distinct examples than there are features, or the rewards would seem to have no noise.
+_MOST_VALUES = {"mapping": 6_250_000, "array": 16_000_000}
 _PEER_EVENTS = 4_000
 _ROUND_SECONDS = 0.03
 # A peer that is this many times slower than another in its first round runs no more of them.
@@ -93,7 +95,7 @@ def growth(plan: Plan) -> Iterator[Row]:
 
 
 def _caller(size: Size, form: str, seed: int, variant: str | None = None) -> Caller:
-    events = min(LEARNED, _MOST_VALUES // size.active)
+    events = min(LEARNED, _MOST_VALUES[form] // size.active)
     world = World(size, events, seed, strings=form == "mapping")
     return Caller(world, world.contexts if form == "mapping" else world.dense, variant)
 
