@@ -5,7 +5,7 @@ at every poll. So records that are not asked for wait here, and only a full part
 """
 
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -111,12 +111,11 @@ class Consumer:
         messages, troubles = [first, *self._client.consume(_RECORDS_IN_A_POLL, 0)], []
         # They come in stretches of one partition, and `map` reads a stretch without Python's help.
         # Each error is a stretch of its own, since a `KafkaError` cannot be compared with None.
-        errors = list(map(Message.error, messages))
+        errors: list[Any] = list(map(Message.error, messages))
         topics, numbers = map(Message.topic, messages), map(Message.partition, messages)
+        places: Iterable[Any] = zip(topics, numbers, map(id, errors), strict=True)
         end = 0
-        for (topic, number, _), stretch in groupby(
-            zip(topics, numbers, map(id, errors), strict=True)
-        ):
+        for (topic, number, _), stretch in groupby(places):
             start, end = end, end + len(list(stretch))
             lane, error = self._lanes.get((topic, number)), errors[start]
             if error is None and lane:
