@@ -14,6 +14,8 @@ _NODE_WEIGHTS = (5 / 18, 8 / 18, 5 / 18)
 # The chance left out at each end of the integral.
 _NEGLIGIBLE = 1e-7
 _TABLE_STEPS = 4096
+# With more than a few normals the integral has a long empty start, crossed several steps at a time.
+_FEW, _LEAP = 16, 4
 
 
 @kernel
@@ -73,13 +75,22 @@ def win_chances(means: Floats, deviations: Floats) -> Floats:
             centres[i], certain = -np.inf, max(certain, means[i] - origin)
     # The largest of many normals is narrower than any of them.
     left, stride, passed = 0.0, 1 / math.sqrt(1 + math.log(count)), 0.0
+    step, until, leaping = np.inf, 0.0, count > _FEW
     while passed < 1 - _NEGLIGIBLE:
-        step = np.inf
-        for i in range(count):
-            if centres[i] + REACH * deviations[i] > left:
-                step = min(step, stride * deviations[i])
+        if left >= until:  # the normal that set the step has no mass ahead
+            step = np.inf
+            for i in range(count):
+                end = centres[i] + REACH * deviations[i]
+                if end > left and stride * deviations[i] < step:
+                    step, until = stride * deviations[i], end
         if not left < left + step < np.inf:
             break
+        if leaping and left + _LEAP * step < until:
+            ahead = left + _LEAP * step
+            if _all_below(ahead, centres, sharpness, below, hazards) < _NEGLIGIBLE:
+                left = ahead
+                continue
+        leaping = False
         if passed < _NEGLIGIBLE:
             passed = _all_below(left + step, centres, sharpness, below, hazards)
         for node in range(0 if passed < _NEGLIGIBLE else len(_NODES)):
