@@ -6,6 +6,7 @@ import numpy as np
 
 from stream_bandit.compiled import inner, long_kernel
 from stream_bandit.features.vocabulary import REWARD
+from stream_bandit.model.cholesky import inverse_root, square
 from stream_bandit.model.layout import (
     ANCHOR,
     CEILING,
@@ -33,7 +34,6 @@ from stream_bandit.model.layout import (
 )
 
 MAX_DRIFT = 1e-9
-_ROUNDING = 1e-15
 
 
 @inner
@@ -85,32 +85,6 @@ def _has_drifted(
 
 
 @inner
-def _factor(matrix: Floats, size: int) -> None:
-    """Replace B = I + (a positive semi-definite matrix) by its Cholesky factor L."""
-    for i in range(size):
-        row = row_start(i)
-        for j in range(i):
-            other = row_start(j)
-            matrix[row + j] = (matrix[row + j] - dot(matrix, row, matrix, other, j)) / matrix[
-                other + j
-            ]
-        # A true pivot is at least 1. One below the rounding error would only magnify that error.
-        pivot = matrix[row + i] - dot(matrix, row, matrix, row, i)
-        matrix[row + i] = math.sqrt(max(pivot, 1.0, _ROUNDING * (i + 1) * matrix[row + i]))
-
-
-@inner
-def _invert_factor(factor: Floats, size: int) -> Floats:
-    root = np.zeros(row_start(size))
-    for i in range(size):
-        row = row_start(i)
-        root[row + i] = 1 / factor[row + i]
-        for j in range(i):
-            add_scaled(root, row, -factor[row + j] * root[row + i], root, row_start(j), j + 1)
-    return root
-
-
-@inner
 def _rebuild(
     sums: Floats, kept: float, stats: Floats, mean: Floats, inverse: Floats, theta: Floats
 ) -> None:
@@ -130,22 +104,23 @@ def _rebuild(
     gradient = _gradient(sums, kept, stats, 0.0, mean, theta)
     matrix, pull = np.empty(row_start(count)), np.empty(count)
     for i in range(count):
+        source, target = row_start(seen[i]), row_start(i)
         for j in range(i + 1):
-            entry = kept * sums[row_start(seen[i]) + seen[j]]
-            matrix[row_start(i) + j] = scale[i] * entry * scale[j] + (i == j)
+            entry = kept * sums[np.uint64(source + seen[j])]
+            matrix[np.uint64(target + j)] = scale[i] * entry * scale[j]
+        matrix[target + i] += 1
         pull[i] = scale[i] * gradient[seen[i]]
-    _factor(matrix, count)
-    root = _invert_factor(matrix, count)
-    step = np.zeros(count)
+    root, step = inverse_root(matrix, count), np.zeros(count)
+    flat = root.reshape(count * count)
     for i in range(count):
-        add_scaled(step, 0, dot(root, row_start(i), pull, 0, i + 1), root, row_start(i), i + 1)
+        add_scaled(step, 0, dot(flat, i * count, pull, 0, i + 1), flat, i * count, i + 1)
+    square(root, matrix)
     for i in range(count):
         theta[seen[i]] += scale[i] * step[i]
-        row = np.zeros(i + 1)
-        for k in range(i, count):
-            add_scaled(row, 0, root[row_start(k) + i], root, row_start(k), i + 1)
+        source, target = row_start(i), row_start(seen[i])
         for j in range(i + 1):
-            inverse[row_start(seen[i]) + seen[j]] = scale[i] * row[j] * scale[j]
+            entry = scale[i] * matrix[np.uint64(source + j)] * scale[j]
+            inverse[np.uint64(target + seen[j])] = entry
 
 
 @inner

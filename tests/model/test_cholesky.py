@@ -1,0 +1,28 @@
+"""A rebuild goes by blocks of columns, and must be right on both sides of every edge."""
+
+import numpy as np
+import pytest
+
+from stream_bandit import Bandit
+
+
+@pytest.mark.parametrize("width", [1, 23, 24, 25, 48, 49, 110])
+def test_a_rebuild_equals_a_direct_solve(width):
+    random = np.random.default_rng(width)
+    x, rewards = random.normal(size=(1_100, width)) + 1, random.normal(size=1_100)
+    bandit, probe = Bandit(ridge=2.0, intercept=False), random.normal(size=width)
+    bandit.learn_many(x, ["a"] * len(x), rewards)
+    solved = np.linalg.solve(x.T @ x + 2 * np.eye(width), probe)
+    expected = solved @ x.T @ rewards, (solved @ probe) ** 0.5
+    assert tuple(bandit.estimate(probe)["a"]) == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize("scale", [1e3, 1e6])
+def test_columns_that_repeat_in_other_blocks_still_give_the_fit(scale):
+    random = np.random.default_rng(0)
+    x = np.tile(random.normal(size=(1_100, 20)), 3) * scale
+    rewards = x[:, 0] / scale
+    bandit = Bandit(ridge=1.0, intercept=False)
+    bandit.learn_many(x, ["a"] * len(x), rewards)
+    mean, _ = bandit.estimate(x[0])["a"]
+    assert mean == pytest.approx(rewards[0], abs=1e-6)
