@@ -1,5 +1,7 @@
 """The `stream-bandit` program: its commands, and how a failure becomes an exit code."""
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -47,7 +49,9 @@ _BAD_PATHS = (FileNotFoundError, IsADirectoryError, NotADirectoryError, Permissi
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        _tune_process()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the locale's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     log_to_stderr()
@@ -66,6 +70,13 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         _fail(message, 2 if error.filename or isinstance(error, _BAD_PATHS) else 1)
     except MemoryError:
         _fail("out of memory", 1)
+
+
+def _tune_process() -> None:
+    """Only where the process is the command's own."""
+    # Imports make few cycles but many objects, which would be searched again and again.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _fail(message: str, status: int) -> NoReturn:
