@@ -7,8 +7,8 @@ import sys
 import time
 
 from stream_bandit.pipeline.broker import Outgoing
-from stream_bandit.pipeline.replay import replay
-from stream_bandit.pipeline.topic_history import TopicHistory
+from stream_bandit.pipeline.training.replay import replay
+from stream_bandit.pipeline.training.topic_history import TopicHistory
 from stream_bandit.settings.pipeline import PipelineSettings
 from stream_bandit_connectors.memory import MemoryBroker
 

@@ -15,8 +15,8 @@ from stream_bandit.events.batches import Span
 from stream_bandit.events.decode import Decoder
 from stream_bandit.events.records import IMPRESSION, PlainRecord, Source
 from stream_bandit.pipeline.broker import Partition
-from stream_bandit.pipeline.translation import Translator
-from stream_bandit.pipeline.typed import as_json
+from stream_bandit.pipeline.decoding.translation import Translator
+from stream_bandit.pipeline.decoding.typed import as_json
 from stream_bandit.settings.fields import FieldSettings
 from stream_bandit.settings.schemas import SchemaSettings
 from stream_bandit_connectors.schemas import SchemaRegistry

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from benchmarks.traffic import Fleet
-from stream_bandit.pipeline.client import BrokerClient
+from stream_bandit.pipeline.clients.client import BrokerClient
 from stream_bandit.settings.fields import FieldSettings
 from stream_bandit.settings.topics import TopicSettings
 from tests.support.kafka import connect

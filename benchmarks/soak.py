@@ -9,8 +9,8 @@ import time
 from contextlib import closing
 
 from benchmarks.traffic import DAY, Traffic, megabytes, processor_seconds
-from stream_bandit.pipeline.checkpoint import counts_of
-from stream_bandit.pipeline.snapshots import SnapshotFollower
+from stream_bandit.pipeline.topics.snapshots import SnapshotFollower
+from stream_bandit.pipeline.training.checkpoint import counts_of
 from tests.support.broker import LocalBroker
 from tests.support.kafka import Worker, connect
 

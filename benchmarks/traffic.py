@@ -12,8 +12,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from confluent_kafka import Producer
 
-from stream_bandit.pipeline.checkpoint import counts_of
-from stream_bandit.pipeline.snapshots import SnapshotFollower
+from stream_bandit.pipeline.topics.snapshots import SnapshotFollower
+from stream_bandit.pipeline.training.checkpoint import counts_of
 from tests.support.broker import LocalBroker
 from tests.support.kafka import Program, Worker, connect, fresh_name
 

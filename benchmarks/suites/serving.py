@@ -16,7 +16,7 @@ from benchmarks.rows import Plan, Row
 from benchmarks.traffic import megabytes, real_broker
 from benchmarks.world import Size, World
 from stream_bandit import Bandit
-from stream_bandit.pipeline.layout import prepare_inputs, prepare_snapshots
+from stream_bandit.pipeline.topics.layout import prepare_inputs, prepare_snapshots
 from stream_bandit.settings.topics import TopicSettings
 from tests.support.kafka import CLIENTS, connect, flags, fresh_name
 from tests.support.serving import Caller, Publisher, Served

@@ -21,7 +21,7 @@ from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
 
 if TYPE_CHECKING:
     from stream_bandit.features.catalogue import Catalogue
-    from stream_bandit.pipeline.logs import JoinedLog
+    from stream_bandit.pipeline.training.logs import JoinedLog
     from stream_bandit_connectors.confluent import ConfluentBroker
     from stream_bandit_connectors.kafka import KafkaBroker
 
@@ -91,7 +91,7 @@ def open_catalogue(
         catalogue = catalogue_of(CatalogueSettings.pick(settings), whole=whole)
     if not (with_topic and "brokers" in settings):
         return catalogue
-    from stream_bandit.pipeline.catalogue import read_catalogue_topic
+    from stream_bandit.pipeline.decoding.catalogue import read_catalogue_topic
 
     with connect(settings) as broker:
         topics = TopicSettings.pick(settings)
@@ -118,7 +118,7 @@ def open_joined(
     policy: Any = None,
 ) -> "JoinedLog":
     """The rows of files or, without any, of the topics. `all_details` is for evaluation."""
-    from stream_bandit.pipeline.logs import Dropped, TopicLog, Trimmed
+    from stream_bandit.pipeline.training.logs import Dropped, TopicLog, Trimmed
 
     period = PeriodSettings.pick(settings)
     if log:

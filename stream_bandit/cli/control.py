@@ -16,7 +16,7 @@ from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
 from stream_bandit.times import format_time
 
 if TYPE_CHECKING:
-    from stream_bandit.pipeline.controller import Controller
+    from stream_bandit.pipeline.operators.controller import Controller
 
 _on_topics = with_settings(
     ConnectionSettings, TopicSettings, only={TopicSettings: {"name", "snapshots_topic"}}
@@ -28,7 +28,7 @@ _Shadow = Annotated[str, typer.Argument(metavar="LABEL", help="As given to run -
 
 @contextmanager
 def _controlling(settings: dict[str, Any]) -> Iterator["Controller"]:
-    from stream_bandit.pipeline.controller import Controller
+    from stream_bandit.pipeline.operators.controller import Controller
 
     with connect(settings) as broker:
         yield Controller(broker, TopicSettings.pick(settings), time.time)

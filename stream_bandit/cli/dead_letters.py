@@ -33,7 +33,7 @@ def dead_letters(
 
     Example: stream-bandit dead-letters --brokers localhost:9092 --name shop --out letters.jsonl
     """
-    from stream_bandit.pipeline.dead_letters import decoded, read_dead_letters
+    from stream_bandit.pipeline.decoding.dead_letters import decoded, read_dead_letters
     from stream_bandit_connectors.files.history import letters
 
     if out and resend:

@@ -32,7 +32,7 @@ def fit(
       stream-bandit fit orders.parquet --action offer --reward price --context 'user_*' --json
       stream-bandit fit --brokers localhost:9092 --name shop --since 2026-03-01 --out shop.policy
     """
-    from stream_bandit.pipeline import logs
+    from stream_bandit.pipeline.training import logs
 
     chosen = BanditSettings.pick({"delay": "inf", **settings})
     rows = open_joined(log, settings, all_details=False)

@@ -78,9 +78,9 @@ def inspect(
 def _fetch(settings: dict[str, Any], version: int | None) -> tuple["Bandit", dict[str, Any]]:
     if "brokers" not in settings:
         raise InputError("give a policy file, or --brokers and --name")
-    from stream_bandit.pipeline.checkpoint import counts_of
-    from stream_bandit.pipeline.controller import Controller
-    from stream_bandit.pipeline.snapshots import read_newest
+    from stream_bandit.pipeline.operators.controller import Controller
+    from stream_bandit.pipeline.topics.snapshots import read_newest
+    from stream_bandit.pipeline.training.checkpoint import counts_of
 
     topics = TopicSettings.pick(settings)
     with open_broker(ConnectionSettings.pick(settings)) as broker:

@@ -30,8 +30,8 @@ from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
 
 if TYPE_CHECKING:
     from stream_bandit.pipeline.broker import Broker
-    from stream_bandit.pipeline.history import OpenHistory
-    from stream_bandit.pipeline.replay import Replayed
+    from stream_bandit.pipeline.training.history import OpenHistory
+    from stream_bandit.pipeline.training.replay import Replayed
 
 _WHERE = typer.Option(
     metavar="FILE|TOPIC",
@@ -111,7 +111,7 @@ def _replay_files(
 
 
 def _replay_topics(settings: dict[str, Any]) -> "Replayed":
-    from stream_bandit.pipeline.topic_history import TopicHistory
+    from stream_bandit.pipeline.training.topic_history import TopicHistory
 
     pipeline, now = pipeline_of(columns_as_fields(settings)), time.time()
     with connect(settings) as broker:
@@ -121,9 +121,9 @@ def _replay_topics(settings: dict[str, Any]) -> "Replayed":
 def _replay(
     settings: dict[str, Any], open_history: "OpenHistory", broker: "Broker | None" = None
 ) -> "Replayed":
-    from stream_bandit.pipeline import replay
-    from stream_bandit.pipeline.catalogue import read_catalogue_topic
-    from stream_bandit.pipeline.warm_start import WarmStart
+    from stream_bandit.pipeline.decoding.catalogue import read_catalogue_topic
+    from stream_bandit.pipeline.training import replay
+    from stream_bandit.pipeline.training.warm_start import WarmStart
 
     pipeline, period = pipeline_of(columns_as_fields(settings)), PeriodSettings.pick(settings)
     catalogue = open_catalogue(settings)

@@ -43,7 +43,7 @@ def run(settings: dict[str, Any]) -> None:
     stop, where = stop_on_signal(), MonitoringSettings.pick(settings)
     pipeline, catalogue = pipeline_of(settings), open_catalogue(settings)
     with connect(settings) as broker, ExitStack() as port:
-        from stream_bandit.pipeline.worker import WorkerView, run_worker
+        from stream_bandit.pipeline.workers.worker import WorkerView, run_worker
 
         view = WorkerView()
         if where.metrics_port is not None:

@@ -16,7 +16,7 @@ from stream_bandit.settings.topics import ConnectionSettings
 
 if TYPE_CHECKING:
     from stream_bandit.pipeline.acl import Acl
-    from stream_bandit.pipeline.layout import Layout, Topic
+    from stream_bandit.pipeline.topics.layout import Layout, Topic
 
 _Needs = Mapping[str, list["Acl"]]  # by command
 _BROKERS = '"${BROKERS:?}"'
@@ -52,8 +52,8 @@ def topics(
       stream-bandit topics --name shop --for serve --grant User:shop-web
       stream-bandit topics --brokers localhost:9092 --name shop --create
     """
-    from stream_bandit.pipeline.access import acls_by_command
-    from stream_bandit.pipeline.layout import Layout
+    from stream_bandit.pipeline.topics.access import acls_by_command
+    from stream_bandit.pipeline.topics.layout import Layout
 
     layout = Layout(pipeline_of(settings))
     needs = _chosen(acls_by_command(layout), commands)

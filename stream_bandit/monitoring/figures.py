@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-from stream_bandit.pipeline.checkpoint import checkpoint_of, counts_of
+from stream_bandit.pipeline.training.checkpoint import checkpoint_of, counts_of
 from stream_bandit.snapshot.records import GateNote, Manifest
 from stream_bandit.telemetry.lift import Lift, lift_of
 from stream_bandit.telemetry.record import Sampled, Telemetry

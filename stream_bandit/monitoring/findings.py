@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 from stream_bandit.charts.scales import number, percent
 from stream_bandit.monitoring.figures import Figures
-from stream_bandit.pipeline.control import Orders
-from stream_bandit.pipeline.split import Split
+from stream_bandit.pipeline.operators.control import Orders
+from stream_bandit.pipeline.operators.split import Split
 from stream_bandit.telemetry.lift import Lift
 from stream_bandit.times import format_duration
 

@@ -12,7 +12,7 @@ from stream_bandit.monitoring.findings import (
     findings_of_orders,
     findings_of_split,
 )
-from stream_bandit.pipeline.control import Orders
+from stream_bandit.pipeline.operators.control import Orders
 from stream_bandit.settings.topics import TopicSettings
 from stream_bandit.snapshot.reader import Snapshot
 from stream_bandit.snapshot.records import Manifest

@@ -10,10 +10,10 @@ from stream_bandit.monitoring.findings import Finding, about
 from stream_bandit.monitoring.metrics import PREFIX, gauge, metrics_text
 from stream_bandit.monitoring.report import Report, label_of, report_of
 from stream_bandit.pipeline.broker import Broker, Clock
-from stream_bandit.pipeline.control import Orders
-from stream_bandit.pipeline.following import Following
-from stream_bandit.pipeline.snapshots import SnapshotFollower
-from stream_bandit.pipeline.worker import WorkerView
+from stream_bandit.pipeline.operators.control import Orders
+from stream_bandit.pipeline.operators.following import Following
+from stream_bandit.pipeline.topics.snapshots import SnapshotFollower
+from stream_bandit.pipeline.workers.worker import WorkerView
 from stream_bandit.settings.topics import TopicSettings
 from stream_bandit.snapshot.reader import Snapshot
 

@@ -11,7 +11,7 @@ from stream_bandit.errors import InputError, OperationError, quote
 from stream_bandit.features.catalogue import of_item
 from stream_bandit.features.context import check_number, flatten
 from stream_bandit.ids import Id
-from stream_bandit.pipeline.served import Choice
+from stream_bandit.pipeline.clients.served import Choice
 from stream_bandit.serving import messages
 from stream_bandit.serving.messages import MAX_CANDIDATES, MAX_DECISIONS
 from stream_bandit.serving.source import Source

@@ -9,8 +9,8 @@ from stream_bandit.errors import OperationError
 from stream_bandit.events.encode import encode_event
 from stream_bandit.events.records import KINDS, REWARD, EventKind
 from stream_bandit.pipeline.broker import Clock, OnDone
-from stream_bandit.pipeline.chooser import Chooser
-from stream_bandit.pipeline.live import Policy
+from stream_bandit.pipeline.clients.chooser import Chooser
+from stream_bandit.pipeline.clients.live import Policy
 from stream_bandit.serving.messages import Health
 from stream_bandit.serving.newcomers import Newcomers
 from stream_bandit.settings.fields import FieldSettings

@@ -8,7 +8,7 @@ from contextlib import suppress
 from stream_bandit.errors import OperationError
 from stream_bandit.monitoring import Report, report_of
 from stream_bandit.pipeline.broker import Broker, Clock
-from stream_bandit.pipeline.client import BrokerClient
+from stream_bandit.pipeline.clients.client import BrokerClient
 from stream_bandit.serving.messages import Health
 from stream_bandit.serving.newcomers import Newcomers
 from stream_bandit.settings.fields import FieldSettings

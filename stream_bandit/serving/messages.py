@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from stream_bandit.ids import MAX_ID_LENGTH
-from stream_bandit.pipeline.served import Choice
+from stream_bandit.pipeline.clients.served import Choice
 from stream_bandit.policy.decision import Shelf
 
 MAX_BODY_BYTES = 2**20

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from stream_bandit.bandit import Bandit
 from stream_bandit.ids import Id
-from stream_bandit.pipeline.chooser import Chooser
+from stream_bandit.pipeline.clients.chooser import Chooser
 
 MAX_NEWCOMERS = 10_000
 

@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from stream_bandit.monitoring import Report
-from stream_bandit.pipeline.chooser import Chooser
+from stream_bandit.pipeline.clients.chooser import Chooser
 from stream_bandit.serving.messages import Health
 from stream_bandit.serving.newcomers import Newcomers
 

@@ -7,7 +7,7 @@ import pytest
 
 from stream_bandit import load
 from stream_bandit.pipeline.broker import Outgoing
-from stream_bandit.pipeline.snapshots import newest_snapshot
+from stream_bandit.pipeline.topics.snapshots import newest_snapshot
 from stream_bandit_connectors.memory import MemoryStreams
 from tests.support.cli import run_cli
 from tests.support.kafka import Worker, await_counts, connect, eventually, flags, fresh_name

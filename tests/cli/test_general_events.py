@@ -8,7 +8,7 @@ import pytest
 
 from stream_bandit import load
 from stream_bandit.pipeline.broker import Partition
-from stream_bandit.pipeline.reading import read_until
+from stream_bandit.pipeline.topics.reading import read_until
 from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit.settings.pipeline import PipelineSettings
 from stream_bandit_connectors.files.history.sending import send_events

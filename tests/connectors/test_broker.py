@@ -8,7 +8,7 @@ import pytest
 
 from stream_bandit.errors import OperationError
 from stream_bandit.pipeline.broker import BrokerError, Outgoing, Partition
-from stream_bandit.pipeline.reading import read_at, read_until
+from stream_bandit.pipeline.topics.reading import read_at, read_until
 from stream_bandit_connectors.memory import MemoryBroker
 from tests.support.kafka import CLIENTS, connect, eventually, fresh_name
 

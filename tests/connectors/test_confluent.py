@@ -10,7 +10,7 @@ from confluent_kafka import KafkaError, KafkaException
 
 from stream_bandit.errors import InputError
 from stream_bandit.pipeline.broker import BrokerError, Outgoing, Partition
-from stream_bandit.pipeline.reading import read_until
+from stream_bandit.pipeline.topics.reading import read_until
 from stream_bandit_connectors.confluent import Client
 from stream_bandit_connectors.confluent.consumer import Consumer
 from tests.support.cli import run_cli

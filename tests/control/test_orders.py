@@ -1,9 +1,9 @@
 import pytest
 
-from stream_bandit.pipeline.age import Hearing
 from stream_bandit.pipeline.broker import Outgoing, Partition
-from stream_bandit.pipeline.following import Following
-from stream_bandit.pipeline.live import ServedPolicy
+from stream_bandit.pipeline.clients.age import Hearing
+from stream_bandit.pipeline.clients.live import ServedPolicy
+from stream_bandit.pipeline.operators.following import Following
 from stream_bandit.snapshot.records import Manifest
 
 both_models = pytest.mark.parametrize("model", ["ridge", "fm"])

@@ -8,7 +8,7 @@ import pytest
 
 from stream_bandit import Bandit
 from stream_bandit.errors import InputError
-from stream_bandit.pipeline.snapshots import SnapshotFollower
+from stream_bandit.pipeline.topics.snapshots import SnapshotFollower
 from stream_bandit.snapshot.parts import PartsIn
 from stream_bandit.snapshot.reader import SnapshotReader
 from stream_bandit.snapshot.writer import SnapshotWriter

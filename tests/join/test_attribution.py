@@ -14,13 +14,13 @@ from stream_bandit.events.records import IMPRESSION, REWARD, Source
 from stream_bandit.join import scout
 from stream_bandit.join.joiner import Capacity, Joiner
 from stream_bandit.join.lanes import Cursor, Probe
-from stream_bandit.pipeline import rereading
 from stream_bandit.pipeline.broker import Outgoing
-from stream_bandit.pipeline.history import HistoryJoin
-from stream_bandit.pipeline.learning import Delivery, learn_step
-from stream_bandit.pipeline.replay import replay
-from stream_bandit.pipeline.seed import Seed
-from stream_bandit.pipeline.topic_history import TopicHistory
+from stream_bandit.pipeline.training import rereading
+from stream_bandit.pipeline.training.history import HistoryJoin
+from stream_bandit.pipeline.training.learning import Delivery, learn_step
+from stream_bandit.pipeline.training.replay import replay
+from stream_bandit.pipeline.training.seed import Seed
+from stream_bandit.pipeline.training.topic_history import TopicHistory
 from stream_bandit.settings.pipeline import PipelineSettings
 from stream_bandit_connectors.memory import MemoryBroker, MemoryStreams
 from tests.support.simulation import Simulation

@@ -10,8 +10,8 @@ import stream_bandit
 from stream_bandit import Bandit, InputError
 from stream_bandit.monitoring import live_page, metrics_text, report_of
 from stream_bandit.pipeline.broker import Partition
-from stream_bandit.pipeline.following import Following
-from stream_bandit.pipeline.split import draw_evenly
+from stream_bandit.pipeline.operators.following import Following
+from stream_bandit.pipeline.operators.split import draw_evenly
 from stream_bandit_connectors.files import open_log
 from stream_bandit_connectors.memory import MemoryStreams
 from tests.support.monitoring import samples_of

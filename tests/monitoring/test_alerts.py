@@ -8,7 +8,7 @@ import pytest
 
 from stream_bandit.monitoring import findings
 from stream_bandit.monitoring.subjects import WorkerMonitor
-from stream_bandit.pipeline.worker import StageView
+from stream_bandit.pipeline.workers.worker import StageView
 from stream_bandit.serving.messages import Health
 from stream_bandit.serving.metrics import Metrics
 from tests.support.monitoring import Traffic, View, samples_of

@@ -6,7 +6,7 @@ import pytest
 
 from stream_bandit.monitoring.server import serve_monitor
 from stream_bandit.monitoring.subjects import WorkerMonitor
-from stream_bandit.pipeline.worker import StageView
+from stream_bandit.pipeline.workers.worker import StageView
 from tests.support.cli import run_cli
 from tests.support.kafka import Worker, await_counts, connect, eventually, flags, fresh_name
 from tests.support.monitoring import Traffic, View, fetch, samples_of

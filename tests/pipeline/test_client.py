@@ -6,7 +6,7 @@ import pytest
 
 from stream_bandit.errors import OperationError
 from stream_bandit.pipeline.broker import BrokerError
-from stream_bandit.pipeline.client import BrokerClient
+from stream_bandit.pipeline.clients.client import BrokerClient
 from stream_bandit.settings.fields import FieldSettings
 from stream_bandit.settings.topics import TopicSettings
 from stream_bandit_connectors.memory import MemoryBroker, MemoryStreams
@@ -137,7 +137,7 @@ def test_the_chosen_features_are_logged_as_the_model_saw_them(client, broker):
 
 
 def test_old_pages_make_way_when_memory_is_spent(client, monkeypatch):
-    monkeypatch.setattr("stream_bandit.pipeline.recent.MAX_BYTES", 2_000)
+    monkeypatch.setattr("stream_bandit.pipeline.clients.recent.MAX_BYTES", 2_000)
     pages = [client.rank({}, 2, ACTIONS, shown=False) for _ in range(20)]
     client.shown(pages[-1][0].id)
     with pytest.raises(ValueError, match="not among"):

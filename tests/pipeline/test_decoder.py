@@ -7,8 +7,8 @@ import pytest
 from stream_bandit.events.batches import batch_from_bytes
 from stream_bandit.events.records import IMPRESSION, Source
 from stream_bandit.pipeline.broker import Outgoing, Partition
-from stream_bandit.pipeline.layout import Layout
-from stream_bandit.pipeline.stage import decoder_stage
+from stream_bandit.pipeline.topics.layout import Layout
+from stream_bandit.pipeline.workers.stage import decoder_stage
 from stream_bandit.settings.pipeline import PipelineSettings
 from stream_bandit_connectors.memory import MemoryBroker
 

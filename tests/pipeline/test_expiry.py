@@ -8,10 +8,10 @@ import pytest
 
 from stream_bandit.errors import InputError, OperationError
 from stream_bandit.pipeline.broker import Outgoing, Partition
-from stream_bandit.pipeline.checkpoint import counts_of
-from stream_bandit.pipeline.layout import Layout
-from stream_bandit.pipeline.snapshots import newest_snapshot
-from stream_bandit.pipeline.stage import decoder_stage, learner_stage
+from stream_bandit.pipeline.topics.layout import Layout
+from stream_bandit.pipeline.topics.snapshots import newest_snapshot
+from stream_bandit.pipeline.training.checkpoint import counts_of
+from stream_bandit.pipeline.workers.stage import decoder_stage, learner_stage
 from stream_bandit.settings.pipeline import PipelineSettings
 from stream_bandit_connectors.memory import MemoryBroker
 from tests.support.broker import LocalBroker

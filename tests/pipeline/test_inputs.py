@@ -6,9 +6,9 @@ import pytest
 
 from stream_bandit.errors import InputError
 from stream_bandit.pipeline.broker import Outgoing, Partition
-from stream_bandit.pipeline.checkpoint import resumable
-from stream_bandit.pipeline.replay import replay
-from stream_bandit.pipeline.topic_history import TopicHistory
+from stream_bandit.pipeline.training.checkpoint import resumable
+from stream_bandit.pipeline.training.replay import replay
+from stream_bandit.pipeline.training.topic_history import TopicHistory
 from stream_bandit.settings.pipeline import PipelineSettings
 from stream_bandit_connectors.memory import MemoryBroker, MemoryStreams
 

@@ -5,9 +5,9 @@ import pytest
 
 from stream_bandit import load
 from stream_bandit.features.joined import Joined
-from stream_bandit.pipeline.logs import TopicLog
-from stream_bandit.pipeline.replay import replay
-from stream_bandit.pipeline.topic_history import TopicHistory
+from stream_bandit.pipeline.training.logs import TopicLog
+from stream_bandit.pipeline.training.replay import replay
+from stream_bandit.pipeline.training.topic_history import TopicHistory
 from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit.settings.period import PeriodSettings
 from stream_bandit.settings.pipeline import PipelineSettings

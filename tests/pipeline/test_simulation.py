@@ -6,8 +6,8 @@ from collections import Counter
 import pytest
 
 from stream_bandit.join import joiner, journal, lanes
-from stream_bandit.pipeline import stage, store
 from stream_bandit.pipeline.broker import BrokerError
+from stream_bandit.pipeline.workers import stage, store
 from stream_bandit.snapshot import reader
 from stream_bandit_connectors.memory import broker
 from tests.support.simulation import Simulation

@@ -15,12 +15,12 @@ from kafka import KafkaProducer
 from stream_bandit import Bandit
 from stream_bandit.errors import OperationError
 from stream_bandit.pipeline.broker import Outgoing, Partition
-from stream_bandit.pipeline.checkpoint import counts_of
-from stream_bandit.pipeline.dead_letters import read_dead_letters
-from stream_bandit.pipeline.replay import replay
-from stream_bandit.pipeline.snapshots import newest_snapshot
-from stream_bandit.pipeline.topic_history import TopicHistory
-from stream_bandit.pipeline.worker import run_worker
+from stream_bandit.pipeline.decoding.dead_letters import read_dead_letters
+from stream_bandit.pipeline.topics.snapshots import newest_snapshot
+from stream_bandit.pipeline.training.checkpoint import counts_of
+from stream_bandit.pipeline.training.replay import replay
+from stream_bandit.pipeline.training.topic_history import TopicHistory
+from stream_bandit.pipeline.workers.worker import run_worker
 from stream_bandit.settings.pipeline import PipelineSettings
 from tests.support.kafka import Worker, await_counts, connect, eventually, fresh_name
 from tests.support.timelines import RIDGE, START, Rules, assert_matches_offline, timeline

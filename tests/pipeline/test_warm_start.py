@@ -3,10 +3,10 @@
 import pytest
 
 from stream_bandit import InputError, load
-from stream_bandit.pipeline.checkpoint import resumable
-from stream_bandit.pipeline.replay import replay
-from stream_bandit.pipeline.topic_history import TopicHistory
-from stream_bandit.pipeline.warm_start import WarmStart, topics_at
+from stream_bandit.pipeline.training.checkpoint import resumable
+from stream_bandit.pipeline.training.replay import replay
+from stream_bandit.pipeline.training.topic_history import TopicHistory
+from stream_bandit.pipeline.training.warm_start import WarmStart, topics_at
 from stream_bandit.settings.period import PeriodSettings
 from stream_bandit.settings.pipeline import PipelineSettings
 from stream_bandit_connectors.files import open_log

@@ -4,8 +4,8 @@ import time
 import pytest
 
 from stream_bandit.errors import OperationError
-from stream_bandit.pipeline import worker
 from stream_bandit.pipeline.broker import BrokerError
+from stream_bandit.pipeline.workers import worker
 from stream_bandit.settings.pipeline import PipelineSettings
 from stream_bandit_connectors.memory import MemoryBroker, MemoryStreams, broker
 

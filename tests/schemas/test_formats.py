@@ -13,7 +13,7 @@ from confluent_kafka.serialization import MessageField
 
 from stream_bandit.events.records import PlainRecord
 from stream_bandit.pipeline.broker import Partition
-from stream_bandit.pipeline.translation import Translator
+from stream_bandit.pipeline.decoding.translation import Translator
 from stream_bandit.settings.fields import FieldSettings
 from stream_bandit.settings.schemas import SchemaSettings
 from stream_bandit_connectors.memory import MemoryStreams

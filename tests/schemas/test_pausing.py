@@ -8,7 +8,7 @@ import trustme
 
 from stream_bandit.errors import InputError
 from stream_bandit.pipeline.broker import Outgoing
-from stream_bandit.pipeline.translation import CannotDecodeError
+from stream_bandit.pipeline.decoding.translation import CannotDecodeError
 from stream_bandit.settings.schemas import Reading
 from stream_bandit_connectors.memory import MemoryStreams
 from stream_bandit_connectors.schemas import SchemaRegistry

@@ -6,8 +6,8 @@ import time
 from contextlib import closing
 
 from stream_bandit.pipeline.broker import Partition
-from stream_bandit.pipeline.controller import Controller
-from stream_bandit.pipeline.reading import read_until
+from stream_bandit.pipeline.operators.controller import Controller
+from stream_bandit.pipeline.topics.reading import read_until
 from stream_bandit.settings.topics import TopicSettings
 from tests.support.kafka import Worker, await_counts, connect, eventually, flags, fresh_name
 from tests.support.serving import Caller, Served

@@ -10,7 +10,7 @@ import pytest
 
 from stream_bandit import Bandit
 from stream_bandit.pipeline.broker import BrokerError, Partition
-from stream_bandit.pipeline.following import Following
+from stream_bandit.pipeline.operators.following import Following
 from stream_bandit.serving.from_topics import TopicSource
 from stream_bandit.settings.fields import FieldSettings
 from stream_bandit.settings.topics import TopicSettings

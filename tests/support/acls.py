@@ -18,8 +18,8 @@ from stream_bandit.errors import OperationError
 from stream_bandit.join.journal import Journal
 from stream_bandit.pipeline.acl import Acl
 from stream_bandit.pipeline.broker import Outgoing, Partition
-from stream_bandit.pipeline.client import BrokerClient
-from stream_bandit.pipeline.worker import run_worker
+from stream_bandit.pipeline.clients.client import BrokerClient
+from stream_bandit.pipeline.workers.worker import run_worker
 from stream_bandit.settings.pipeline import PipelineSettings
 from stream_bandit_connectors.cluster.broker import ClusterBroker
 from tests.support.broker import LocalBroker

@@ -16,11 +16,11 @@ from kafka import KafkaAdminClient
 from kafka.admin import ConfigResource
 
 from stream_bandit.pipeline.broker import BrokerError, Outgoing, Partition
-from stream_bandit.pipeline.checkpoint import counts_of
-from stream_bandit.pipeline.dead_letters import read_dead_letters
-from stream_bandit.pipeline.layout import Layout
-from stream_bandit.pipeline.reading import read_until
-from stream_bandit.pipeline.snapshots import SnapshotFollower, newest_snapshot
+from stream_bandit.pipeline.decoding.dead_letters import read_dead_letters
+from stream_bandit.pipeline.topics.layout import Layout
+from stream_bandit.pipeline.topics.reading import read_until
+from stream_bandit.pipeline.topics.snapshots import SnapshotFollower, newest_snapshot
+from stream_bandit.pipeline.training.checkpoint import counts_of
 from stream_bandit.settings.pipeline import PipelineSettings
 from tests.support.broker import LocalBroker
 from tests.support.kafka import CLIENTS, Worker, await_counts, connect, eventually

@@ -6,7 +6,7 @@ from contextlib import closing
 import numpy as np
 from confluent_kafka import Producer
 
-from stream_bandit.pipeline.snapshots import SnapshotFollower
+from stream_bandit.pipeline.topics.snapshots import SnapshotFollower
 from tests.support.kafka import Worker, await_counts, connect, eventually, fresh_name
 
 DAY = 86_400

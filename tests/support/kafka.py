@@ -10,8 +10,8 @@ import time
 import uuid
 
 from stream_bandit.cli.connect import open_broker
-from stream_bandit.pipeline.checkpoint import counts_of
-from stream_bandit.pipeline.snapshots import SnapshotFollower
+from stream_bandit.pipeline.topics.snapshots import SnapshotFollower
+from stream_bandit.pipeline.training.checkpoint import counts_of
 from stream_bandit.settings.topics import ConnectionSettings
 
 CLIENTS = ("kafka-python", "confluent")

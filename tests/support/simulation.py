@@ -9,11 +9,11 @@ from functools import partial
 
 from stream_bandit.join.joiner import Capacity
 from stream_bandit.pipeline.broker import BrokerError, Outgoing
-from stream_bandit.pipeline.checkpoint import counts_of
-from stream_bandit.pipeline.dead_letters import read_dead_letters
-from stream_bandit.pipeline.layout import Layout
-from stream_bandit.pipeline.snapshots import SnapshotFollower
-from stream_bandit.pipeline.stage import decoder_stage, learner_stage
+from stream_bandit.pipeline.decoding.dead_letters import read_dead_letters
+from stream_bandit.pipeline.topics.layout import Layout
+from stream_bandit.pipeline.topics.snapshots import SnapshotFollower
+from stream_bandit.pipeline.training.checkpoint import counts_of
+from stream_bandit.pipeline.workers.stage import decoder_stage, learner_stage
 from stream_bandit.settings.pipeline import PipelineSettings
 from stream_bandit_connectors.memory import MemoryBroker
 from tests.support.timelines import COMBINE, START, Rules, assert_matches_offline, timeline

@@ -5,7 +5,7 @@ from typing import Any
 
 from stream_bandit.errors import InputError
 from stream_bandit.features.steps import allow
-from stream_bandit.pipeline.client import BrokerClient
+from stream_bandit.pipeline.clients.client import BrokerClient
 from stream_bandit.settings.declare import refuse_unknown
 from stream_bandit.settings.fields import FieldSettings
 from stream_bandit.settings.topics import ConnectionSettings, TopicSettings

@@ -22,7 +22,7 @@ class Fitted:
 
 def fit(where: Where, **settings: Any) -> Fitted:
     """Learn every valid row. It takes a bandit's settings, with `delay` inf, and the files'."""
-    from stream_bandit.pipeline import logs
+    from stream_bandit.pipeline.training import logs
 
     refuse_unknown(settings, BanditSettings, ColumnSettings, PeriodSettings, CatalogueSettings)
     chosen = BanditSettings.pick({"delay": "inf", **settings})

@@ -4,7 +4,7 @@ import time
 from typing import Any, Self
 
 from stream_bandit.errors import InputError
-from stream_bandit.pipeline.controller import Controller
+from stream_bandit.pipeline.operators.controller import Controller
 from stream_bandit.settings.declare import refuse_unknown
 from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
 from stream_bandit_connectors.kafka.broker import KafkaBroker

@@ -12,17 +12,17 @@ from stream_bandit.events.parse import EventParser, ImpressionParser
 from stream_bandit.events.records import IMPRESSION, KINDS, REWARD, EventKind
 from stream_bandit.features.catalogue import Catalogue
 from stream_bandit.pipeline.broker import Outgoing, Partition
-from stream_bandit.pipeline.catalogue import item_record
-from stream_bandit.pipeline.checkpoint import checkpoint_of, counts_of
-from stream_bandit.pipeline.chooser import Chooser, at_once
-from stream_bandit.pipeline.controller import Controller
-from stream_bandit.pipeline.dead_letters import DeadLetter, read_dead_letters
-from stream_bandit.pipeline.following import Following
-from stream_bandit.pipeline.layout import Layout
-from stream_bandit.pipeline.live import Policy, ServedPolicy
-from stream_bandit.pipeline.snapshots import SnapshotFollower
-from stream_bandit.pipeline.stage import decoder_stage, learner_stage
-from stream_bandit.pipeline.warm_start import WarmStart
+from stream_bandit.pipeline.clients.chooser import Chooser, at_once
+from stream_bandit.pipeline.clients.live import Policy, ServedPolicy
+from stream_bandit.pipeline.decoding.catalogue import item_record
+from stream_bandit.pipeline.decoding.dead_letters import DeadLetter, read_dead_letters
+from stream_bandit.pipeline.operators.controller import Controller
+from stream_bandit.pipeline.operators.following import Following
+from stream_bandit.pipeline.topics.layout import Layout
+from stream_bandit.pipeline.topics.snapshots import SnapshotFollower
+from stream_bandit.pipeline.training.checkpoint import checkpoint_of, counts_of
+from stream_bandit.pipeline.training.warm_start import WarmStart
+from stream_bandit.pipeline.workers.stage import decoder_stage, learner_stage
 from stream_bandit.settings.pipeline import PipelineSettings
 from stream_bandit.snapshot.reader import Snapshot
 from stream_bandit.telemetry.lift import Lift, lift_of

@@ -8,7 +8,7 @@ from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 from confluent_kafka.schema_registry.error import SchemaRegistryError
 
 from stream_bandit.errors import InputError, quote
-from stream_bandit.pipeline.translation import CannotDecodeError
+from stream_bandit.pipeline.decoding.translation import CannotDecodeError
 from stream_bandit.settings.schemas import Reader, Reading, SchemaSettings
 from stream_bandit_connectors.cluster.properties import fetch, whole_number
 from stream_bandit_connectors.schemas.avro import avro_reader

@@ -23,7 +23,7 @@ from stream_bandit.ids import IdColumn
 from stream_bandit.join.joiner import Capacity, Joiner
 from stream_bandit.join.lanes import Cursor, Probe
 from stream_bandit.model.layout import Floats
-from stream_bandit.pipeline.learning import Delivery, learn_step
+from stream_bandit.pipeline.training.learning import Delivery, learn_step
 from stream_bandit.settings.join import JoinSettings
 
 _IMPRESSIONS, _REWARDS = Source(IMPRESSION, 0), Source(REWARD, 0)

@@ -21,7 +21,7 @@ from stream_bandit.events.records import (
     Refusal,
     Source,
 )
-from stream_bandit.pipeline.learning import Delivery
+from stream_bandit.pipeline.training.learning import Delivery
 from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit.settings.fields import FieldSettings
 from stream_bandit_connectors.files import Inputs, InvalidRow, Rejects

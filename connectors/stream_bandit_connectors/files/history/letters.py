@@ -14,7 +14,7 @@ from stream_bandit.errors import InputError
 from stream_bandit.events.parse import MAX_EVENT_BYTES, is_believable
 from stream_bandit.events.records import IMPRESSION, NO_TIMESTAMP, REWARD, EventKind
 from stream_bandit.pipeline.broker import Broker, Outgoing
-from stream_bandit.pipeline.dead_letters import DeadLetter
+from stream_bandit.pipeline.decoding.dead_letters import DeadLetter
 from stream_bandit.settings.topics import TopicSettings
 from stream_bandit_connectors.files.history.sending import send_acknowledged
 from stream_bandit_connectors.files.inputs import Inputs

@@ -15,8 +15,12 @@ from stream_bandit.features.catalogue import Catalogue
 from stream_bandit.join.ledger import REASONS, Ledger
 from stream_bandit.join.matching import Outcome
 from stream_bandit.pipeline.broker import Broker, Outgoing, Producer
-from stream_bandit.pipeline.catalogue import item_record, read_catalogue_topic
-from stream_bandit.pipeline.layout import prepare_catalogue, prepare_inputs, require_retention
+from stream_bandit.pipeline.decoding.catalogue import item_record, read_catalogue_topic
+from stream_bandit.pipeline.topics.layout import (
+    prepare_catalogue,
+    prepare_inputs,
+    require_retention,
+)
 from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit.settings.fields import renamed
 from stream_bandit.settings.period import PeriodSettings

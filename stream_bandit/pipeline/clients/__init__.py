@@ -1,0 +1,1 @@
+"""Choosing in the user's own process, with a policy that follows the topics."""

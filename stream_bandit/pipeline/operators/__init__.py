@@ -1,0 +1,1 @@
+"""What an operator orders, and which version readers serve as a result."""

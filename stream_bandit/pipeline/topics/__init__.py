@@ -1,0 +1,1 @@
+"""A bandit's topics: their names, their ACLs, and how each is read."""

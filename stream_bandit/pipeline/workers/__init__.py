@@ -1,0 +1,1 @@
+"""The long-running worker, and the second stage: join, learn and publish."""
