@@ -31,7 +31,7 @@ RULES = Rules(combine="sum")
 ATTRIBUTION_RULES = Rules(window=500, grace=100, combine="sum", credit="last")
 _LEAD_SECONDS = 10
 FAULTS = {"kill": 35, "pause": 25, "add": 17, "remove": 17, "restart broker": 6}
-_IMPRESSIONS_IN_A_ROUND = 100
+_IMPRESSIONS_IN_A_ROUND, _FEWEST_ROUNDS = 100, 16
 
 
 class Chaos:
@@ -44,7 +44,7 @@ class Chaos:
         self.settings = PipelineSettings.of(name=NAME, **rules.settings())
         Layout(self.settings).prepare(self.broker)
         self._compact_eagerly()
-        self.events, self.versions_seen, self.faults = [], 0, Counter()
+        self.events, self.rounds, self.versions_seen, self.faults = [], 0, 0, Counter()
         self.workers = [self._start_worker() for _ in range(WORKERS)]
         self._broker_up, self._done = threading.Lock(), threading.Event()
         self._seed = seed
@@ -63,6 +63,7 @@ class Chaos:
                     # Most faults should strike work in progress, and not a worker's start.
                     if self.rng.random() < 0.5:
                         self._await_progress()
+                eventually(lambda: self.rounds >= _FEWEST_ROUNDS or traffic.done(), 120)
                 stop_traffic.set()
                 traffic.result()
                 self._check()
@@ -122,6 +123,7 @@ class Chaos:
                         producer.send(Outgoing(topic, event.value, key, timestamp=event.stamp))
                     producer.flush()
                 self.events += events
+                self.rounds += 1
                 start = events[-1].stamp + 3 * self.rules.window  # so that ids may be used again
             if self.rules.credit:
                 stop.wait(start / 1000 - time.time() - 2 * _LEAD_SECONDS)
