@@ -32,7 +32,6 @@ _TIME_SHARE = 0.01  # of the learner's, for forecasts, and as much again for bou
 _MARK_EVERY = 120.0
 _LONGEST_REST = 10.0  # a first call loads its kernel, which says nothing of the next call's cost
 _BOUNDS_EVERY = 5.0
-_DRIFT_WHEN_IDLE, _DRIFT_WHEN_BEHIND = 5.0, 60.0  # loading River must not slow the start
 _EDGES = (0.1, 0.3, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1200, 1800)
 _EDGES_IN_HOURS = (1, 2, 4, 8, 12, 24, 48, 96, 168, 336, 720)
 
@@ -101,10 +100,7 @@ class Recorder:
         """The telemetry as of `pulse`. It goes on changing, so encode it at once."""
         own = self._own
         self._sum_held()
-        if pulse.at - self._started >= (
-            _DRIFT_WHEN_BEHIND if pulse.lag.seconds > 1 else _DRIFT_WHEN_IDLE
-        ):
-            self._drift.judge(pulse.at)
+        self._drift.judge(pulse.at)
         shown = Counter(self._weights).most_common(ACTIONS_SHOWN)
         if shown and self._bounding.free:
             with self._bounding.spend():
