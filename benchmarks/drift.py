@@ -1,6 +1,6 @@
 """False alarms and detection delays of the learner's drift watch, on a bandit's closed loop.
 
-python benchmarks/drift.py [FIRST_SEED] [SEEDS] [EXAMPLES]
+python -m benchmarks.drift [FIRST_SEED] [SEEDS] [EXAMPLES]
 """
 
 import sys

@@ -1,6 +1,6 @@
 """The share of CPU time that telemetry adds to learning, at 100 actions and 32 features.
 
-python benchmarks/telemetry.py [SECONDS_FOR_EACH_CASE] [MODEL]
+python -m benchmarks.telemetry [SECONDS_FOR_EACH_CASE] [MODEL]
 """
 
 import sys
