@@ -12,5 +12,6 @@ class MissingExtraError(InputError, ImportError):
 def require(module: str, extra: str) -> None:
     if not find_spec(module):
         raise MissingExtraError(
-            f"the {extra} connector needs {module}: run pip install '.[{extra}]' in a clone"
+            f"the {extra} connector needs {module}: run pip install 'stream-bandit[{extra}]' "
+            f"in this environment, or pip install '.[{extra}]' in a clone"
         )
