@@ -32,6 +32,15 @@ setup_venv() {
     export PATH="$venv/bin:$PATH"
 }
 
+# `start_broker PYTHON FOLDER` sets `broker` to its process, for the caller to end, and `address`.
+start_broker() {
+    mkfifo "$2/address"
+    echo "Starting Apache Kafka" >&2
+    "$1" "$ROOT/scripts/broker" >"$2/address" &
+    broker=$!
+    read -r address <"$2/address"
+}
+
 # obp pins an old Python and old libraries, so it goes in a folder of its own, without them.
 setup_obp() {
     export PYTHONPATH="$ROOT/.venv/obp"
