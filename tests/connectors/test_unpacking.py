@@ -64,6 +64,7 @@ def test_records_before_a_corrupt_batch_are_given_and_the_position_stays_there()
     with pytest.raises(CorruptRecordError):
         part.take(100)
     assert part.next_fetch_offset == 3
+    assert (part.take(100), bool(part), part.next_fetch_offset) == ([], False, 3)
 
 
 @pytest.mark.parametrize("byte", [0, 1, 0x7E, 0xFF])

@@ -42,11 +42,16 @@ class BatchedRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
                 self._next_inline_exception = error  # for the next call, as the library does
                 break
             if not taken:
+                self.drain()  # the library would ask a part that has failed for ever
                 break
             records += taken[0].value if isinstance(taken[0].value, list) else taken
         if records and records[0].offset < self.fetch_offset:
             return [each for each in records if each.offset >= self.fetch_offset]
         return records
+
+    def _contains_abort_marker(self, batch: Any) -> bool:
+        """Compaction can empty a transaction marker's batch, on which the library's own fails."""
+        return bool(batch.records_count and super()._contains_abort_marker(batch))
 
 
 class _Batches:
