@@ -6,11 +6,11 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from stream_bandit.errors import OperationError
+from stream_bandit.errors import InputError, OperationError
 from stream_bandit.pipeline.broker import BrokerError, Outgoing, Partition
 from stream_bandit.pipeline.topics.reading import read_at, read_until
 from stream_bandit_connectors.memory import MemoryBroker
-from tests.support.kafka import CLIENTS, connect, eventually, fresh_name
+from tests.support.kafka import CLIENTS, connect, dead_address, eventually, fresh_name
 
 
 @pytest.fixture(params=["memory", *(pytest.param(c, marks=pytest.mark.kafka) for c in CLIENTS)])
@@ -169,6 +169,26 @@ def test_a_refused_record_reaches_its_sender_and_the_next_flush(brokers, client,
     producer.send(Outgoing(topic, b"small"), answers.append)
     producer.flush()
     assert [type(answer) for answer in answers] == [OperationError, type(None)]
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_the_long_timeouts_that_hosted_clusters_advise_are_taken(brokers, client, keep):
+    broker = keep(connect(brokers, client, session_timeout_ms="45000", request_timeout_ms="60000"))
+    broker.create(topic := fresh_name(), 1, {})
+    partition, group = Partition(topic, 0), fresh_name()
+    assignment = eventually(keep(broker.join(group, [topic])).assignment)
+    keep(broker.transactor(fresh_name(), 15)).commit(
+        to(partition, b"a"), {partition: 1}, assignment
+    )
+    assert values_in(broker, partition) == [b"a"]
+    assert broker.committed(group, [partition]) == {partition: 1}
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+@pytest.mark.parametrize("key", ["compression.type", "partitioner"])
+def test_a_property_that_only_a_producer_would_trip_over_is_refused_at_once(client, key):
+    with dead_address() as address, pytest.raises(InputError, match=key):
+        connect(address, client, **{key: "tulip"})
 
 
 def test_both_libraries_put_a_key_in_the_same_partition(brokers, keep):

@@ -29,6 +29,7 @@ _FIXED = {
     *("enable_auto_commit", "auto_offset_reset", "isolation_level", "enable_idempotence"),
     *("acks", "retries", "allow_auto_create_topics", "partition_assignment_strategy"),
     *("key_serializer", "value_serializer", "key_deserializer", "value_deserializer"),
+    "partitioner",
 }
 
 

@@ -25,6 +25,7 @@ from stream_bandit_connectors.confluent.properties import make, resolve
 T = TypeVar("T")
 
 _REQUEST_SECONDS = limits.CALL_SECONDS / 2
+_POLL_INTERVAL_MS = 30_000
 _COMMON = {
     "client.id": "stream-bandit",
     "retry.backoff.ms": 15,  # the default of 100 slows every transaction
@@ -49,7 +50,6 @@ _MEMBER = {
     "partition.assignment.strategy": "roundrobin",
     "session.timeout.ms": 10_000,
     "heartbeat.interval.ms": 1_000,
-    "max.poll.interval.ms": 30_000,
     "topic.metadata.refresh.interval.ms": 5_000,  # how soon a new partition is noticed
     "retry.backoff.ms": 100,
 }
@@ -122,7 +122,9 @@ class ConfluentBroker(ClusterBroker):
         return Consumer(self._connect(confluent_kafka.Consumer, config), offsets)
 
     def join(self, group: str, topics: Collection[str]) -> Membership:
-        config = {**_MEMBER, "group.id": group}
+        # librdkafka refuses an interval that is shorter than a user's session.
+        interval = max(self._properties.get("session.timeout.ms", 0), _POLL_INTERVAL_MS)
+        config = {**_MEMBER, "group.id": group, "max.poll.interval.ms": interval}
         return Membership(partial(self._connect, confluent_kafka.Consumer, config), group, topics)
 
     def producer(self, topics: Collection[str]) -> Producer:

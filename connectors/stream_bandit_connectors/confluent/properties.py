@@ -15,10 +15,11 @@ _NAMES = {name: alias for alias, name in ALIASES.items()} | {"ssl_ciphers": "ssl
 # Other names for those that every connector fixes, and what this one rests on.
 _FIXED = {
     *("metadata_broker_list", "request_required_acks", "message_send_max_retries"),
-    *("enable_partition_eof", "delivery_report_only_error", "group_protocol", "partitioner"),
+    *("enable_partition_eof", "delivery_report_only_error", "group_protocol"),
     *("enable_ssl_certificate_verification", "ssl_endpoint_identification_algorithm"),
     "debug",  # it would log the exchanges of a login
 }
+_WHOLE_NUMBERS = ("bootstrap_timeout_ms", "session_timeout_ms")
 log = logging.getLogger(__package__)
 
 
@@ -41,7 +42,7 @@ def resolve(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _typed(key: str, name: str, value: Any) -> Any:
-    return whole_number(key, value) if name == "bootstrap_timeout_ms" else value
+    return whole_number(key, value) if name in _WHOLE_NUMBERS else value
 
 
 def make(client: Any, config: Mapping[str, Any], given: Mapping[str, Any]) -> Any:

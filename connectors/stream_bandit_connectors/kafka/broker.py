@@ -59,7 +59,6 @@ _WRITING = {
     "linger_ms": 5,
     "max_request_size": 9 * 2**20,
     "max_block_ms": CALL_SECONDS * 1000,
-    "delivery_timeout_ms": DELIVERY_SECONDS * 1000,
 }
 _QUEUEING = {
     "delivery_timeout_ms": QUEUED_MS,
@@ -142,6 +141,10 @@ class KafkaBroker(ClusterBroker):
 
     def transactor(self, transactional_id: str, timeout: float) -> Transactor:
         defaults = {**_WRITING, "transaction_timeout_ms": round(timeout * 1000)}
+        # The library refuses a time for delivery that is shorter than a user's for one request.
+        given = {**_COMMON, **_WRITING, **self._properties}
+        one_try = given["request_timeout_ms"] + given["linger_ms"]
+        defaults["delivery_timeout_ms"] = max(DELIVERY_SECONDS * 1000, one_try)
         client = self._connect(KafkaProducer, defaults, transactional_id=transactional_id)
         transactor = Transactor(client)
         with needing(Acl("Write", "transactional-id", transactional_id)):

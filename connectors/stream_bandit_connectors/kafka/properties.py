@@ -15,6 +15,7 @@ _DEFAULTS = {
     **KafkaProducer.DEFAULT_CONFIG,
 }
 _WHOLE_NUMBERS = ("receive_buffer_bytes", "send_buffer_bytes")
+_CODECS = ("none", "gzip", "snappy", "lz4", "zstd")
 
 
 def resolve(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -33,6 +34,8 @@ def _typed(key: str, name: str, value: Any) -> Any:
         return switch(key, value)
     if isinstance(_DEFAULTS[name], int | float) or name in _WHOLE_NUMBERS:
         return whole_number(key, value)
-    if name == "compression_type" and value == "none":
-        return None
+    if name == "compression_type":
+        if value not in _CODECS:
+            raise InputError(f"the Kafka property {key} must be {' or '.join(_CODECS)}")
+        return None if value == "none" else value
     return str(value) if isinstance(value, int) else value
