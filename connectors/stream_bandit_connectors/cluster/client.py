@@ -1,14 +1,20 @@
 """The client on a Kafka cluster."""
 
+import atexit
+import logging
+import os
 import time
 from typing import Any
 
-from stream_bandit.errors import InputError
+from stream_bandit.errors import InputError, OperationError
 from stream_bandit.features.steps import allow
+from stream_bandit.ids import Id
 from stream_bandit.pipeline.clients.client import BrokerClient
 from stream_bandit.settings.declare import refuse_unknown
 from stream_bandit.settings.fields import FieldSettings
 from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
+
+log = logging.getLogger(__name__)
 
 
 class ClusterClient(BrokerClient):
@@ -36,7 +42,35 @@ class ClusterClient(BrokerClient):
         except BaseException:
             self._broker.close()
             raise
+        self._process = os.getpid()
+        # At an exit librdkafka drops what is queued, and kafka-python waits for only a second.
+        atexit.register(self._flush_at_exit)
+
+    def flush(self) -> None:
+        self._refuse_a_fork()
+        super().flush()
 
     def close(self) -> None:
-        with self._broker:
-            super().close()
+        atexit.unregister(self._flush_at_exit)
+        if os.getpid() == self._process:
+            with self._broker:
+                super().close()
+
+    def _id(self, given: Id | None) -> Id:
+        self._refuse_a_fork()
+        return super()._id(given)
+
+    def _refuse_a_fork(self) -> None:
+        """A child has none of the threads, so it would log nothing and never get a new policy."""
+        if os.getpid() != self._process:
+            raise OperationError(
+                "this Client was made before the process forked: make one in each worker, "
+                "as in gunicorn's post_fork"
+            )
+
+    def _flush_at_exit(self) -> None:
+        if os.getpid() == self._process:
+            try:
+                self.flush()
+            except OperationError as error:
+                log.warning("%s", error)
