@@ -1,14 +1,17 @@
 """What joins a reward to an impression under `join_on`: the values of the named fields."""
 
 from collections.abc import Iterable, Sequence
-from itertools import islice, product
+from itertools import islice, permutations, product
 from typing import Any
 
 from stream_bandit.errors import InputError
+from stream_bandit.events.binary import possible_ids
 from stream_bandit.events.paths import ABSENT, Line, find, salvage
+from stream_bandit.events.records import Record
 from stream_bandit.ids import check_id
 
 MAX_LINES = 10_000
+_MOST_GUESSES = 1_000
 _SEPARATOR = b"\xff"  # no UTF-8 text holds this byte
 
 
@@ -26,9 +29,12 @@ def link_of(document: dict[str, Any], paths: Sequence[str], line: Line | None = 
     return _join(values)
 
 
-def salvage_links(value: bytes, paths: Sequence[str]) -> list[bytes]:
+def salvage_links(record: Record, paths: Sequence[str]) -> list[bytes]:
     """Every link that a record which does not parse may have had."""
-    found = [dict.fromkeys(salvage(value, path)) for path in paths]
+    found = [dict.fromkeys(salvage(record.value or b"", path)) for path in paths]
+    if not any(found):
+        guesses = permutations(possible_ids(record), len(paths))
+        return list(map(_join, islice(guesses, _MOST_GUESSES)))
     return list(map(_join, islice(product(*found), MAX_LINES)))
 
 

@@ -1,6 +1,7 @@
 """One record of JSON to one checked event."""
 
 from collections.abc import Callable, Sequence
+from itertools import islice
 from operator import attrgetter
 from typing import Any
 
@@ -8,6 +9,7 @@ import msgspec
 
 from stream_bandit.errors import InputError
 from stream_bandit.events.batches import MICROSECONDS, NO_TIME
+from stream_bandit.events.binary import possible_ids
 from stream_bandit.events.details import CARRIED, DESCRIBING
 from stream_bandit.events.links import link_of
 from stream_bandit.events.paths import ABSENT, document_reader, find, salvage
@@ -83,9 +85,10 @@ class EventParser:
             raise InputError(f"{self._names['id']} is missing, and the record has no key")
         return key
 
-    def salvage_id(self, record: Record) -> bytes:
-        """The id in a record that does not parse, so that its impression is no false zero."""
-        return next(salvage(record.value or b"", self._names["id"]), record.key or b"")
+    def salvage_ids(self, record: Record) -> list[bytes]:
+        """What may be the id of a record that does not parse. Its impression is no false zero."""
+        found = list(islice(salvage(record.value or b"", self._names["id"]), 1))
+        return found or list(dict.fromkeys([record.key or b"", *possible_ids(record)]))
 
     def times(self, event: Any, timestamp: int, now: float) -> tuple[int, int]:
         """The stamp and the time in microseconds. Without a timestamp, the time is the stamp."""

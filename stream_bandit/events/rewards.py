@@ -40,9 +40,9 @@ class RewardParser(EventParser):
     def doubtful(self, event: Any, record: Record) -> list[bytes]:
         """What a rejected record would have joined by. `event` is None if it does not parse."""
         try:
-            return [self.salvage_id(record) if event is None else self.id(event, record.key)]
+            return self.salvage_ids(record) if event is None else [self.id(event, record.key)]
         except InputError:
-            return [self.salvage_id(record)]
+            return self.salvage_ids(record)
 
     def _reward_id(self, value: Any) -> str:
         return str(check_id(value, self._names["reward_id"]))
@@ -87,7 +87,7 @@ class GeneralRewardParser(RewardParser):
             links = [self._link(event.document, line, record) for line in found]
         except InputError:
             links = []
-        return links or salvage_links(record.value or b"", self._joined)
+        return links or salvage_links(record, self._joined)
 
     def _worth(self, event: Any) -> tuple[str | None, Worth]:
         field = self._names["reward"]

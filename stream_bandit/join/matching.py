@@ -275,7 +275,10 @@ def unmatched_stamps(
     """The stamps in [first, end) of those rewards that belong to no closed impression."""
     stamps, count = np.empty(len(rewards), np.int64), 0
     for index in range(len(rewards)):
-        reward = rewards[index]
+        reward, before = rewards[index], rewards[index - 1]
+        repeats = reward["offset"] == before["offset"] and reward["stamp"] == before["stamp"]
+        if index and repeats and np.isnan(reward["value"]):
+            continue  # a rejected record has a row for each id that it may have
         matched = reward["state"] in (State.CREDITED.value, State.PASSED_ON.value)
         doubtful = first <= reward["stamp"] < end and not matched
         if doubtful and _window_missed(reward, seen, window)[0] > 2 * window.length:
