@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from stream_bandit.cli.main import COMMANDS
-from stream_bandit.cli.options import all_groups, flag_of, show_default
+from stream_bandit.cli.options import all_groups, flag_of, show_default, title_of
 from stream_bandit.settings.declare import SWITCH
 
 PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
@@ -23,7 +23,7 @@ def section_of(group):
     users = [each for each in COMMANDS if group in getattr(each, "setting_groups", ())]
     names = ", ".join(f"`{each.__name__.replace('_', '-')}`" for each in users)
     return (
-        f"\n## {group.__name__.removesuffix('Settings')} settings\n\nFor {names}.\n\n"
+        f"\n## {title_of(group)}\n\nFor {names}.\n\n"
         "| flag | default | meaning |\n|---|---|---|\n" + "".join(map(row_of, group.declared()))
     )
 

@@ -80,6 +80,17 @@ def open_broker(connection: ConnectionSettings) -> "KafkaBroker | ConfluentBroke
     return KafkaBroker(connection)
 
 
+def as_the_learner_joins(settings: dict[str, Any]) -> dict[str, Any]:
+    """For a command that reads the topics as a joined log."""
+    if "brokers" not in settings:
+        raise InputError("give a LOG, or --brokers and --name")
+    from stream_bandit.pipeline.training.live_join import with_live_join
+
+    given = {name: value for name, value in columns_as_fields(settings).items() if value != {}}
+    with connect(settings) as broker:
+        return with_live_join(broker, given)
+
+
 def open_catalogue(
     settings: dict[str, Any], *, with_topic: bool = False, whole: bool = False
 ) -> "Catalogue | None":
@@ -129,8 +140,6 @@ def open_joined(
         )
         dropped = FieldSettings.pick(settings).drop_context
         return Dropped(rows, dropped) if dropped else rows
-    if "brokers" not in settings:
-        raise InputError("give a LOG, or --brokers and --name")
     # Here a delay sets only the optimism: every closed window is taken.
     pipeline = pipeline_of(_only(columns_as_fields(settings), *LOG_SETTINGS))
     atexit.register((broker := connect(settings)).close)

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 _on_topics = with_settings(
     ConnectionSettings, TopicSettings, only={TopicSettings: {"name", "snapshots_topic"}}
 )
-_Version = Annotated[int | None, typer.Argument(metavar="[VERSION]", help="As in a decision.")]
-_Actions = Annotated[list[str], typer.Argument(metavar="ACTION...", help="The actions' ids.")]
+_Version = Annotated[int | None, typer.Argument(metavar="VERSION", help="As in a decision.")]
+_Actions = Annotated[list[str], typer.Argument(metavar="ACTION", help="The actions' ids.")]
 _Shadow = Annotated[str, typer.Argument(metavar="LABEL", help="As given to run --shadow.")]
 
 
@@ -58,7 +58,7 @@ def versions(settings: dict[str, Any], as_json: JsonFlag = False) -> None:
         print_result(standing | {"versions": listed}, as_json)
         return
     if rows:
-        print_table([(str(row[0]), *row[1:]) for row in rows], [n.replace("_", " ") for n in names])
+        print_table([(str(row[0]), *row[1:]) for row in rows], names)
         print()
     print_result(standing, as_json)
 
@@ -133,7 +133,7 @@ def compare(
     settings: dict[str, Any],
     shadow: _Shadow,
     over: Annotated[
-        str, typer.Option(metavar="DURATION", help="Take the versions of this long ago.")
+        str, typer.Option(metavar="DURATION", help="Compare the versions of this long ago.")
     ] = "1h",
     as_json: JsonFlag = False,
 ) -> None:
@@ -145,7 +145,7 @@ def compare(
         shadow_version, live_version, since, found = control.compare(
             shadow, over, schemas_of(settings)
         )
-    versions = {"shadow_version": str(shadow_version), "live_version": str(live_version)}
+    versions = {"shadow_version": shadow_version, "live_version": live_version}
     head = {"verdict": found.verdict, "rows": found.rows, "since": format_time(since)}
     estimates = {"shadow": found.challenger, "live": found.holder, "difference": found.difference}
     rows = [(name, each.value, each.low, each.high) for name, each in estimates.items()]
@@ -153,7 +153,7 @@ def compare(
         bounds = {
             name: {"value": value, "low": low, "high": high} for name, value, low, high in rows
         }
-        print_result(head | {name: int(each) for name, each in versions.items()} | bounds, as_json)
+        print_result(head | versions | bounds, as_json)
         return
     print_result(head | versions, as_json)
     print()
@@ -207,8 +207,10 @@ def split(
     with _controlling(settings) as control:
         given = None if baseline is None else integer_or_text(baseline)
         order = control.split(share, given, restart=restart)
-    names = "test", "share", "baseline", "version"
-    print_result({name: getattr(order, name) for name in names}, as_json)
+    values = {name: getattr(order, name) for name in ("test", "share", "baseline", "version")}
+    if order.version is None and not as_json:  # only a baseline that is a policy has one
+        del values["version"]
+    print_result(values, as_json)
 
 
 CONTROL_COMMANDS = versions, pin, rollback, unpin, add, retire, compare, promote, demote, split

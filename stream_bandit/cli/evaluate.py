@@ -4,7 +4,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import stream_bandit
-from stream_bandit.cli.connect import LOG_SETTINGS, catalogue_paths, open_catalogue, open_joined
+from stream_bandit.cli.connect import (
+    LOG_SETTINGS,
+    as_the_learner_joins,
+    catalogue_paths,
+    open_catalogue,
+    open_joined,
+)
 from stream_bandit.cli.options import JsonFlag, check_output, with_settings
 from stream_bandit.cli.output import print_result, print_table, printable
 from stream_bandit.cli.status import print_lift
@@ -28,7 +34,7 @@ def evaluate(
     log: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[LOG]...",
+            metavar="LOG",
             help="Files, folders or globs with rewards, or - for stdin. Without any, the topics.",
         ),
     ] = None,
@@ -59,6 +65,7 @@ def evaluate(
     from stream_bandit.evaluation.backtests import LEARNER_SETTINGS
 
     chosen: Any = policy if policy in (None, "uniform") else stream_bandit.load(str(policy))
+    settings = settings if log else as_the_learner_joins(settings)
     rows = open_joined(log, settings, policy=chosen)
     if report:
         inputs = *rows.paths, *catalogue_paths(settings), *map(Path, [policy] if policy else [])

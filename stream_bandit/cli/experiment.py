@@ -17,7 +17,9 @@ logger = logging.getLogger(__name__)
 
 @with_settings()
 def experiment(
-    study: Annotated[str, typer.Argument(help=f"One of {', '.join(STUDIES)}.")] = "pessimism",
+    study: Annotated[
+        str, typer.Argument(metavar="STUDY", help=f"One of {', '.join(STUDIES)}.")
+    ] = "pessimism",
     quick: Annotated[bool, typer.Option("--quick", help="Run a small part of it.")] = False,
     out: Annotated[
         Path | None,
@@ -60,9 +62,7 @@ def experiment(
         return
     for name, rows in report.tables.items():
         print(f"{name}:")
-        print_table(
-            [list(row.values()) for row in rows], [key.replace("_", " ") for key in rows[0]]
-        )
+        print_table([list(row.values()) for row in rows], list(rows[0]))
         print()
     del values["tables"]
     print_result(values | {"files": f"{len(report.files)} in {folder}"}, as_json)

@@ -1,12 +1,22 @@
+import logging
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from stream_bandit.cli.connect import LOG_SETTINGS, catalogue_paths, open_catalogue, open_joined
+from stream_bandit.cli.connect import (
+    LOG_SETTINGS,
+    as_the_learner_joins,
+    catalogue_paths,
+    open_catalogue,
+    open_joined,
+)
+from stream_bandit.cli.learned import learned_by
 from stream_bandit.cli.options import JsonFlag, check_output, with_settings
 from stream_bandit.cli.output import print_result
 from stream_bandit.settings.bandit import BanditSettings
+
+logger = logging.getLogger(__name__)
 
 
 @with_settings(*LOG_SETTINGS, BanditSettings, shown_defaults={"delay": "inf"})
@@ -15,7 +25,7 @@ def fit(
     log: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[LOG]...",
+            metavar="LOG",
             help="Files, folders or globs with rewards, or - for stdin. Without any, the topics.",
         ),
     ] = None,
@@ -34,6 +44,7 @@ def fit(
     """
     from stream_bandit.pipeline.training import logs
 
+    settings = settings if log else as_the_learner_joins(settings)
     chosen = BanditSettings.pick({"delay": "inf", **settings})
     rows = open_joined(log, settings, all_details=False)
     if out:
@@ -41,7 +52,7 @@ def fit(
     bandit = logs.fit(rows, chosen, open_catalogue(settings, with_topic=not log))
     if out:
         bandit.save(out)
-    summary = bandit.summary()
-    shown = ("examples", "actions", "features", "reward_sum", "optimism", "dropped_fields")
-    values = {name: getattr(summary, name) for name in shown}
-    print_result({**values, "rejected": rows.rejected, "left_out": rows.left_out}, as_json)
+    unused = {"rejected": rows.rejected, "left_out": rows.left_out}
+    print_result(learned_by(bandit) | unused, as_json)
+    if not out:
+        logger.info("the policy was not saved; --out FILE does that")

@@ -28,7 +28,7 @@ def inspect(
     settings: dict[str, Any],
     policy: Annotated[
         Path | None,
-        typer.Argument(metavar="[POLICY]", help="A policy file. Without it, the newest snapshot."),
+        typer.Argument(metavar="POLICY", help="A policy file. Without it, the newest snapshot."),
     ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also save the policy to this file.")

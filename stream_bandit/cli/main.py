@@ -16,6 +16,7 @@ from stream_bandit.cli.demo import demo
 from stream_bandit.cli.evaluate import evaluate
 from stream_bandit.cli.experiment import experiment
 from stream_bandit.cli.fit import fit
+from stream_bandit.cli.help import SectionedCommand, SectionedProgram
 from stream_bandit.cli.inspect import inspect
 from stream_bandit.cli.options import Command
 from stream_bandit.cli.output import log_to_stderr, print_error
@@ -29,22 +30,13 @@ from stream_bandit.cli.topics import topics
 from stream_bandit.errors import InputError, OperationError
 
 PROGRAM = "stream-bandit"
-COMMANDS: list[Command] = [
-    run,
-    status,
-    serve,
-    replay,
-    fit,
-    evaluate,
-    inspect,
-    send,
-    dead_letters,
-    topics,
-    *CONTROL_COMMANDS,
-    demo,
-    simulate,
-    experiment,
-]
+_SECTIONS: dict[str, Sequence[Command]] = {
+    "Learn from a history": (fit, replay, evaluate, inspect),
+    "Run on Kafka": (run, serve, status, send, dead_letters, topics),
+    "Control what clients choose from": CONTROL_COMMANDS,
+    "Try it without data": (demo, simulate, experiment),
+}
+COMMANDS = [command for commands in _SECTIONS.values() for command in commands]
 _BAD_PATHS = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 
 
@@ -56,7 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         sys.stdout.reconfigure(errors="backslashreplace")
     log_to_stderr()
     try:
-        sys.exit(_build_app()(arguments or ["--help"], PROGRAM, standalone_mode=False) or 0)
+        sys.exit(build_app()(arguments or ["--help"], PROGRAM, standalone_mode=False) or 0)
     except typer.TyperException as error:
         names = [_name_of(command) for command in COMMANDS]
         helped = f"{PROGRAM} {arguments[0]}" if arguments[0] in names else PROGRAM
@@ -84,17 +76,25 @@ def _fail(message: str, status: int) -> NoReturn:
     sys.exit(status)
 
 
-def _build_app() -> typer.Typer:
+def build_app() -> typer.Typer:
     app = typer.Typer(
+        cls=SectionedProgram,
         add_completion=False,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,  # they would print local variables, secrets among them
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     app.callback(help=_help_of(_program))(_program)
-    for command in COMMANDS:
-        text = _help_of(command)
-        app.command(_name_of(command), help=text, short_help=text.partition("\n\n")[0])(command)
+    for section, commands in _SECTIONS.items():
+        for command in commands:
+            text = _help_of(command)
+            app.command(
+                _name_of(command),
+                cls=SectionedCommand,
+                help=text,
+                short_help=text.partition("\n\n")[0],
+                rich_help_panel=section,
+            )(command)
     return app
 
 
@@ -114,7 +114,10 @@ def _program(
 ) -> None:
     """A contextual bandit for Kafka: it joins impressions with delayed rewards, and learns.
 
-    Example: stream-bandit fit clicks.csv --out shop.policy
+    Examples:
+      stream-bandit demo
+      stream-bandit fit clicks.csv --out shop.policy
+      stream-bandit run --help
     """
 
 

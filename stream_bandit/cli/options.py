@@ -47,6 +47,10 @@ def variable_of(setting: Setting) -> str:
     return "STREAM_BANDIT_" + setting.name.upper()
 
 
+def title_of(group: type[Group]) -> str:
+    return f"{group.__name__.removesuffix('Settings')} settings"
+
+
 def all_groups() -> list[type[Group]]:
     """Find every group that a module of `stream_bandit.settings` declares."""
     package = stream_bandit.settings
@@ -63,12 +67,14 @@ def with_settings(
     *groups: type[Group],
     shown_defaults: Mapping[str, str] | None = None,
     only: Mapping[type[Group], set[str]] | None = None,
+    displaced: Mapping[str, str] | None = None,
 ) -> Callable[[Command], Command]:
     """Replace a command's parameter `settings` with the options of `groups`, and of the log.
 
     The command receives only the settings that were given, checked but not parsed.
     `shown_defaults` corrects the help where the command has a default of its own, and
     `only` names the settings of a group of which the command uses just a few.
+    `displaced` gives, for a setting, the option that sets its variable and its key aside.
     """
     groups = (LogSettings, *groups)
     declared = {
@@ -77,6 +83,7 @@ def with_settings(
         for setting in group.declared()
         if setting.name in (only or {}).get(group, {setting.name})
     }
+    titles = {each.name: title_of(group) for group in groups[1:] for each in group.declared()}
     defaults = {name: setting.default for name, setting in declared.items()}
     defaults.update(shown_defaults or {})
 
@@ -86,7 +93,10 @@ def with_settings(
             from_file = _read_config(config) if config else {}
             settings = {}
             for name, setting in declared.items():
-                value = _resolve(setting, arguments.pop(name), from_file, config)
+                flagged = arguments.pop(name)
+                if flagged is None and arguments.get((displaced or {}).get(name, "")):
+                    continue
+                value = _resolve(setting, flagged, from_file, config)
                 if name == "log_format":  # the first, so that it holds for the others' errors
                     log_to_stderr(LogSettings(log_format=value or setting.default))
                 elif value is not None:
@@ -96,7 +106,7 @@ def with_settings(
             command(**arguments, **({"settings": settings} if "settings" in own else {}))
 
         own = inspect.signature(command, eval_str=True).parameters
-        added = {name: _option(setting, defaults[name]) for name, setting in declared.items()}
+        added = {n: _option(each, defaults[n], titles.get(n)) for n, each in declared.items()}
         keyword = inspect.Parameter.KEYWORD_ONLY
         parameters = [
             each.replace(kind=keyword) for name, each in own.items() if name != "settings"
@@ -112,15 +122,17 @@ def with_settings(
     return decorate
 
 
-def _option(setting: Setting, default: object) -> Any:
+def _option(setting: Setting, default: object, section: str | None) -> Any:
     flag = flag_of(setting)
     text = (
         f"{setting.help} [default: {shown}]" if (shown := show_default(default)) else setting.help
     )
+    declare = functools.partial(
+        typer.Option, help=text, show_default=False, rich_help_panel=section
+    )
     if setting.kind is SWITCH:
-        both = f"{flag}/--no-{flag[2:]}"
-        return Annotated[bool | None, typer.Option(both, help=text, show_default=False)]
-    option = typer.Option(flag, metavar=setting.kind.metavar, help=text, show_default=False)
+        return Annotated[bool | None, declare(f"{flag}/--no-{flag[2:]}")]
+    option = declare(flag, metavar=setting.kind.metavar)
     if setting.kind.repeatable:
         return Annotated[list[str] | None, option]
     return Annotated[str | None, option]

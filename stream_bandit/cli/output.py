@@ -11,6 +11,8 @@ from typing import Any
 from stream_bandit.settings.monitoring import LogSettings
 
 _WIDTH_WHEN_PIPED = 10_000
+# These hold versions, which are typed into other commands, so their digits are not grouped.
+_VERSIONS = {"version", "served", "newest", "pinned", "held", "shadow_version", "live_version"}
 
 
 def printable(text: str) -> str:
@@ -27,7 +29,8 @@ def print_result(values: Mapping[str, Any], as_json: bool) -> None:
     if as_json:
         print(json.dumps(_strict(values), allow_nan=False))
     else:
-        print_table([(name.replace("_", " "), value) for name, value in values.items()])
+        versions = {name: str(values[name]) for name in _VERSIONS if values.get(name) is not None}
+        print_table([(n.replace("_", " "), value) for n, value in {**values, **versions}.items()])
 
 
 def print_table(rows: Sequence[Sequence[Any]], header: Sequence[str] = ()) -> None:
@@ -38,7 +41,7 @@ def print_table(rows: Sequence[Sequence[Any]], header: Sequence[str] = ()) -> No
     table = Table(box=None, pad_edge=False, show_header=bool(header))
     for index, column in enumerate(zip(*rows, strict=True)):
         numeric = all(isinstance(value, int | float) for value in column)
-        title = header[index] if header else ""
+        title = header[index].replace("_", " ") if header else ""
         table.add_column(title, justify="right" if numeric else "left", overflow="fold")
     for row in rows:
         table.add_row(*(Text(printable(_readable(value))) for value in row))

@@ -15,6 +15,7 @@ from stream_bandit.cli.connect import (
     open_catalogue,
     pipeline_of,
 )
+from stream_bandit.cli.learned import learned_by
 from stream_bandit.cli.options import JsonFlag, check_output, with_settings
 from stream_bandit.cli.output import print_result
 from stream_bandit.errors import InputError
@@ -54,18 +55,17 @@ _WHERE = typer.Option(
 )
 def replay(
     settings: dict[str, Any],
-    out: Annotated[Path, typer.Option(metavar="POLICY", help="The policy file to write.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the policy.")],
     impressions: Annotated[str | None, _WHERE] = None,
     rewards: Annotated[str | None, _WHERE] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Join and learn a history of events, as `run` would have. It writes nothing to Kafka.
 
-    Example: stream-bandit replay --impressions shown.jsonl --rewards clicks.jsonl --out shop.policy
-
-    Example: stream-bandit replay --brokers localhost:9092 --name shop --out shop.policy
-
-    Example: stream-bandit replay --config shop.toml --skip 2026-03-01/2026-03-02 --out new.policy
+    Examples:
+      stream-bandit replay --impressions shown.jsonl --rewards clicks.jsonl --out shop.policy
+      stream-bandit replay --brokers localhost:9092 --name shop --out shop.policy
+      stream-bandit replay --config shop.toml --skip 2026-03-01/2026-03-02 --out new.policy
     """
     check_output(out, *catalogue_paths(settings))
     # Brokers may come from a settings file that serves other commands too.
@@ -79,9 +79,7 @@ def replay(
     else:
         raise InputError("give --impressions and --rewards, or --brokers and --name")
     bandit.save(out)
-    summary = bandit.summary()
-    learned = ("examples", "actions", "features", "reward_sum", "optimism")
-    print_result({name: getattr(summary, name) for name in learned} | counts.as_dict(), as_json)
+    print_result(learned_by(bandit) | counts.as_dict(), as_json)
 
 
 def _names_files(name: str) -> bool:

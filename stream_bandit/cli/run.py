@@ -36,9 +36,9 @@ def run(settings: dict[str, Any]) -> None:
     Workers with the same name share the work. SIGTERM stops one cleanly, and the next start
     resumes from the topics alone.
 
-    Example: stream-bandit run --brokers localhost:9092 --name shop --window 10m
-
-    Example: stream-bandit run --brokers localhost:9092 --name shop --warm-start shop.policy
+    Examples:
+      stream-bandit run --brokers localhost:9092 --name shop --window 10m
+      stream-bandit run --brokers localhost:9092 --name shop --warm-start shop.policy
     """
     stop, where = stop_on_signal(), MonitoringSettings.pick(settings)
     pipeline, catalogue = pipeline_of(settings), open_catalogue(settings)

@@ -21,15 +21,17 @@ from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit.settings.fields import FieldSettings
 from stream_bandit.settings.join import JoinSettings
 from stream_bandit.settings.period import PeriodSettings
+from stream_bandit.settings.schemas import SchemaSettings
 from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
 
-_EVENTS = typer.Option(metavar="FILE", help="A file, folder or glob of events, or -.")
+_EVENTS = typer.Option(metavar="FILE", help="A file, folder or glob of events, or - for stdin.")
 
 
 @with_settings(
     ConnectionSettings,
     TopicSettings,
     FieldSettings,
+    SchemaSettings,
     ColumnSettings,
     CatalogueSettings,
     JoinSettings,
@@ -41,7 +43,7 @@ def send(
     settings: dict[str, Any],
     log: Annotated[
         list[str] | None,
-        typer.Argument(help="A joined log: files, folders, globs, or - for standard input."),
+        typer.Argument(metavar="LOG", help="Files, folders or globs with rewards, or - for stdin."),
     ] = None,
     impressions: Annotated[str | None, _EVENTS] = None,
     rewards: Annotated[str | None, _EVENTS] = None,
@@ -52,13 +54,15 @@ def send(
 ) -> None:
     """Write a joined log, or two event files, to the topics, stamped with the events' times.
 
-    Give it the window, grace and delay of `run`: they say which impressions are still pending.
-    A catalogue is written first, or alone.
+    Impressions that are still pending are held back. Unless --window is given, it is that of the
+    bandit's learner, if one has run. A catalogue is written first, or alone.
 
-    Example: stream-bandit send --brokers localhost:9092 --name shop clicks.csv
-
-    Example: stream-bandit send --brokers localhost:9092 --name shop --catalogue items.csv
+    Examples:
+      stream-bandit send --brokers localhost:9092 --name shop clicks.csv
+      stream-bandit send --config shop.toml --impressions shown.jsonl --rewards clicks.jsonl
+      stream-bandit send --brokers localhost:9092 --name shop --catalogue items.csv
     """
+    from stream_bandit.pipeline.training.live_join import with_live_join
     from stream_bandit_connectors.files import Inputs, Log
     from stream_bandit_connectors.files.history.sending import send_catalogue, send_events, send_log
 
@@ -69,7 +73,8 @@ def send(
         )
     if prune and "catalogue" not in settings:
         raise InputError("--prune needs --catalogue")
-    pipeline = pipeline_of(settings if log else columns_as_fields(settings))
+    for_events = settings if log else columns_as_fields(settings)
+    pipeline = pipeline_of(for_events)
     columns, period = columns_of(settings), PeriodSettings.pick(settings)
     if impressions == rewards == "-":
         raise InputError("standard input can give only one kind of event")
@@ -78,7 +83,9 @@ def send(
     catalogue, sent = open_catalogue(settings, whole=prune), {}
     with connect(settings) as broker:
         if catalogue:
-            sent = send_catalogue(broker, pipeline.topics, catalogue, prune=prune)
+            sent = send_catalogue(broker, pipeline, catalogue, prune=prune)
+        if inputs:
+            pipeline = pipeline_of(with_live_join(broker, for_events, only_window=True))
         if log:
             sent |= send_log(
                 broker, pipeline, Log(inputs[0], columns), time.time(), period

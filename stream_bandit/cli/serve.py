@@ -29,12 +29,13 @@ if TYPE_CHECKING:
     FieldSettings,
     BanditSettings,
     only=READS_A_POLICY,
+    displaced={"brokers": "policy"},
 )
 def serve(
     settings: dict[str, Any],
     policy: Annotated[
         Path | None,
-        typer.Option("--policy", metavar="P", help="Serve this policy file, without Kafka."),
+        typer.Option("--policy", metavar="FILE", help="Serve this policy file, without Kafka."),
     ] = None,
     events: Annotated[
         Path | None,
@@ -51,9 +52,9 @@ def serve(
     It follows the learner's snapshots and logs each decision. SIGTERM lets the calls under way
     finish, and waits until Kafka has every event.
 
-    Example: stream-bandit serve --brokers localhost:9092 --name shop --port 8000
-
-    Example: stream-bandit serve --policy shop.policy --events logs
+    Examples:
+      stream-bandit serve --brokers localhost:9092 --name shop --port 8000
+      stream-bandit serve --policy shop.policy --events logs
     """
     if (policy is None) == ("brokers" not in settings):
         raise InputError("give either --brokers and --name, or --policy")

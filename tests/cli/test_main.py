@@ -1,9 +1,11 @@
+import shlex
 import subprocess
 import sys
 
 import pytest
+import typer
 
-from stream_bandit.cli.main import COMMANDS
+from stream_bandit.cli.main import COMMANDS, build_app
 from stream_bandit.cli.output import print_result
 from tests.support.cli import run_cli
 
@@ -58,8 +60,31 @@ def test_an_error_names_the_key_or_the_variable(folder, monkeypatch):
 
 
 @pytest.mark.parametrize("name", [each.__name__.replace("_", "-") for each in COMMANDS])
-def test_every_help_has_an_example(name):
-    assert f"stream-bandit {name} " in run_cli(name, "--help").out.partition("Example")[2]
+def test_every_help_has_examples_that_parse(name):
+    examples = run_cli(name, "--help").out.partition("Example")[2].partition("\n\n")[0]
+    command = typer.main.get_command(build_app()).commands[name]
+    _, *lines = examples.split(f"stream-bandit {name}")
+    assert lines
+    for line in lines:
+        command.make_context(name, shlex.split(line))
+
+
+def test_help_puts_a_commands_own_options_before_its_settings():
+    text = run_cli("fit", "--help").out.partition("\nOptions:")[2]
+    marks = ["--out", "--config", "\nJoin settings:", "--window", "\nBandit settings:", "--floor"]
+    assert sorted(marks, key=text.index) == marks
+
+
+def test_serving_a_file_sets_the_brokers_of_the_settings_file_aside(folder):
+    (folder / "c.toml").write_text('brokers = "unused.invalid:1"\nport = 0\n')
+    serve = "serve", "--config", "c.toml", "--policy", "absent.policy"
+    assert "absent.policy" in run_cli(*serve).err
+    assert "give either" in run_cli(*serve, "--brokers", "unused.invalid:1").err
+
+
+def test_a_version_is_printed_as_it_is_typed(capsys):
+    print_result({"pinned": 1_000_000_012, "examples": 1200, "held": None}, as_json=False)
+    assert capsys.readouterr().out.split()[1::2] == ["1000000012", "1,200", "none"]
 
 
 def test_help_imports_nothing_slow():

@@ -69,6 +69,10 @@ class MemoryStreams:
     """
 
     def __init__(self, **settings: Any) -> None:
+        if isinstance(url := settings.get("schema_registry"), str):
+            from stream_bandit_connectors.schemas import SchemaRegistry  # an extra
+
+            settings["schema_registry"] = SchemaRegistry(url, settings.get("registry"))
         self._keywords = {"name": "test", "partitions": 1, **settings}
         self._settings = PipelineSettings.of(**self._keywords)
         self.now = 0.0

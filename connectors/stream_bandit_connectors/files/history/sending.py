@@ -25,7 +25,6 @@ from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit.settings.fields import renamed
 from stream_bandit.settings.period import PeriodSettings
 from stream_bandit.settings.pipeline import PipelineSettings
-from stream_bandit.settings.topics import TopicSettings
 from stream_bandit.stretches import within
 from stream_bandit_connectors.files import Log, log_events
 from stream_bandit_connectors.files.history.files import FileHistory
@@ -126,11 +125,12 @@ def send_log(
 
 
 def send_catalogue(
-    broker: Broker, topics: TopicSettings, catalogue: Catalogue, *, prune: bool = False
+    broker: Broker, settings: PipelineSettings, catalogue: Catalogue, *, prune: bool = False
 ) -> dict[str, int]:
     """Write the items that differ from the topic's. With `prune`, remove those that it lacks."""
+    topics = settings.topics
     prepare_catalogue(broker, topics)
-    old = read_catalogue_topic(broker, topics) or Catalogue()
+    old = read_catalogue_topic(broker, topics, schemas=settings.schemas) or Catalogue()
     changed = [item for item in catalogue.changed_since(old) if prune or item in catalogue]
     with closing(broker.producer([topics.catalogue])) as producer:
         send_acknowledged(producer, (item_record(topics, catalogue, item) for item in changed))
