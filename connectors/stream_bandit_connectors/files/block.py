@@ -1,5 +1,6 @@
 """A stretch of a file's rows, before any column has a meaning."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -7,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from stream_bandit_connectors.files import cells
 
 # An Arrow array, or a list of JSON values.
 Column = Any
@@ -32,6 +35,8 @@ class Block:
     untyped: bool = False
     decimal_comma: bool = False
     skipped: int = 0  # records that ask to be left out
+    # Whether the file leaves no doubt of its decimal mark, so that the other one parts thousands.
+    has_one_mark: Callable[[], bool] = field(default=lambda: False)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -39,6 +44,14 @@ class Block:
     @property
     def is_json(self) -> bool:
         return isinstance(self.rows, list)
+
+    def number(self, cell: object, words: dict[str, float]) -> float | None:
+        try:
+            return cells.parse_number(cell, self.decimal_comma, words)
+        except cells.AmbiguousNumber as doubt:
+            if self.has_one_mark():
+                return doubt.as_thousands
+            raise
 
     def shifted(self, by: int) -> "Block":
         unreadable = [Rejected(line + by, reason) for line, reason in self.unreadable]

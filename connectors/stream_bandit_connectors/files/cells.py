@@ -25,6 +25,13 @@ _YEAR_FIRST = re.compile(r"^(\d{4})/(\d\d)/(\d\d)")
 class AmbiguousNumber(InputError):
     """The cell is a number, but which one is in doubt."""
 
+    def __init__(self, cell: str, as_thousands: float) -> None:
+        super().__init__(
+            f"is {quote(cell)}, which may have thousands or decimals; "
+            "save the file with decimal points and no thousands separators"
+        )
+        self.as_thousands = as_thousands
+
 
 def parse_number(cell: object, decimal_comma: bool, words: dict[str, float]) -> float | None:
     """Return the number, or None for a cell that says there is none.
@@ -47,10 +54,7 @@ def parse_number(cell: object, decimal_comma: bool, words: dict[str, float]) -> 
             return words[text]
         doubt = _THOUSANDS_OR_DECIMALS.fullmatch(text)
         if doubt and doubt[1] != ("," if decimal_comma else "."):
-            raise AmbiguousNumber(
-                f"is {quote(cell)}, which may have thousands or decimals; "
-                "save the file with decimal points and no thousands separators"
-            )
+            raise AmbiguousNumber(cell, float(text.replace(doubt[1], "")))
         if _PLAIN_NUMBER.fullmatch(text) or _COMMA_NUMBER.fullmatch(text):
             return float(text.replace(",", "."))
         if grouped := _GROUPED.fullmatch(text):

@@ -35,9 +35,7 @@ def read_numbers(
     column = block.column(name)
     if (numbers := cast_numbers(column, block.decimal_comma)) is not None:
         return numbers
-    values, codes = parse_distinct(
-        column, lambda cell: cells.parse_number(cell, block.decimal_comma, words), name, reasons
-    )
+    values, codes = parse_distinct(column, lambda cell: block.number(cell, words), name, reasons)
     return pa.array(values, pa.float64()).take(codes)
 
 

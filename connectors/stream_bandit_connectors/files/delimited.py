@@ -6,6 +6,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,12 @@ _DELIMITERS = ",;\t|"
 _SAMPLE_CHARACTERS = 1 << 18
 _LAST_HEADER_ROW = 30
 _LINE_BREAK = r"\r\n|\r|\n"
-_DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|\d[\d.\s]*,(\d{1,2}|\d{4,}))")
+# Numbers in which the mark cannot part thousands.
+_DECIMALS = {
+    mark: re.compile(rf"[-+]?(0[{mark}]\d+|\d[\d{other}\s]*[{mark}](\d{{1,2}}|\d{{4,}}))")
+    for mark, other in ((",", "."), (".", ","))
+}
+_USUAL_MARK = {",": ".", ";": ","}  # by delimiter
 
 # How many of a row's cells are names that a header is expected to have.
 HeaderScore = Callable[[list[str]], int]
@@ -36,6 +42,7 @@ class _Layout:
     header_line: int
     decimal_comma: bool
     has_rows: bool
+    has_one_mark: Callable[[], bool]
 
 
 def read_delimited(file: File, score: HeaderScore) -> Iterator[Block]:
@@ -93,10 +100,20 @@ def _find_layout(file: File, score: HeaderScore) -> _Layout:
     if count > 1:
         raise InputError(f"{file} line {line}: {count} columns are named {quote(name)}")
     below = sample[line:]
-    decimal_comma = delimiter != "," and any(
-        _DECIMAL_COMMA.fullmatch(cell) for _, row in _split(below, delimiter) for cell in row
-    )
-    return _Layout(delimiter, names, line, decimal_comma, bool(below))
+    decimal_comma = delimiter != "," and _shows(",", below, delimiter)
+    has_one_mark = cache(partial(_has_one_mark, below, delimiter))  # few files need the search
+    return _Layout(delimiter, names, line, decimal_comma, bool(below), has_one_mark)
+
+
+def _shows(mark: str, lines: list[str], delimiter: str) -> bool:
+    cells = (cell for _, row in _split(lines, delimiter) for cell in row)
+    return any(map(_DECIMALS[mark].fullmatch, cells))
+
+
+def _has_one_mark(lines: list[str], delimiter: str) -> bool:
+    """Whether the decimals have the mark that goes with the delimiter, and never the other."""
+    shown = [mark for mark in _DECIMALS if _shows(mark, lines, delimiter)]
+    return shown == [_USUAL_MARK.get(delimiter)]
 
 
 def _split(lines: list[str], delimiter: str, last: int = -1) -> Iterator[tuple[int, list[str]]]:
@@ -170,7 +187,14 @@ def _block(rows: Any, counter: _LineCounter, layout: _Layout) -> Block:
     if all(column.null_count for column in rows.columns):
         filled = np.any([np.asarray(column.is_valid()) for column in rows.columns], axis=0)
         rows, lines = rows.filter(filled), lines[filled]
-    return Block(rows, lines, unreadable, untyped=True, decimal_comma=layout.decimal_comma)
+    return Block(
+        rows,
+        lines,
+        unreadable,
+        untyped=True,
+        decimal_comma=layout.decimal_comma,
+        has_one_mark=layout.has_one_mark,
+    )
 
 
 def _trimmed(texts: Any) -> Any:

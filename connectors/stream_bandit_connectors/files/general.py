@@ -62,7 +62,7 @@ class GeneralReader(RecordReader):
         for row, cell in enumerate(column):
             with suppress(InputError):
                 if name in self._numbers:
-                    column[row] = cells.parse_number(cell, block.decimal_comma, cells.ANSWERS)
+                    column[row] = block.number(cell, cells.ANSWERS)
                 else:
                     column[row] = cells.parse_id(cell, block.untyped)
         return column

@@ -141,7 +141,7 @@ def test_a_column_that_starts_empty_takes_its_type_from_its_first_values(write, 
         ("a,1,0.5,March 2026,1", "--time-format"),
         ("a,1,0.5,1,soon", 'x is "soon", expected a number'),
         ("a,1,0.5,1,NaN", "expected a finite number"),
-        ('a,1,0.5,1,"1,234"', "thousands or decimals"),
+        ('a,1,"0,5",1,"1,234"', "thousands or decimals"),
         ("a,1", "has 2 cells, expected 5"),
     ],
 )
@@ -150,6 +150,25 @@ def test_an_invalid_row_is_skipped_with_its_line_and_reason(write, row, reason):
     [(line, found)] = rejected_in(path)
     assert (line, len(rows_of(path))) == (3, 2)
     assert reason in found
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "cells", "rewards"),
+    [
+        (",", ["12.5", "80", '"1,200"'], [12.5, 80, 1200]),
+        (",", ['"1,499.99"', "80", '"-1,200"'], [1499.99, 80, -1200]),
+        (";", ["12,5", "1,250", "1.200"], [12.5, 1.25, 1200]),
+        (",", ["12", "80", '"1,200"'], [12, 80]),
+        (";", ["12,5", "0.25", "1.200"], [12.5, 0.25]),
+        (";", ["12.5", "80", "1,200"], [12.5, 80]),
+        ("\t", ["12,5", "80", "1.200"], [12.5, 80]),
+    ],
+)
+def test_thousands_are_read_only_where_the_file_shows_its_decimal_mark(
+    write, delimiter, cells, rewards
+):
+    path = write("".join(f"action{delimiter}{cell}\n" for cell in ["reward", *cells]))
+    assert [row[2] for row in rows_of(path)] == rewards
 
 
 @pytest.mark.parametrize("seed", range(5))
