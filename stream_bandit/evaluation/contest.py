@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from stream_bandit.bandit import Bandit
-from stream_bandit.errors import InputError
 from stream_bandit.evaluation.evaluate import evaluate
 from stream_bandit.evaluation.intervals import difference
 from stream_bandit.evaluation.result import Estimate, Verdict
@@ -35,6 +34,4 @@ def contest(log: Sequence[Joined], challenger: Bandit, holder: Bandit) -> Contes
 def _value(log: Sequence[Joined], bandit: Bandit) -> Estimate:
     unsuspected = copy.copy(bandit)
     unsuspected.provenance = Provenance()  # rows that merely look alike would start a back-test
-    if (estimate := evaluate(log, unsuspected).estimates.get("dr")) is None:
-        raise InputError("the impressions have no propensities, and none could be estimated")
-    return estimate
+    return evaluate(log, unsuspected).estimates["dr"]

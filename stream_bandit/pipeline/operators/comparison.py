@@ -1,6 +1,5 @@
 """A shadow against the live learner: a past version of each, on the impressions since."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -78,10 +77,18 @@ def _joined_as_live(broker: Broker, topics: TopicSettings) -> PipelineSettings:
     return PipelineSettings.of(name=topics.name, grace=min(max(spare, 0), usual.join.grace), **own)
 
 
-def _first_rows(log: Iterable[Joined]) -> list[Joined]:
+def _first_rows(log: TopicLog) -> list[Joined]:
     blocks, rows = [], 0
-    for block in log:
-        blocks.append(block)
-        if (rows := rows + len(block)) >= _MOST_ROWS:
-            break
+    try:
+        for block in log:
+            blocks.append(block)
+            if (rows := rows + len(block)) >= _MOST_ROWS:
+                break
+    except InputError:
+        if rows or log.rejected or not log.left_out:
+            raise
+        raise InputError(
+            f"no impression in {log.name} has closed since the two versions learned their last; "
+            "compare again after more traffic"
+        ) from None
     return blocks
