@@ -16,11 +16,11 @@ from stream_bandit.join.mismatch import SHORTEST_RUN
 from stream_bandit.model.provenance import TopicRead
 from stream_bandit.pipeline.broker import BrokerError
 from stream_bandit.pipeline.topics.reading import POLL_SECONDS
-from stream_bandit.pipeline.topics.reports import NO_REWARDS, describe_mismatch
 from stream_bandit.pipeline.training.learning import Delivery, learn_step
 from stream_bandit.pipeline.training.rereading import Rereading
 from stream_bandit.pipeline.training.seed import Seed
 from stream_bandit.pipeline.training.topic_history import TopicHistory
+from stream_bandit.pipeline.training.unmatched import NO_REWARDS, describe_mismatch
 from stream_bandit.settings.pipeline import PipelineSettings
 
 _STEPS_BETWEEN_SETTLING = 10

@@ -17,14 +17,16 @@ from stream_bandit.join.lanes import Probe
 from stream_bandit.pipeline.broker import Assignment, Broker, BrokerError, Clock
 from stream_bandit.pipeline.topics.inputs import describe_rewind
 from stream_bandit.pipeline.topics.layout import input_partition
-from stream_bandit.pipeline.topics.reports import ProgressLog, RefusalLog, describe_mismatch
+from stream_bandit.pipeline.topics.reports import RefusalLog
 from stream_bandit.pipeline.training.learning import learn_step
+from stream_bandit.pipeline.training.unmatched import describe_mismatch
 from stream_bandit.pipeline.training.warm_start import (
     WarmStart,
     decide,
     may_have_learned,
     topics_at,
 )
+from stream_bandit.pipeline.workers.progress import ProgressLog
 from stream_bandit.pipeline.workers.store import LearnerStore
 from stream_bandit.settings.pipeline import PipelineSettings
 from stream_bandit.snapshot.records import Manifest
