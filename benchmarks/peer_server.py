@@ -12,7 +12,7 @@ from fastapi import FastAPI
 from pydantic import BaseModel
 from vowpalwabbit import Workspace
 
-from benchmarks.peers.wabbit import _features
+from benchmarks.peers.wabbit import vw_features
 from stream_bandit.cli.connect import open_broker
 from stream_bandit.pipeline.broker import Outgoing
 from stream_bandit.settings.topics import ConnectionSettings
@@ -42,7 +42,7 @@ def main(model: str, brokers: str, client: str, topic: str) -> None:
 
     @app.post("/v1/choose")
     async def choose(question: Question) -> Answer:  # a plain def would go through a thread
-        chances = workspace.predict(_features(question.context))
+        chances = workspace.predict(vw_features(question.context))
         (action,) = random.choices(range(len(chances)), chances)
         answer = {"id": uuid.uuid4().hex, "action": action, "propensity": chances[action]}
         answer["policy"] = 1

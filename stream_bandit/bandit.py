@@ -1,12 +1,13 @@
 """The public object: all that a bandit does, whichever reward model it has."""
 
+import copy
 import math
 import os
 import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from importlib import import_module
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from stream_bandit.features.catalogue import Catalogue
 from stream_bandit.features.joined import Joined
 from stream_bandit.ids import Id
 from stream_bandit.model import arguments, report
-from stream_bandit.model.examples import many_examples, offered_features, one_example
+from stream_bandit.model.examples import Example, as_batch, many_examples
 from stream_bandit.model.idleness import NEVER, Idleness
 from stream_bandit.model.provenance import Provenance
 from stream_bandit.policy import dial, request
@@ -26,7 +27,7 @@ from stream_bandit.settings.bandit import BanditSettings
 from stream_bandit.settings.declare import refuse_unknown
 from stream_bandit.times import Moment
 
-__all__ = ["Bandit", "Candidates", "Values", "random_position"]
+__all__ = ["Bandit", "Candidates", "Values", "random_position", "with_catalogue"]
 
 _KINDS = {
     "ridge": ("stream_bandit.bandits.ridge", "RidgeBandit"),
@@ -97,9 +98,13 @@ class Bandit(Choosing):
         with self._lock:
             self.age = seconds
 
-    def copy(self) -> "Bandit":
+    def copy(self) -> Self:
         """A bandit that chooses as this one does, and goes its own way."""
-        raise NotImplementedError
+        with self._lock:
+            twin = copy.copy(self)
+            twin._lock = threading.RLock()
+            twin._offered, twin._idleness = copy.copy(self._offered), copy.deepcopy(self._idleness)
+            return twin
 
     def learn(
         self,
@@ -112,12 +117,9 @@ class Bandit(Choosing):
         **impression: Any,
     ) -> None:
         """Learn one example now. An impression's optional fields are accepted as keywords."""
-        if offered_features(action, impression.get("candidates")) is None:
-            impression.setdefault("action_features", self._offered.get(str(action)))
-        joined = one_example(context, action, reward, weight, time, impression)
-        with self._lock:
-            if refused := self._learn_current(joined, whole=True, refused={}):
-                raise InputError(refused[0])
+        self._learn_example(
+            Example.checked(context, action, reward, weight, time, impression, self._offered)
+        )
 
     def learn_many(
         self,
@@ -256,6 +258,11 @@ class Bandit(Choosing):
 
         save(self, path)
 
+    def _learn_example(self, example: Example) -> None:
+        with self._lock:
+            if refused := self._learn_current(as_batch([example]), whole=True, refused={}):
+                raise InputError(refused[0])
+
     def _learn_current(
         self, joined: Joined, *, whole: bool, refused: dict[int, str]
     ) -> dict[int, str]:
@@ -263,14 +270,9 @@ class Bandit(Choosing):
         rows = np.arange(len(joined))
         if barred := self.retired_rows(joined):
             rows = np.delete(rows, barred)
-        return self._learn_in_turns(self._with_features(joined), rows, whole=whole, refused=refused)
-
-    def _with_features(self, joined: Joined) -> Joined:
-        """The rows with their items' features, where the catalogue adds to what they give."""
-        if not self.catalogue:
-            return joined
-        features = self.catalogue.fill(joined.actions, joined.details.action_features)
-        return replace(joined, details=replace(joined.details, action_features=features))
+        return self._learn_in_turns(
+            with_catalogue(joined, self.catalogue), rows, whole=whole, refused=refused
+        )
 
     def _refit(self) -> None:
         raise NotImplementedError
@@ -282,6 +284,14 @@ class Bandit(Choosing):
     def _adopt(self, settings: BanditSettings) -> None:
         """Take on settings that differ from `self.settings` in nothing that changes meaning."""
         raise NotImplementedError
+
+
+def with_catalogue(joined: Joined, catalogue: Catalogue) -> Joined:
+    """The rows with their items' features, where the catalogue adds to what they give."""
+    if not catalogue:
+        return joined
+    features = catalogue.fill(joined.actions, joined.details.action_features)
+    return replace(joined, details=replace(joined.details, action_features=features))
 
 
 def random_position(seed: int | None) -> int:

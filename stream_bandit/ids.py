@@ -53,7 +53,8 @@ class Coded(Generic[_T]):
         codes = [np.empty(0, np.int32)]
         for column in columns:
             shared = [code_of.setdefault(value, len(code_of)) for value in column.values]
-            codes.append(np.array(shared, np.int32)[column.codes])
+            same = shared == list(range(len(shared)))
+            codes.append(column.codes if same else np.array(shared, np.int32).take(column.codes))
         return cls(list(code_of), np.concatenate(codes))
 
     def __len__(self) -> int:

@@ -36,14 +36,14 @@ class VowpalWabbit(Peer):
 
     def _question(self, context: dict[int, float], offer: Sequence[int]) -> Any:
         if self.variant == "candidates":
-            return [f"shared |s {_features(context)}", *(f"|a a{action}" for action in offer)]
-        return f"| {_features(context)}"
+            return [f"shared |s {vw_features(context)}", *(f"|a a{action}" for action in offer)]
+        return f"| {vw_features(context)}"
 
     def _answer(self, context: dict[int, float], action: int, reward: float) -> Any:
         label = f"{action + 1}:{-reward}:{1 / self.world.size.actions}"
         if self.variant == "candidates":
-            return [f"shared |s {_features(context)}", f"{label} |a a{action}"]
-        return f"{label} | {_features(context)}"
+            return [f"shared |s {vw_features(context)}", f"{label} |a a{action}"]
+        return f"{label} | {vw_features(context)}"
 
     def learn_one(self, count: int) -> None:
         learn = self.workspace.learn
@@ -72,5 +72,5 @@ class VowpalWabbit(Peer):
         return [int(np.argmax(predict(self._question(each, everyone)))) for each in contexts]
 
 
-def _features(context: dict[int, float]) -> str:
+def vw_features(context: dict[int, float]) -> str:
     return " ".join(f"f{column}:{value:.7g}" for column, value in context.items())

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from stream_bandit.bandit import Candidates, Values
-from stream_bandit.bandits.ridge_core import RidgeCore
-from stream_bandit.errors import InputError
+from stream_bandit.bandits.ridge_core import NO_VALUES, RidgeCore
 from stream_bandit.features.batch import ContextBatch
 from stream_bandit.features.menus import Menus
 from stream_bandit.features.placement import with_features
@@ -16,9 +15,9 @@ from stream_bandit.model.expect import expect_rows
 from stream_bandit.model.layout import Floats, Ints, Offsets
 from stream_bandit.model.predict import estimate_rows
 from stream_bandit.policy import dense, request
-from stream_bandit.policy.choose import SCRATCH_ROWS
 from stream_bandit.policy.decision import Decisions
-from stream_bandit.policy.many import chance_rows, choose_rows
+from stream_bandit.policy.distribution import SCRATCH_ROWS
+from stream_bandit.policy.many import NO_MENUS, MenuArrays, choose_rows
 
 
 class RidgeBatches(RidgeCore):
@@ -57,12 +56,13 @@ class RidgeBatches(RidgeCore):
         with self._lock:
             if self._state.shares:
                 return super().chances_of(contexts, menus, position)
-            rows = self._rows(contexts, menus)
+            entries, slots, offers = self._rows(contexts, menus)
             scratch = np.empty((SCRATCH_ROWS, len(menus.actions)))
-            _, inverse, table, ledger, stats, meter = self._state.model.arrays
-            return chance_rows(
-                inverse, table, ledger, stats, meter, self._rule, scratch, *rows, position
+            model = self._state.model.arrays[1:]
+            *_, scores, chances = choose_rows(
+                model, self._rule, slots, offers, NO_VALUES, scratch, entries, position
             )
+            return chances, scores
 
     def expect_rows(
         self, contexts: ContextBatch, menus: Menus, chances: Floats, rows: Offsets
@@ -70,9 +70,9 @@ class RidgeBatches(RidgeCore):
         with self._lock:
             if self._state.shares:
                 return super().expect_rows(contexts, menus, chances, rows)
-            cells = self._rows(contexts, menus)
+            entries, slots, offers = self._rows(contexts, menus)
             arrays = self._state.model.arrays
-            return expect_rows(arrays.table, arrays.meter, *cells, chances, rows)
+            return expect_rows(arrays.table, arrays.meter, *entries, slots, *offers, chances, rows)
 
     def _draw(
         self, contexts: ContextBatch, slots: Ints, worth: Floats
@@ -82,8 +82,8 @@ class RidgeBatches(RidgeCore):
         if dense.suits(arrays, size, rule, batch, columns):
             entries = dense_entries(batch, columns, size)
             return dense.choose_dense(arrays, size, rule, slots, worth, entries, rows, position)
-        offer = rule, slots, worth, np.empty((SCRATCH_ROWS, len(slots)))
-        return choose_rows(*arrays[1:], *offer, *sparse_entries(batch, columns), position)
+        scratch, entries = np.empty((SCRATCH_ROWS, len(slots))), sparse_entries(batch, columns)
+        return choose_rows(arrays[1:], rule, slots, NO_MENUS, worth, scratch, entries, position)[:3]
 
     def _at_top(self, contexts: ContextBatch) -> tuple[ContextBatch, Ints]:
         """The contexts in the top slot, and the columns of their names."""
@@ -94,14 +94,10 @@ class RidgeBatches(RidgeCore):
     def _entries(self, contexts: ContextBatch) -> Entries:
         return sparse_entries(*self._at_top(contexts))
 
-    def _rows(
-        self, contexts: ContextBatch, menus: Menus
-    ) -> tuple[Ints, Floats, Offsets, Ints, Offsets, Ints, Offsets]:
+    def _rows(self, contexts: ContextBatch, menus: Menus) -> tuple[Entries, Ints, MenuArrays]:
         """Contexts and candidates as the kernels read them. New candidates join."""
-        if len(contexts) != len(menus.codes):
-            raise InputError("the contexts and their candidates differ in length")
-        self._refuse_retired(menus)
+        self._check_menus(contexts, menus)
         slots, _ = self._offer({}, menus.actions)
         self._state.model.maintain(slots)
-        offered = slots.take(menus.entries), menus.starts, menus.codes, menus.cells
-        return *self._entries(contexts), *offered
+        offers = menus.starts, menus.codes, menus.cells
+        return self._entries(contexts), slots.take(menus.entries), offers

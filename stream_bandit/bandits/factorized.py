@@ -2,19 +2,17 @@
 
 import copy
 import math
-import threading
 from collections.abc import Mapping
 from functools import lru_cache, reduce
 from itertools import accumulate, chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from stream_bandit.bandit import Bandit
+from stream_bandit.bandit import Bandit, with_catalogue
 from stream_bandit.errors import InputError
 from stream_bandit.factors import layout, terms
 from stream_bandit.factors.episodes import Rows
-from stream_bandit.factors.inbox import Example, as_batch
 from stream_bandit.factors.items import ItemTerms, Ledger
 from stream_bandit.factors.layout import CONTEXT_CATEGORY, ITEM_CATEGORY, Floats, Keys, Terms
 from stream_bandit.factors.machine import Machine
@@ -30,13 +28,12 @@ from stream_bandit.features.joined import Joined
 from stream_bandit.features.menus import Menus
 from stream_bandit.ids import Id
 from stream_bandit.model import arguments, report
-from stream_bandit.model.examples import offered_features
+from stream_bandit.model.examples import Example, as_batch
 from stream_bandit.model.weighting import propensity_weights
 from stream_bandit.policy.forecast import Forecast, Shelves
 from stream_bandit.settings.bandit import BanditSettings
 from stream_bandit.times import Moment
 
-_STANDARD_ERRORS = 1.96
 _INBOX = 512
 _LIGHTEST = 1e-100  # a weight below this teaches nothing, and its products would underflow
 
@@ -61,6 +58,7 @@ class FactorizedBandit(Bandit):
         super().__init__(**keywords)
         self._machine = Machine(self.settings.loss, temper=self.settings.weight_cap is None)
         self._ledger, self.names = Ledger(), Names()
+        # Single examples wait here to be learned as a batch, which gives the same model.
         self._inbox: list[Example] = []
         self._inbox_catalogue = self.catalogue
         self.item_terms = ItemTerms(self.settings.hash_features)
@@ -88,16 +86,12 @@ class FactorizedBandit(Bandit):
         **impression: Any,
     ) -> None:
         with self._lock:
-            if self._offered or impression:
-                features = offered_features(action, impression.get("candidates"))
-                if features is None:
-                    impression.setdefault("action_features", self._offered.get(str(action)))
-                elif impression.get("action_features") is None:
-                    impression["action_features"] = features
-            example = Example.checked(context, action, reward, weight, time, impression)
+            example = Example.checked(
+                context, action, reward, weight, time, impression, self._offered
+            )
             may_refuse = self.settings.loss == "logistic" and not 0 <= example.reward <= 1
             if may_refuse or self.settings.time_to_live or self._ledger.room <= _INBOX:
-                super().learn(context, action, reward, weight=weight, time=time, **impression)
+                self._learn_example(example)
                 return
             if self.retired and str(action) in self.retired:
                 return
@@ -111,13 +105,11 @@ class FactorizedBandit(Bandit):
             pairs = zip(self.ledger.ids, self.ledger.totals.tolist(), strict=False)
             return {action: (int(count), rewards) for action, (count, rewards) in pairs}
 
-    def copy(self) -> Bandit:
+    def copy(self) -> Self:
         with self._lock:
-            machine, twin = self.machine.copy(), copy.copy(self)
-            twin._lock, twin._machine, twin._inbox = threading.RLock(), machine, []
-            twin._last_menu = None
+            machine, twin = self.machine.copy(), super().copy()  # the first empties the inbox
+            twin._machine, twin._inbox, twin._last_menu = machine, [], None
             twin._ledger, twin.names = copy.deepcopy((self.ledger, self.names))
-            twin._offered, twin._idleness = copy.copy(self._offered), copy.deepcopy(self._idleness)
             return twin
 
     def summary(self) -> report.Summary:
@@ -139,7 +131,7 @@ class FactorizedBandit(Bandit):
             for slot, (action, (count, rewards)) in enumerate(self.totals().items()):
                 mean = rewards / count if count else float(prior.means[slot])
                 width = 1 / math.sqrt(count) if count else float(prior.widths[slot])
-                margin = _STANDARD_ERRORS * prior.noise * width
+                margin = report.STANDARD_ERRORS * prior.noise * width
                 interval = mean - margin, mean, mean + margin
                 reports.append(report.ActionReport(action, count, *interval, effects[slot]))
             return reports
@@ -147,7 +139,7 @@ class FactorizedBandit(Bandit):
     def _empty_inbox(self) -> None:
         if examples := self._inbox:
             self._inbox = []
-            joined = as_batch(examples, self._inbox_catalogue)
+            joined = with_catalogue(as_batch(examples), self._inbox_catalogue)
             self._learn_part(joined, np.arange(len(joined)), whole=True, refused={})
 
     def _adopt(self, settings: BanditSettings) -> None:
@@ -189,13 +181,9 @@ class FactorizedBandit(Bandit):
         return Forecast(actions, cells, *numbers)
 
     def _forecast_rows(self, contexts: ContextBatch, menus: Menus) -> Forecast:
-        if len(contexts) != len(menus.codes):
-            raise InputError("the contexts and their candidates differ in length")
-        self._refuse_retired(menus)
+        self._check_menus(contexts, menus)
         ids, _, items = self._offers([menus.actions])
-        cells = np.array(menus.cells, np.int64)
-        shifts = np.repeat(menus.starts[menus.codes] - cells[:-1], np.diff(cells))
-        offered = menus.entries[shifts + np.arange(cells[-1])].astype(np.int64)
+        cells, offered = menus.cells.copy(), menus.offered().astype(np.int64)
         rows = terms.of_features(contexts, CONTEXT_CATEGORY, self.settings.hash_features)
         titles = terms.of_ids([None] * len(contexts), layout.SHELF)
         actions = np.array(ids, object)[offered].tolist()

@@ -5,11 +5,11 @@ they give way to `Bandit`'s methods, which go through a forecast.
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from stream_bandit.bandit import Bandit, Candidates, Values
+from stream_bandit.bandit import Candidates, Values
 from stream_bandit.bandits.batches import RidgeBatches
 from stream_bandit.features.context import MAX_MAGNITUDE, flatten
 from stream_bandit.features.encoder import UNREAD, WRITTEN
@@ -19,8 +19,9 @@ from stream_bandit.model.bundle import bind
 from stream_bandit.model.layout import Ints
 from stream_bandit.model.updates import REFIT_DUE, UNUSUAL, learn_one
 from stream_bandit.policy import dial
-from stream_bandit.policy.choose import CHANCE, INVALID, SCRATCH_ROWS, WORN, choose_one
+from stream_bandit.policy.choose import INVALID, WORN, choose_one
 from stream_bandit.policy.decision import Decision
+from stream_bandit.policy.distribution import CHANCE, SCRATCH_ROWS
 from stream_bandit.policy.offer import OFFERED, Offer
 from stream_bandit.settings.bandit import BanditSettings
 from stream_bandit.times import MILLISECONDS_FROM, Moment
@@ -131,10 +132,9 @@ class RidgeBandit(RidgeBatches):
             super().set_age(seconds)
             self._rule[:] = dial.rule(self.settings, seconds)  # in place: a kernel is bound to it
 
-    def copy(self) -> Bandit:
+    def copy(self) -> Self:
         with self._lock:
             twin = super().copy()
-            assert isinstance(twin, RidgeBandit)
             twin._rule = self._rule.copy()
             return twin
 

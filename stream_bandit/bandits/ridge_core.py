@@ -1,11 +1,10 @@
 """What the ridge model gives `Bandit`: forecasts, learning and reports."""
 
 import copy
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -41,11 +40,10 @@ class RidgeCore(Bandit):
                 for slot, action in enumerate(self._state.actions)
             }
 
-    def copy(self) -> Bandit:
+    def copy(self) -> Self:
         with self._lock:
-            twin = copy.copy(self)
-            twin._lock, twin._state = threading.RLock(), copy.deepcopy(self._state)
-            twin._offered, twin._idleness = copy.copy(self._offered), copy.deepcopy(self._idleness)
+            twin = super().copy()
+            twin._state = copy.deepcopy(self._state)
             return twin
 
     def summary(self) -> report.Summary:

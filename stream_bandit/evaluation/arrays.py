@@ -3,14 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from stream_bandit.errors import InputError, quote
 from stream_bandit.features.joined import Joined
 from stream_bandit.ids import Coded, Id, IdColumn
 from stream_bandit.model import arguments
 from stream_bandit.model.examples import many_examples
-from stream_bandit.model.layout import Floats
 
 
 def as_log(
@@ -32,31 +29,10 @@ def as_log(
     >>> [len(chunk) for chunk in as_log([{"visits": 3}, {}], ["boots", "coat"], [1, 0], [0.5, 0.5])]
     [2]
     """
+    columns["propensities"] = propensities
     log = many_examples(contexts, actions, rewards, weights, times, columns)
-    details = replace(
-        log.details,
-        propensities=None if propensities is None else _propensities(propensities, len(log)),
-        candidates=None if candidates is None else _candidates(candidates, log.actions),
-    )
-    return [replace(log, details=details)]
-
-
-def _propensities(given: Any, rows: int) -> Floats:
-    column = arguments.one_each(given, rows, "propensities")
-    if not (isinstance(column, np.ndarray) and column.dtype.kind in "iuf"):
-        column = arguments.check_each(column, _propensity)
-    numbers = np.array(column, np.float64)
-    wrong = np.flatnonzero((numbers <= 0) | (numbers > 1)).tolist()
-    expected = "expected above 0 and at most 1"
-    arguments.refuse_rows({row: f"propensity is {numbers[row]:g}, {expected}" for row in wrong})
-    return numbers
-
-
-def _propensity(value: Any) -> float:
-    try:
-        return np.nan if value is None else float(value)
-    except (TypeError, ValueError, OverflowError):
-        raise InputError(f"propensity is {quote(value)}, expected a number") from None
+    menus = None if candidates is None else _candidates(candidates, log.actions)
+    return [replace(log, details=replace(log.details, candidates=menus))]
 
 
 def _candidates(given: Any, shown: IdColumn) -> Coded[tuple[Id, ...] | None]:

@@ -21,6 +21,7 @@ from stream_bandit.features.context import (
     too_many,
 )
 from stream_bandit.features.rows import Matrix, Rows, read_array, read_list, read_sparse
+from stream_bandit.ids import Coded
 
 # Magic, rows, entries, bytes of names, bytes to a code, bytes to a value.
 _HEADER = struct.Struct("<4sIIIBB")
@@ -79,15 +80,11 @@ class ContextBatch:
         parts = list(batches) or [cls.build([])[0]]
         if len(parts) == 1:
             return parts[0]
-        code_of: dict[Name, int] = {}
-        codes = []
-        for part in (each.compact() for each in parts):
-            shared = [code_of.setdefault(name, len(code_of)) for name in part.names]
-            same = shared == list(range(len(shared)))
-            codes.append(part.codes if same else np.array(shared, np.int32).take(part.codes))
+        compact = (part.compact() for part in parts)
+        names = Coded.concat(Coded(part.names, part.codes) for part in compact)
         starts = starts_of(np.concatenate([np.diff(part.starts) for part in parts]))
         values = np.concatenate([part.values for part in parts])
-        return cls(list(code_of), starts, np.concatenate(codes), values)
+        return cls(names.values, starts, names.codes, values)
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -115,7 +112,7 @@ class ContextBatch:
             codes = self.codes.reshape(-1, width).take(rows, axis=0)
             values = self.values.reshape(-1, width).take(rows, axis=0)
             return type(self)(self.names, starts, codes.ravel(), values.ravel())
-        entries = np.repeat(firsts - starts[:-1], lengths) + np.arange(starts[-1])
+        entries = entries_of(firsts, starts)
         return type(self)(self.names, starts, self.codes.take(entries), self.values.take(entries))
 
     def compact(self) -> "ContextBatch":
@@ -217,6 +214,15 @@ def starts_of(lengths: NDArray[Any]) -> NDArray[np.int64]:
     starts = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, dtype=np.int64, out=starts[1:])
     return starts
+
+
+def entries_of(firsts: NDArray[np.int64], starts: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Where each entry comes from, when the runs that begin at `firsts` are moved to `starts`.
+
+    >>> entries_of(np.array([7, 2]), np.array([0, 2, 5]))
+    array([7, 8, 2, 3, 4])
+    """
+    return np.repeat(firsts - starts[:-1], starts[1:] - starts[:-1]) + np.arange(starts[-1])
 
 
 def _in_range(values: NDArray[np.float64]) -> bool:

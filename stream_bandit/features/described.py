@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_bandit.errors import quote
-from stream_bandit.features.batch import ContextBatch, starts_of
+from stream_bandit.features.batch import ContextBatch, entries_of, starts_of
 from stream_bandit.features.catalogue import Features, feature_objects, of_item
 from stream_bandit.features.menus import Menus
 from stream_bandit.ids import Id, IdColumn
@@ -60,9 +60,8 @@ class Described:
         return self.starts.nbytes + self.items.codes.nbytes + self.features.nbytes
 
     def take(self, rows: NDArray[np.int64]) -> Self:
-        lengths = np.diff(self.starts)[rows]
-        starts = starts_of(lengths)
-        entries = np.repeat(self.starts[rows] - starts[:-1], lengths) + np.arange(starts[-1])
+        starts = starts_of(np.diff(self.starts)[rows])
+        entries = entries_of(self.starts[rows], starts)
         return type(self)(starts, self.items.take(entries), self.features.take(entries))
 
     def as_objects(self) -> list[dict[str, Features]]:

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_bandit.features.batch import entries_of, starts_of
 from stream_bandit.ids import Id
 
 
@@ -40,14 +41,11 @@ class Menus:
     @cached_property
     def cells(self) -> NDArray[np.int64]:
         """Each row's first cell, and then the number of cells."""
-        cells = np.zeros(len(self.codes) + 1, np.int64)
-        np.cumsum(np.diff(self.starts).take(self.codes), out=cells[1:])
-        return cells
+        return starts_of(np.diff(self.starts).take(self.codes))
 
     def take(self, rows: NDArray[np.int64] | slice) -> Self:
         return replace(self, codes=self.codes[rows])
 
     def offered(self) -> NDArray[np.int32]:
         """Each cell's place in `actions`."""
-        shifts = np.repeat(self.starts[self.codes] - self.cells[:-1], np.diff(self.cells))
-        return self.entries.take(shifts + np.arange(self.cells[-1]))
+        return self.entries.take(entries_of(self.starts[self.codes], self.cells))

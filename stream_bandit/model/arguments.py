@@ -49,10 +49,14 @@ def check_time(value: object) -> float:
 def check_impression_fields(fields: Mapping[str, Any]) -> None:
     for name in fields.keys() - _IMPRESSION_FIELDS:
         raise InputError(f"{quote(name)} is not a keyword of learn")
-    if (given := fields.get("propensity")) is not None and not (
-        0 < check_number(given, "propensity") <= 1
-    ):
-        raise InputError(f"propensity is {quote(given)}, expected above 0 and at most 1")
+    if (given := fields.get("propensity")) is not None:
+        check_propensity(given)
+
+
+def check_propensity(value: object) -> float:
+    if not 0 < (propensity := check_number(value, "propensity")) <= 1:
+        raise InputError(f"propensity is {quote(value)}, expected above 0 and at most 1")
+    return propensity
 
 
 def check_candidates(candidates: Any) -> list[Id]:

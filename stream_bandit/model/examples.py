@@ -1,27 +1,23 @@
 """The arguments of `learn` and `learn_many`, checked, as the rows that a model learns."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from stream_bandit.errors import InputError, quote
 from stream_bandit.features.batch import ContextBatch
-from stream_bandit.features.context import check_number
+from stream_bandit.features.context import Name, check_number, flatten
 from stream_bandit.features.joined import Details, Joined
-from stream_bandit.ids import Coded, IdColumn, check_id
+from stream_bandit.ids import Coded, Id, IdColumn, check_id
 from stream_bandit.model import arguments
 from stream_bandit.model.columns import action_column, reward_column, time_column, weight_column
 
-
-def _propensity(value: Any) -> float:
-    arguments.check_impression_fields({"propensity": value})
-    return float(value)
-
-
+_Flat = tuple[list[Name], list[float]]
 # By column of `Details`: the impression's field, and the check of one value.
 _FIELDS: dict[str, tuple[str, Callable[[Any], Any]]] = {
-    "propensities": ("propensity", _propensity),
+    "propensities": ("propensity", arguments.check_propensity),
     "positions": ("position", lambda value: check_number(value, "position")),
     "rows": ("row", lambda value: check_number(value, "row")),
     "shelves": ("shelf", lambda value: check_id(value, "shelf")),
@@ -31,27 +27,68 @@ _FIELDS: dict[str, tuple[str, Callable[[Any], Any]]] = {
 _NUMERIC = ("propensities", "positions", "rows")
 
 
-def one_example(
-    context: Any, action: Any, reward: Any, weight: Any, time: Any, impression: Mapping[str, Any]
-) -> Joined:
-    arguments.check_impression_fields(impression)
-    details: dict[str, Any] = {"weights": np.array([arguments.check_weight(weight)])}
-    for name, (field, check) in _FIELDS.items():
-        if (value := impression.get(field)) is not None:
-            details[name] = (np.array if name in _NUMERIC else Coded.of)([check(value)])
-    batch, reasons = ContextBatch.build([context])
-    if (features := impression.get("action_features")) is None:
-        features = offered_features(action, impression.get("candidates"))
-    if not reasons and features is not None:
-        details["action_features"], reasons = _features([features])
-    if reasons:
-        raise InputError(reasons[0])
+class Example(NamedTuple):
+    """The arguments of one `learn`. `details` go by column of `Details`."""
+
+    context: _Flat
+    action: Id
+    reward: float
+    weight: float
+    time: float | None
+    features: _Flat | None
+    details: dict[str, Any]
+
+    @classmethod
+    def checked(
+        cls,
+        context: Any,
+        action: Any,
+        reward: Any,
+        weight: Any,
+        time: Any,
+        impression: Mapping[str, Any],
+        last_offered: Mapping[str, Any],
+    ) -> Self:
+        """`last_offered` has the features of actions, for an impression that tells none."""
+        details, features = {}, None
+        if impression or last_offered:
+            arguments.check_impression_fields(impression)
+            for name, (field, check) in _FIELDS.items():
+                if (value := impression.get(field)) is not None:
+                    details[name] = check(value)
+            if (given := impression.get("action_features")) is None:
+                given = offered_features(action, impression.get("candidates"))
+            if given is None and "action_features" not in impression:
+                given = last_offered.get(str(action))
+            try:
+                features = None if given is None else flatten(given)
+            except InputError as error:
+                raise InputError(f"action_features: {error}") from None
+        return cls(
+            flatten(context),
+            check_id(action, "action"),
+            arguments.check_reward(reward),
+            arguments.check_weight(weight),
+            None if time is None else arguments.check_time(time),
+            features,
+            details,
+        )
+
+
+def as_batch(examples: Sequence[Example]) -> Joined:
+    contexts, actions, rewards, weights, times, features, details = zip(*examples, strict=True)
+    columns: dict[str, Any] = {"weights": np.array(weights)}
+    for name in set(chain(*details)):
+        column = [each.get(name) for each in details]
+        columns[name] = np.array(column, float) if name in _NUMERIC else Coded.of(column)
+    if any(features):
+        columns["action_features"] = _stacked([each or ([], []) for each in features])
     return Joined(
-        batch,
-        IdColumn.of([check_id(action, "action")]),
-        np.array([arguments.check_reward(reward)]),
-        None if time is None else np.array([arguments.check_time(time)]),
-        Details(**details),
+        _stacked(contexts),
+        IdColumn.of(actions),
+        np.array(rewards),
+        None if times.count(None) == len(times) else np.array(times, float),
+        Details(**columns),
     )
 
 
@@ -89,21 +126,26 @@ def offered_features(action: Any, candidates: Any) -> Any:
     return next((each for key, each in candidates.items() if str(key) == text), None)
 
 
-def _features(features: Any) -> tuple[ContextBatch, dict[int, str]]:
-    if isinstance(features, list | tuple):
-        features = [{} if each is None else each for each in features]
-    batch, reasons = ContextBatch.build(features)
-    return batch, {row: f"action_features: {reason}" for row, reason in reasons.items()}
+def _stacked(rows: Sequence[_Flat]) -> ContextBatch:
+    names, values = zip(*rows, strict=True)
+    coded, starts = Coded.of(chain(*names)), np.cumsum([0, *map(len, names)])
+    return ContextBatch(coded.values, starts, coded.codes, np.fromiter(chain(*values), float))
+
+
+def _features(values: Any, rows: int) -> ContextBatch:
+    if isinstance(values, list | tuple):
+        values = [{} if each is None else each for each in values]
+    batch, reasons = ContextBatch.build(values)
+    arguments.refuse_rows({row: f"action_features: {reason}" for row, reason in reasons.items()})
+    if len(batch) != rows:
+        raise InputError(f"there are {len(batch):,} action_features for {rows:,} contexts")
+    return batch
 
 
 def _column(name: str, values: Any, rows: int) -> Any:
     """None stands for a row without the field, as does NaN among numbers."""
     if name == "action_features":
-        batch, reasons = _features(values)
-        arguments.refuse_rows(reasons)
-        if len(batch) != rows:
-            raise InputError(f"there are {len(batch):,} action_features for {rows:,} contexts")
-        return batch
+        return _features(values, rows)
     if name not in _FIELDS:
         raise InputError(f"{quote(name)} is not a keyword of learn_many")
     if name == "candidates" and isinstance(values, np.ndarray):

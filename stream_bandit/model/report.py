@@ -21,7 +21,8 @@ from stream_bandit.model.layout import (
 )
 from stream_bandit.model.state import State
 
-_STANDARD_ERRORS = 1.96
+#: Half the width of a 95% interval.
+STANDARD_ERRORS = 1.96
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def describe_actions(state: State, top: int) -> list[ActionReport]:
     for slot, (_, reward, weight) in enumerate(model.moments().tolist()):
         mean = reward / weight if weight > 0 else float(usual)
         margin = (
-            _STANDARD_ERRORS * model.noise / math.sqrt(weight or meter[ANCHOR] or meter[PENALTY])
+            STANDARD_ERRORS * model.noise / math.sqrt(weight or meter[ANCHOR] or meter[PENALTY])
         )
         theta = table[THETA, FIRST_FEATURE : model.size, slot]
         # By effect on the reward, so that a feature's unit does not decide its rank.

@@ -11,13 +11,13 @@ from markupsafe import Markup
 from stream_bandit.charts.marks import Point, Range, Series
 from stream_bandit.charts.pages import templates
 from stream_bandit.charts.scales import Scale, percent
+from stream_bandit.model.report import STANDARD_ERRORS
 from stream_bandit.monitoring.figures import Figures
 from stream_bandit.monitoring.report import Report
 from stream_bandit.monitoring.summary import HEADLINES, summary_of
 from stream_bandit.telemetry.record import Telemetry
 from stream_bandit.times import format_duration, format_time
 
-_STANDARD_ERRORS = 1.96
 _DELAY_TICKS = 5
 
 
@@ -57,7 +57,7 @@ def _rewards(telemetry: Telemetry) -> Iterator[Series]:
     for key, bucket in sorted(timeline.rewards.items()):
         mean, time = bucket.reward_sum / bucket.examples, (key + 0.5) * timeline.width
         variance = max(bucket.reward_squares / bucket.examples - mean * mean, 0)
-        margin = _STANDARD_ERRORS * math.sqrt(variance / bucket.examples)
+        margin = STANDARD_ERRORS * math.sqrt(variance / bucket.examples)
         points.append(Point(time, mean, mean - margin, mean + margin))
     yield Series("reward", points)
     sampled = [((k + 0.5) * timeline.width, s) for k, s in sorted(timeline.forecasts.items())]

@@ -32,7 +32,6 @@ from stream_bandit.policy.distribution import (
     CHANCE,
     EXAMPLES,
     MEAN,
-    SCRATCH_ROWS,
     SPREAD,
     WIDTH,
     WORTH,
@@ -40,8 +39,6 @@ from stream_bandit.policy.distribution import (
     draw,
 )
 from stream_bandit.policy.offer import read_offer
-
-__all__ = ["CHANCE", "INVALID", "SCRATCH_ROWS", "WORN", "choose_among", "choose_one"]
 
 WORN, INVALID = -1, -2
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stream_bandit.errors import InputError
-from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.batch import ContextBatch, entries_of
 from stream_bandit.features.catalogue import Catalogue
 from stream_bandit.features.context import flatten
 from stream_bandit.features.joined import Joined
@@ -93,8 +93,7 @@ class Forecaster:
         """For each of `rows`, the mean reward of acting by `chances`."""
         with self._lock:
             rated = self._forecast_rows(contexts.take(rows), menus.take(rows))
-        shifts = np.repeat(menus.cells[rows] - rated.starts[:-1], np.diff(rated.starts))
-        earned = rated.means * chances[shifts + np.arange(len(shifts))]
+        earned = rated.means * chances[entries_of(menus.cells[rows], rated.starts)]
         return np.add.reduceat(earned, rated.starts[:-1])
 
     def forecast_of(self, rows: Joined, menus: Menus) -> Forecast:
@@ -122,8 +121,10 @@ class Forecaster:
     def _unretired(self, actions: Iterable[Id]) -> list[Id]:
         return [action for action in actions if str(action) not in self.retired]
 
-    def _refuse_retired(self, menus: Menus) -> None:
-        """The caller counts on a number for each cell, so it has to leave those out itself."""
+    def _check_menus(self, contexts: ContextBatch, menus: Menus) -> None:
+        if len(contexts) != len(menus.codes):
+            raise InputError("the contexts and their candidates differ in length")
+        # The caller counts on a number for each cell, so it has to leave those out itself.
         if self.retired and not self.retired.isdisjoint(map(str, menus.actions)):
             raise InputError("the candidates of these rows include a retired action")
 
@@ -143,8 +144,6 @@ class Forecaster:
 
     def _forecast_rows(self, contexts: ContextBatch, menus: Menus) -> Forecast:
         """A shelf for each row, with its menu. A model may have a quicker way."""
-        if len(contexts) != len(menus.codes):
-            raise InputError("the contexts and their candidates differ in length")
-        self._refuse_retired(menus)
+        self._check_menus(contexts, menus)
         rows = zip(forecast.each_context(contexts), forecast.each_menu(menus), strict=True)
         return forecast.concat([self._forecast(context, [(None, menu)]) for context, menu in rows])

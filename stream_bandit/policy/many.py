@@ -1,75 +1,40 @@
-"""The whole distribution of `choose`, for many rows that each have their own candidates."""
+"""`choose` for many rows, which share their candidates or each have their own."""
 
 import numpy as np
 
 from stream_bandit.compiled import long_kernel
+from stream_bandit.model.entries import Entries
 from stream_bandit.model.layout import Floats, Ints, Offsets
 from stream_bandit.policy.choose import choose_among
 from stream_bandit.policy.distribution import CHANCE
 
-
-@long_kernel
-def chance_rows(
-    inverse: Floats,
-    table: Floats,
-    ledger: Floats,
-    stats: Floats,
-    meter: Floats,
-    rule: Floats,
-    scratch: Floats,
-    columns: Ints,
-    values: Floats,
-    starts: Offsets,
-    slots: Ints,
-    menu_starts: Offsets,
-    menu_codes: Ints,
-    cells: Offsets,
-    position: int,
-) -> tuple[Floats, Floats]:
-    """Each cell's chance, and each row's score of one action drawn by those chances."""
-    chances, scores, no_values = np.empty(cells[-1]), np.empty(len(menu_codes)), np.empty(0)
-    for row, menu in enumerate(menu_codes):
-        actions = slots[menu_starts[menu] : menu_starts[menu + 1]]
-        scores[row] = choose_among(
-            inverse,
-            table,
-            ledger,
-            stats,
-            meter,
-            rule,
-            actions,
-            no_values,
-            scratch,
-            columns,
-            values,
-            starts[row],
-            starts[row + 1],
-            position + row,
-        )[2]
-        for k in range(len(actions)):
-            chances[np.uint64(cells[row] + k)] = scratch[CHANCE, k]
-    return chances, scores
+#: The `starts`, `codes` and `cells` of `Menus`.
+MenuArrays = tuple[Offsets, Ints, Offsets]
+NO_MENUS: MenuArrays = np.empty(0, np.int64), np.empty(0, np.int32), np.zeros(1, np.int64)
 
 
 @long_kernel
 def choose_rows(
-    inverse: Floats,
-    table: Floats,
-    ledger: Floats,
-    stats: Floats,
-    meter: Floats,
+    model: tuple[Floats, Floats, Floats, Floats, Floats],
     rule: Floats,
-    actions: Ints,
+    slots: Ints,
+    menus: MenuArrays,
     worth: Floats,
     scratch: Floats,
-    columns: Ints,
-    values: Floats,
-    starts: Offsets,
+    entries: Entries,
     position: int,
-) -> tuple[Offsets, Floats, Floats]:
-    rows = len(starts) - 1
+) -> tuple[Offsets, Floats, Floats, Floats]:
+    """Each row's drawn place, its propensity and its score, and then each cell's chance.
+
+    A menu is a stretch of `slots`. With `NO_MENUS` each row has them all, and there are no cells.
+    """
+    inverse, table, ledger, stats, meter = model
+    (menu_starts, menu_codes, cells), (columns, values, starts) = menus, entries
+    rows, actions, chances = len(starts) - 1, slots, np.empty(cells[-1])
     places, propensities, scores = np.empty(rows, np.int64), np.empty(rows), np.empty(rows)
     for row in range(rows):
+        if len(menu_codes):
+            actions = slots[menu_starts[menu_codes[row]] : menu_starts[menu_codes[row] + 1]]
         places[row], propensities[row], scores[row] = choose_among(
             inverse,
             table,
@@ -86,4 +51,7 @@ def choose_rows(
             starts[row + 1],
             position + row,
         )
-    return places, propensities, scores
+        if len(menu_codes):
+            for k in range(len(actions)):
+                chances[np.uint64(cells[row] + k)] = scratch[CHANCE, k]
+    return places, propensities, scores, chances
