@@ -91,6 +91,8 @@ def _read_each(contexts: Sequence[Any]) -> Rows:
 
 def _read_flat_objects(contexts: Sequence[Any]) -> Rows | None:
     """The usual case, with every loop in C. Anything unusual gives None or raises."""
+    if not set(map(type, contexts)) <= {dict}:  # a subclass may give its keys in another order
+        return None
     items = list(chain.from_iterable(map(dict.values, contexts)))
     keys = list(chain.from_iterable(contexts))
     lengths = np.fromiter(map(len, contexts), np.int64, len(contexts))
