@@ -80,6 +80,10 @@ def _read_parquet(file: File) -> Iterator[Block]:
 
 def _plain(column: Any) -> Any:
     """Bring the many encodings of text and of numbers down to a few."""
+    if column.type == pa.uuid():
+        return pa.array([each and str(each) for each in column.to_pylist()], pa.string())
+    if isinstance(column.type, pa.BaseExtensionType):  # Arrow computes nothing on these
+        column = column.storage
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     if column.type in (pa.large_string(), pa.string_view(), pa.null()):
