@@ -238,6 +238,14 @@ def require_retention(broker: Broker, topic: str, age: float, when: str) -> None
             f"the topic {topic} deletes records after {format_duration(retention)}, {when}: "
             f"set its retention.ms above {math.ceil(age * 1000)}, or to -1"
         )
+    config = broker.config(topic)
+    lag = int(config.get("min.compaction.lag.ms", 0)) / 1000
+    if "compact" in config["cleanup.policy"] and lag <= age:
+        raise InputError(
+            f"the topic {topic} is compacted, so an event may erase another with its key, {when}: "
+            f"set its min.compaction.lag.ms above {math.ceil(age * 1000)}, or its cleanup.policy "
+            "to delete"
+        )
 
 
 def youngest_expired(broker: Broker, topic: str, now: float) -> float:
