@@ -11,7 +11,7 @@ from stream_bandit.cli.connect import (
     open_catalogue,
     open_joined,
 )
-from stream_bandit.cli.options import JsonFlag, check_output, with_settings
+from stream_bandit.cli.options import JsonFlag, LogOrTopics, check_output, with_settings
 from stream_bandit.cli.output import print_result, print_table, printable
 from stream_bandit.cli.status import print_lift
 from stream_bandit.settings.bandit import BanditSettings
@@ -31,13 +31,7 @@ if TYPE_CHECKING:
 )
 def evaluate(
     settings: dict[str, Any],
-    log: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="LOG",
-            help="Files, folders or globs with rewards, or - for stdin. Without any, the topics.",
-        ),
-    ] = None,
+    log: LogOrTopics = None,
     policy: Annotated[
         str | None,
         typer.Option(

@@ -12,7 +12,7 @@ from stream_bandit.cli.connect import (
     open_joined,
 )
 from stream_bandit.cli.learned import learned_by
-from stream_bandit.cli.options import JsonFlag, check_output, with_settings
+from stream_bandit.cli.options import JsonFlag, LogOrTopics, check_output, with_settings
 from stream_bandit.cli.output import print_result
 from stream_bandit.settings.bandit import BanditSettings
 
@@ -22,13 +22,7 @@ logger = logging.getLogger(__name__)
 @with_settings(*LOG_SETTINGS, BanditSettings, shown_defaults={"delay": "inf"})
 def fit(
     settings: dict[str, Any],
-    log: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="LOG",
-            help="Files, folders or globs with rewards, or - for stdin. Without any, the topics.",
-        ),
-    ] = None,
+    log: LogOrTopics = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Where to write the policy.")
     ] = None,

@@ -23,6 +23,13 @@ from stream_bandit.settings.properties import PROPERTIES, refuse_visible_secrets
 Command = Callable[..., None]
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+LogOrTopics = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="LOG",
+        help="Files, folders or globs with rewards, or - for stdin. Without any, the topics.",
+    ),
+]
 ConfigFlag = Annotated[
     Path | None,
     typer.Option(
