@@ -22,7 +22,7 @@ class Shop:
         self.brokers, self.name, self.running = brokers, fresh_name(), running
         running.enter_context(Worker(brokers, self.name))
         self.client = running.enter_context(Client(brokers, self.name))
-        eventually(lambda: self.visit() and self.client.version and self.client.policy.totals())
+        eventually(lambda: self.visit() and self.client.policy.summary().examples)
 
     def visit(self):
         for unit in range(10):
