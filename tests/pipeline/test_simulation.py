@@ -13,6 +13,8 @@ from stream_bandit_connectors.memory import broker
 from tests.support.simulation import Simulation
 
 SEEDS = 250
+# Few seeds need the guards against fencing and unfinished batches, so these are tried first.
+LIKELY_SEEDS = (688, 172, 72, 56)
 
 
 def test_every_run_equals_the_offline_join_and_a_direct_solve():
@@ -143,7 +145,7 @@ def without_snapshot_digests(patch):
 )
 def test_the_simulation_fails_without_each_guard(remove, monkeypatch):
     remove(monkeypatch)
-    for seed in range(4 * SEEDS):
+    for seed in [*LIKELY_SEEDS, *range(4 * SEEDS)]:
         try:
             Simulation(seed).run().check()
         except (AssertionError, ValueError, RuntimeError):
