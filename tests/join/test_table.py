@@ -21,4 +21,5 @@ def test_the_table_finds_what_a_list_would_through_growth_and_forgetting():
                 serial = older(table.view, serial)
             expected = [s for s in range(table.first, len(keys)) if keys[s] == row["key"]]
             assert found[::-1] == expected
+    assert len(table) <= 2 * len(table.view.buckets)
     assert len(table.view.rows) < 1.2 * len(table) + 3000

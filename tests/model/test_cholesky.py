@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from stream_bandit import Bandit
+from tests.support.bandits import direct_solve, made_log
 
 
 @pytest.mark.parametrize("width", [1, 23, 24, 25, 48, 49, 110])
@@ -26,3 +27,14 @@ def test_columns_that_repeat_in_other_blocks_still_give_the_fit(scale):
     bandit.learn_many(x, ["a"] * len(x), rewards)
     mean, _ = bandit.estimate(x[0])["a"]
     assert mean == pytest.approx(rewards[0], abs=1e-6)
+
+
+@pytest.mark.parametrize("width", [2, 50])
+def test_a_rebuild_from_few_examples_equals_a_direct_solve(width):
+    x, _, rewards = made_log(rows=30, features=width)
+    bandit = Bandit(ridge=2)
+    bandit.learn_many(x, ["a"] * len(x), rewards)
+    with bandit.locked_state() as state:
+        state.model.invalidate()
+    probe = np.ones(width)
+    assert bandit.estimate(probe)["a"] == pytest.approx(direct_solve(x, rewards, probe, 2), 1e-9)

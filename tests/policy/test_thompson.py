@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import ndtr, ndtri
+from scipy.stats import norm
 
-from stream_bandit.policy.thompson import win_chances
+from stream_bandit.policy.thompson import REACH, _tabulate, win_chances
 
 
 def by_quantiles(means, deviations, points=20_000):
@@ -36,3 +37,20 @@ def test_one_among_a_thousand_equals():
 def test_certain_scores_tie_and_compete():
     chances = win_chances(np.array([1.0, 1.0, 0.5, 0.0]), np.array([0.0, 0.0, 0.0, 1.0]))
     assert_allclose(chances, [ndtr(1) / 2, ndtr(1) / 2, 0, ndtr(-1)], atol=1e-6)
+
+
+def test_a_certain_score_meets_a_wide_one_or_only_certain_ones():
+    assert_allclose(win_chances(np.array([1.0, 0]), np.array([0, 2.0]))[0], ndtr(0.5), atol=1e-6)
+    assert win_chances(np.array([1.0, 1.0, 0.5]), np.zeros(3)).tolist() == [0.5, 0.5, 0]
+
+
+def test_leaping_over_the_empty_start_loses_nothing():
+    means, deviations = np.linspace(-1, 0, 18), np.append(0.2, np.ones(17))
+    expected = by_quantiles(means, deviations, 2000)
+    assert_allclose(win_chances(means, deviations), expected, atol=3e-4)
+
+
+def test_the_table_has_the_normals_distribution_and_its_hazard():
+    table, z = _tabulate(), np.linspace(-REACH, REACH, 4097)[:-1]
+    assert_allclose(table[:-2], np.column_stack([ndtr(z), norm.pdf(z) / ndtr(z)]))
+    assert table[-2:].tolist() == [[1, 0], [1, 0]]
