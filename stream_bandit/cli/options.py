@@ -6,7 +6,7 @@ import inspect
 import os
 import pkgutil
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -75,6 +75,7 @@ def with_settings(
     shown_defaults: Mapping[str, str] | None = None,
     only: Mapping[type[Group], set[str]] | None = None,
     displaced: Mapping[str, str] | None = None,
+    flags_only: Collection[str] = (),
 ) -> Callable[[Command], Command]:
     """Replace a command's parameter `settings` with the options of `groups`, and of the log.
 
@@ -82,6 +83,7 @@ def with_settings(
     `shown_defaults` corrects the help where the command has a default of its own, and
     `only` names the settings of a group of which the command uses just a few.
     `displaced` gives, for a setting, the option that sets its variable and its key aside.
+    `flags_only` names the settings that no variable or key may give.
     """
     groups = (LogSettings, *groups)
     declared = {
@@ -101,7 +103,8 @@ def with_settings(
             settings = {}
             for name, setting in declared.items():
                 flagged = arguments.pop(name)
-                if flagged is None and arguments.get((displaced or {}).get(name, "")):
+                is_displaced = arguments.get((displaced or {}).get(name, ""))
+                if flagged is None and (is_displaced or name in flags_only):
                     continue
                 value = _resolve(setting, flagged, from_file, config)
                 if name == "log_format":  # the first, so that it holds for the others' errors

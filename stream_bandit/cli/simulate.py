@@ -26,7 +26,8 @@ def _file(text: str) -> Any:
     return typer.Option(metavar="FILE", help=text)
 
 
-@with_settings(ShopSettings, ConnectionSettings, TopicSettings)
+# Made-up events must not reach a live bandit because the environment happens to name it.
+@with_settings(ShopSettings, ConnectionSettings, TopicSettings, flags_only={"name"})
 def simulate(
     settings: dict[str, Any],
     out: Annotated[Path | None, _file("A joined log: CSV, JSON Lines or Parquet.")] = None,
@@ -37,7 +38,7 @@ def simulate(
 ) -> None:
     """Simulate a shop, and write a joined log, or impressions and delayed clicks.
 
-    The events go to files or, with --brokers, to the topics. With neither it only counts them.
+    The events go to files or, with the flag --name, to topics. With neither it only counts them.
 
     Examples:
       stream-bandit simulate --items 50 --users 10000 --out clicks.parquet
@@ -58,6 +59,8 @@ def simulate(
         raise InputError("--out, --impressions and --rewards must name different files")
     traffic = Traffic(ShopSettings.pick(settings), seed)
     to_topics = not files and ("brokers" in settings or "name" in settings)
+    if to_topics and "name" not in settings:
+        raise InputError("to send made-up events to a bandit, give it with the flag --name")
     totals = _send(traffic, settings) if to_topics else _write(traffic, files)
     print_result(totals._asdict(), as_json)
 

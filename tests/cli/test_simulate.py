@@ -90,3 +90,11 @@ def test_a_mistake_is_named(arguments, cause):
     status, _, err = run_cli("simulate", *arguments.split())
     assert status == 2
     assert cause in err
+
+
+def test_the_environment_cannot_aim_it_at_a_live_bandit(monkeypatch):
+    monkeypatch.setenv("STREAM_BANDIT_BROKERS", "127.0.0.1:1")
+    monkeypatch.setenv("STREAM_BANDIT_NAME", "shop")
+    status, _, err = run_cli("simulate", *SMALL)
+    assert status == 2
+    assert "the flag --name" in err
