@@ -21,6 +21,7 @@ MEMORY_TICK_SECONDS = 6
 KAFKA_TICK_SECONDS = 0.1
 _START_SECONDS = 120
 _STOP_SECONDS = 15
+_BACKLOG = 3_000
 
 
 class MemoryStorefront:
@@ -107,6 +108,11 @@ def kafka_storefront(
     # A rehearsal compiles the kernels once for both processes, before the wall clock matters.
     with memory_storefront(0, model) as rehearsal:
         list(run(rehearsal, periods=1, seed=0))
+    with memory_storefront(0, model) as rehearsal:  # a backlog is learned by other kernels
+        for _ in range(_BACKLOG):
+            rehearsal.show({"visits": 1}, PRODUCTS)
+        for _ in range(2 * WINDOW_TICKS):
+            rehearsal.tick()
     name = f"demo-{uuid.uuid4().hex[:8]}"
     with _learner(brokers, name, model) as check, closing(Client(brokers, name)) as client:
         storefront = KafkaStorefront(client, check)
