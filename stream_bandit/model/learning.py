@@ -79,7 +79,8 @@ class LearningState(State):
         if examples.times is not None:
             weights = weights * model.fades(examples.times)
         known = [self.slots.get(str(action), 0) for action in actions.values]
-        slots = actions.spread(np.array(known, np.int32))
+        # A decoded batch's codes are read-only, which would compile the kernels a second time.
+        slots = np.require(actions.spread(np.array(known, np.int32)), requirements="W")
         self._note(examples, slots, weights)
         if model.settings.weighs_by_propensity:
             raw = propensity_weights(details, len(examples), model.settings) * (weights > 0)
