@@ -66,5 +66,5 @@ def _add(
     counts, firsts, seconds = (np.bincount(places, each).tolist() for each in (None, first, second))
     for place, count in enumerate(counts):
         if place and count:
-            sums = kind(count, firsts[place], seconds[place])
+            sums = kind(int(count), firsts[place], seconds[place])
             buckets[too_old + place] = plus(buckets.get(too_old + place), sums)
