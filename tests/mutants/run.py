@@ -132,7 +132,7 @@ def _try_part(part: str, only_survivors: bool) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/mutate")
-    parser.add_argument("parts", nargs="*", help=f"default: {' '.join(PARTS)}")
+    parser.add_argument("parts", nargs="*", default=list(PARTS), help="default: all")
     parser.add_argument("--survivors", action="store_true", help="only those of the last run")
     arguments = parser.parse_args()
     for part in arguments.parts:
