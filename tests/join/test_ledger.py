@@ -14,9 +14,10 @@ from stream_bandit.settings.join import AttributionSettings, JoinSettings
 from tests.support.rows import TICK, impression, reward
 
 
-def holding(*rewards, now=0, remembered=100, kind=JoinSettings, **settings):
+def holding(*rewards, now=0, remembered=100, kind=JoinSettings, first=50, **settings):
+    """Serials begin at `first`, so that they are not mistaken for places."""
     ledger = Ledger(kind(window=10, grace=2, **settings), remembered)
-    ledger.seen, ledger.held = Table(SEEN_ROW, 30), Table(HELD_ROW, 50)  # serials are not places
+    ledger.seen, ledger.held = Table(SEEN_ROW, first), Table(HELD_ROW, first)
     for rows in rewards:
         ledger.hold(rows, 0, now)
     return ledger
@@ -75,10 +76,11 @@ def test_an_impression_that_may_have_lost_a_reward_is_no_zero(times, known):
     assert outcomes == [Outcome.UNREWARDED if known else Outcome.FORGOTTEN]
 
 
-def test_an_id_that_came_back_is_a_duplicate_of_any_of_its_impressions():
-    ledger = holding()
-    close(ledger, impression(1, 0), impression(1, 100))
-    assert close(ledger, impression(1, 5)) == [Outcome.DUPLICATE]
+@pytest.mark.parametrize("first", [0, 50])
+def test_an_id_that_came_back_is_a_duplicate_of_any_of_its_impressions(first):
+    ledger = holding(first=first)
+    close(ledger, impression(1, 100), impression(1, 200))
+    assert (close(ledger, impression(1, 105)), len(ledger.seen)) == ([Outcome.DUPLICATE], 2)
 
 
 @pytest.mark.parametrize(("closed", "verdicts"), [(17, []), (17 + TICK, ["late"])])
@@ -127,8 +129,9 @@ def test_a_late_reward_names_the_least_window_for_it(shown, clicked, arrived, ne
 
 
 @pytest.mark.parametrize(("value", "state"), [(1, State.DUPLICATE), (2, State.LATE)])
-def test_a_late_copy_of_a_credited_reward_is_a_duplicate(value, state):
-    ledger = holding(reward(1, 5))
+@pytest.mark.parametrize("first", [0, 50])
+def test_a_late_copy_of_a_credited_reward_is_a_duplicate(value, state, first):
+    ledger = holding(reward(1, 5), first=first)
     close(ledger, impression(1, 0))
     ledger.hold(reward(1, 15, value=value), 0, 0)
     settle(ledger)
@@ -227,7 +230,7 @@ def test_a_retry_that_was_counted_as_organic_becomes_a_duplicate():
 
 
 def test_copies_of_a_reward_are_duplicates_as_soon_as_their_impression_closes():
-    ledger = holding(reward(1, 1), reward(1, 2))
+    ledger = holding(reward(1, 1), reward(1, 2), first=5000)
     close(ledger, impression(1, 0))
     assert (ledger.counts.duplicate_rewards, ledger.open_rewards) == (1, 0)
 
@@ -242,3 +245,12 @@ def test_more_impressions_close_at_once_than_the_table_had_room_for():
     rows["key"] = np.arange(1100)
     close(ledger, rows)
     assert close(ledger, rows[-1:]) == [Outcome.DUPLICATE]
+
+
+def test_a_rejected_record_with_several_possible_ids_is_one_piece_of_evidence():
+    rows = np.concatenate([reward(1, stamp, value=math.nan) for stamp in (1, 1, 1, 1, 2)])
+    rows["offset"] = 7, 7, 7, 8, 8
+    ledger = holding(rows)
+    rewards = ledger.held.between(50, 55)
+    found = unmatched_stamps(rewards, ledger.seen.view, ledger.window, 0, FOREVER)
+    assert found.tolist() == [microseconds(stamp) for stamp in (1, 1, 2)]

@@ -32,6 +32,8 @@ def interpret(modules: list[ModuleType]) -> None:
     for kernel in chosen:
         kernel.__class__ = _Interpreted
     np.seterr(all="ignore")
+    for module in modules:
+        module.np = SimpleNamespace(**vars(np) | {"empty": _full_of_rubbish})
 
     # No object is of a known kind, so that contexts and candidates take the path through Python.
     objects.kind_of.__class__ = type("_Blind", (CPUDispatcher,), {"__call__": lambda *_: 0})
@@ -50,3 +52,10 @@ def interpret(modules: list[ModuleType]) -> None:
 def _callees(kernel: CPUDispatcher) -> list[CPUDispatcher]:
     named = map(kernel.py_func.__globals__.get, kernel.py_func.__code__.co_names)
     return [each for each in named if isinstance(each, CPUDispatcher)]
+
+
+def _full_of_rubbish(shape, dtype=float):
+    """Fresh memory is often all zeros, which would let a mutant that reads it pass by luck."""
+    array = np.empty(shape, dtype)
+    array.reshape(-1).view(np.uint8).fill(0x7F)
+    return array
