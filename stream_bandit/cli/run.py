@@ -1,6 +1,5 @@
 """`stream-bandit run`."""
 
-import gc
 import signal
 import threading
 import time
@@ -53,8 +52,6 @@ def run(settings: dict[str, Any]) -> None:
 
             monitor = WorkerMonitor(label_of(pipeline.topics), view, time.time)
             port.enter_context(serve_monitor(monitor, where.metrics_host, where.metrics_port))
-        # Each poll makes thousands of short-lived objects, which need no search for cycles.
-        gc.set_threshold(100_000)
         run_worker(broker, pipeline, time.time, stop, catalogue, view)
 
 
