@@ -59,7 +59,6 @@ class _Budget:
 class Recorder:
     def __init__(self, stored: Telemetry | None, window: float, clock: Callable[[], float]) -> None:
         self._own = own = stored or Telemetry(delays=_no_delays(window))
-        self._clock, self._started = clock, clock()
         self._sampler, self._drift = Sampler(), DriftWatch(own.drift)
         self._forecasting, self._bounding = _Budget(clock), _Budget(clock, _BOUNDS_EVERY)
         # Summing costs about as much for one row as for thousands, so batches wait to be summed.

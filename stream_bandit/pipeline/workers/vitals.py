@@ -26,7 +26,8 @@ class Vitals(Recorder):
     ) -> None:
         super().__init__(stored, settings.join.window, clock)
         self._broker, self._settings, self._joiner = broker, settings, joiner
-        self._spoke_at = self._started
+        self._clock = clock
+        self._started = self._spoke_at = clock()
         joiner.ledger.note_delays = self.note_delays
 
     def telemetry(self, bandit: Bandit) -> Telemetry:
