@@ -13,6 +13,14 @@ class Plan:
 
 
 @dataclass(frozen=True)
+class Limit:
+    """What the row's figure would be if it did only the part that no exact method can skip."""
+
+    work: str
+    figure: float
+
+
+@dataclass(frozen=True)
 class Row:
     """With `peers`, the target is a ratio to the best of them; without, it is in `unit`."""
 
@@ -25,6 +33,7 @@ class Row:
     unit: str = "/s"
     less_is_better: bool = False
     peak_megabytes: float | None = None
+    limit: Limit | None = None
 
     @property
     def best_peer(self) -> str | None:
@@ -37,6 +46,13 @@ class Row:
             return None
         theirs = self.peers[self.best_peer]
         return theirs / self.ours if self.less_is_better else self.ours / theirs
+
+    @property
+    def share_of_limit(self) -> float | None:
+        if self.limit is None:
+            return None
+        figure = self.limit.figure
+        return figure / self.ours if self.less_is_better else self.ours / figure
 
     @property
     def verdict(self) -> str:

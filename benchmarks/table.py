@@ -47,16 +47,17 @@ def _measure(suite: str, plan: Plan) -> list[Row]:
 
 
 def _json(rows: list[Row]) -> str:
-    judged = [asdict(row) | {"ratio": row.ratio, "verdict": row.verdict} for row in rows]
+    derived = "ratio", "share_of_limit", "verdict"
+    judged = [asdict(row) | {name: getattr(row, name) for name in derived} for row in rows]
     return json.dumps({"versions": {name: version(name) for name in LIBRARIES}, "rows": judged})
 
 
 def _table(rows: list[Row]) -> str:
-    head = ["work", "size", "ours", "fastest peer", "", "ratio", "target", "peak MB", ""]
+    head = ["work", "size", "ours", "fastest peer", "", "ratio", "target", "peak MB", "", "limit"]
     lines = [head, *map(_cells, rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join(
-        "  ".join(map("{:{}{}}".format, line, "<<>><>>><", widths)).rstrip() for line in lines
+        "  ".join(map("{:{}{}}".format, line, "<<>><>>><<", widths)).rstrip() for line in lines
     )
 
 
@@ -69,4 +70,7 @@ def _cells(row: Row) -> list[str]:
         against = [amount(row.peers[peer]), peer, f"{row.ratio:.2f}x", f"{row.target:g}x"]
     else:
         against = ["", "", "", amount(row.target)]
-    return [row.work, row.size, amount(row.ours), *against, memory, row.verdict]
+    limit = ""
+    if row.limit:
+        limit = f"{row.share_of_limit:.0%} of {amount(row.limit.figure)}: {row.limit.work}"
+    return [row.work, row.size, amount(row.ours), *against, memory, row.verdict, limit]
