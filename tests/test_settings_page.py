@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from stream_bandit.cli.main import COMMANDS
+from stream_bandit.cli.main import COMMANDS, load_command
 from stream_bandit.cli.options import all_groups, flag_of, show_default, title_of
 from stream_bandit.settings.declare import SWITCH
 
@@ -20,8 +20,8 @@ def row_of(setting):
 
 
 def section_of(group):
-    users = [each for each in COMMANDS if group in getattr(each, "setting_groups", ())]
-    names = ", ".join(f"`{each.__name__.replace('_', '-')}`" for each in users)
+    users = [name for name in COMMANDS if group in load_command(name).setting_groups]
+    names = ", ".join(f"`{name}`" for name in users)
     return (
         f"\n## {title_of(group)}\n\nFor {names}.\n\n"
         "| flag | default | meaning |\n|---|---|---|\n" + "".join(map(row_of, group.declared()))

@@ -3,12 +3,12 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from stream_bandit.cli.connect import connect, schemas_of
-from stream_bandit.cli.options import JsonFlag, with_settings
+from stream_bandit.cli.options import as_command, json_flag
 from stream_bandit.cli.output import print_result, print_table
 from stream_bandit.ids import integer_or_text
 from stream_bandit.settings.schemas import SchemaSettings
@@ -18,12 +18,14 @@ from stream_bandit.times import format_time
 if TYPE_CHECKING:
     from stream_bandit.pipeline.operators.controller import Controller
 
-_on_topics = with_settings(
+_on_topics = as_command(
     ConnectionSettings, TopicSettings, only={TopicSettings: {"name", "snapshots_topic"}}
 )
-_Version = Annotated[int | None, typer.Argument(metavar="VERSION", help="As in a decision.")]
-_Actions = Annotated[list[str], typer.Argument(metavar="ACTION", help="The actions' ids.")]
-_Shadow = Annotated[str, typer.Argument(metavar="LABEL", help="As given to run --shadow.")]
+_version = click.argument("version", type=int, required=False, help="As in a decision.")
+_actions = click.argument(
+    "actions", nargs=-1, required=True, metavar="ACTION...", help="The actions' ids."
+)
+_shadow = click.argument("shadow", metavar="LABEL", help="As given to run --shadow.")
 
 
 @contextmanager
@@ -42,7 +44,8 @@ def _ordering(settings: dict[str, Any], as_json: bool) -> Iterator["Controller"]
 
 
 @_on_topics
-def versions(settings: dict[str, Any], as_json: JsonFlag = False) -> None:
+@json_flag
+def versions(settings: dict[str, Any], as_json: bool) -> None:
     """List the kept versions, and say which one readers serve.
 
     Example: stream-bandit versions --brokers localhost:9092 --name shop
@@ -64,7 +67,9 @@ def versions(settings: dict[str, Any], as_json: JsonFlag = False) -> None:
 
 
 @_on_topics
-def pin(settings: dict[str, Any], version: _Version = None, as_json: JsonFlag = False) -> None:
+@_version
+@json_flag
+def pin(settings: dict[str, Any], version: int | None, as_json: bool) -> None:
     """Have readers serve one version until unpin: the present one, unless another is given.
 
     Example: stream-bandit pin 412 --brokers localhost:9092 --name shop
@@ -74,14 +79,11 @@ def pin(settings: dict[str, Any], version: _Version = None, as_json: JsonFlag = 
 
 
 @_on_topics
+@_version
+@click.option("--time", "moment", metavar="TIME", help="The last version kept by this time.")
+@json_flag
 def rollback(
-    settings: dict[str, Any],
-    version: _Version = None,
-    moment: Annotated[
-        str | None,
-        typer.Option("--time", metavar="TIME", help="The last version kept by this time."),
-    ] = None,
-    as_json: JsonFlag = False,
+    settings: dict[str, Any], version: int | None, moment: str | None, as_json: bool
 ) -> None:
     """Pin the newest kept version before the one that is served. Learning goes on.
 
@@ -94,7 +96,8 @@ def rollback(
 
 
 @_on_topics
-def unpin(settings: dict[str, Any], as_json: JsonFlag = False) -> None:
+@json_flag
+def unpin(settings: dict[str, Any], as_json: bool) -> None:
     """End a pin or a rollback, so that readers follow the learner again.
 
     Example: stream-bandit unpin --brokers localhost:9092 --name shop
@@ -104,7 +107,9 @@ def unpin(settings: dict[str, Any], as_json: JsonFlag = False) -> None:
 
 
 @_on_topics
-def add(settings: dict[str, Any], actions: _Actions, as_json: JsonFlag = False) -> None:
+@_actions
+@json_flag
+def add(settings: dict[str, Any], actions: list[str], as_json: bool) -> None:
     """Add actions, or bring retired ones back. They get a bounded trial.
 
     Example: stream-bandit add sandals --brokers localhost:9092 --name shop
@@ -114,7 +119,9 @@ def add(settings: dict[str, Any], actions: _Actions, as_json: JsonFlag = False) 
 
 
 @_on_topics
-def retire(settings: dict[str, Any], actions: _Actions, as_json: JsonFlag = False) -> None:
+@_actions
+@json_flag
+def retire(settings: dict[str, Any], actions: list[str], as_json: bool) -> None:
     """Never choose these actions again, and forget what was learned of them.
 
     Example: stream-bandit retire boots coat --brokers localhost:9092 --name shop
@@ -123,20 +130,18 @@ def retire(settings: dict[str, Any], actions: _Actions, as_json: JsonFlag = Fals
         control.retire(map(integer_or_text, actions))
 
 
-@with_settings(
+@as_command(
     ConnectionSettings,
     TopicSettings,
     SchemaSettings,
     only={TopicSettings: {"name", "snapshots_topic"}},
 )
-def compare(
-    settings: dict[str, Any],
-    shadow: _Shadow,
-    over: Annotated[
-        str, typer.Option(metavar="DURATION", help="Compare the versions of this long ago.")
-    ] = "1h",
-    as_json: JsonFlag = False,
-) -> None:
+@_shadow
+@click.option(
+    "--over", default="1h", metavar="DURATION", help="Compare the versions of this long ago."
+)
+@json_flag
+def compare(settings: dict[str, Any], shadow: str, over: str, as_json: bool) -> None:
     """Estimate whether a shadow learner would earn more than the live one.
 
     Example: stream-bandit compare fm --brokers localhost:9092 --name shop --over 6h
@@ -161,7 +166,9 @@ def compare(
 
 
 @_on_topics
-def promote(settings: dict[str, Any], shadow: _Shadow, as_json: JsonFlag = False) -> None:
+@_shadow
+@json_flag
+def promote(settings: dict[str, Any], shadow: str, as_json: bool) -> None:
     """Have readers follow a shadow learner in place of the live one.
 
     Example: stream-bandit promote fm --brokers localhost:9092 --name shop
@@ -171,7 +178,8 @@ def promote(settings: dict[str, Any], shadow: _Shadow, as_json: JsonFlag = False
 
 
 @_on_topics
-def demote(settings: dict[str, Any], as_json: JsonFlag = False) -> None:
+@json_flag
+def demote(settings: dict[str, Any], as_json: bool) -> None:
     """Undo promote, so that readers follow the live learner again.
 
     Example: stream-bandit demote --brokers localhost:9092 --name shop
@@ -181,22 +189,16 @@ def demote(settings: dict[str, Any], as_json: JsonFlag = False) -> None:
 
 
 @_on_topics
+@click.argument("share", type=float, help="The bandit's, from 0 to 1. 1 ends the test.")
+@click.option(
+    "--baseline",
+    metavar="random|own|VERSION|FILE",
+    help="What the other units get. Unless given, the last one, or else random.",
+)
+@click.option("--restart", is_flag=True, help="Begin a new test, as another baseline does.")
+@json_flag
 def split(
-    settings: dict[str, Any],
-    share: Annotated[
-        float, typer.Argument(metavar="SHARE", help="The bandit's, from 0 to 1. 1 ends the test.")
-    ],
-    baseline: Annotated[
-        str | None,
-        typer.Option(
-            metavar="random|own|VERSION|FILE",
-            help="What the other units get. Unless given, the last one, or else random.",
-        ),
-    ] = None,
-    restart: Annotated[
-        bool, typer.Option("--restart", help="Begin a new test, as another baseline does.")
-    ] = False,
-    as_json: JsonFlag = False,
+    settings: dict[str, Any], share: float, baseline: str | None, restart: bool, as_json: bool
 ) -> None:
     """Give a share of the units the bandit, and the others a baseline. status shows the lift.
 
@@ -211,6 +213,3 @@ def split(
     if order.version is None and not as_json:  # only a baseline that is a policy has one
         del values["version"]
     print_result(values, as_json)
-
-
-CONTROL_COMMANDS = versions, pin, rollback, unpin, add, retire, compare, promote, demote, split

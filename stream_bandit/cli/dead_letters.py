@@ -3,31 +3,27 @@
 import time
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from stream_bandit.cli.connect import connect, schemas_of
-from stream_bandit.cli.options import JsonFlag, check_output, with_settings
+from stream_bandit.cli.options import as_command, check_output, json_flag
 from stream_bandit.cli.output import print_result, print_table
 from stream_bandit.errors import InputError
 from stream_bandit.settings.schemas import SchemaSettings
 from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
 
 
-@with_settings(ConnectionSettings, TopicSettings, SchemaSettings)
+@as_command(ConnectionSettings, TopicSettings, SchemaSettings)
+@click.option("--out", type=Path, metavar="FILE", help="Write them as JSON Lines, to repair.")
+@click.option(
+    "--resend", type=Path, metavar="FILE", help="Send a repaired file to the input topics."
+)
+@click.option("--decode", is_flag=True, help="With --out, write Avro and the like as JSON.")
+@json_flag
 def dead_letters(
-    settings: dict[str, Any],
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write them as JSON Lines, to repair.")
-    ] = None,
-    resend: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Send a repaired file to the input topics.")
-    ] = None,
-    decode: Annotated[
-        bool, typer.Option("--decode", help="With --out, write Avro and the like as JSON.")
-    ] = False,
-    as_json: JsonFlag = False,
+    settings: dict[str, Any], out: Path | None, resend: Path | None, decode: bool, as_json: bool
 ) -> None:
     """Count the records that were not learned from, write them out, or send them again.
 

@@ -2,11 +2,11 @@ import signal
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
-from stream_bandit.cli.options import JsonFlag, with_settings
+from stream_bandit.cli.options import as_command, json_flag
 from stream_bandit.cli.output import print_result
 from stream_bandit.cli.storefronts import kafka_storefront, memory_storefront
 from stream_bandit.simulation.demo_loop import Period, run_demo
@@ -20,20 +20,14 @@ _BAR_PER_CLICK_RATE = 160
 _BAR_PER_RANDOM_PAGE = 12
 
 
-@with_settings()
-def demo(
-    brokers: Annotated[
-        str | None,
-        typer.Option(
-            metavar="HOST:PORT", help="Run on this Kafka, under a new name, not in memory."
-        ),
-    ] = None,
-    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Decides who visits.")] = 0,
-    page: Annotated[
-        bool, typer.Option("--page", help="Fill a home page of shelves, not a single slot.")
-    ] = False,
-    as_json: JsonFlag = False,
-) -> None:
+@as_command()
+@click.option(
+    "--brokers", metavar="HOST:PORT", help="Run on this Kafka, under a new name, not in memory."
+)
+@click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="Decides who visits.")
+@click.option("--page", is_flag=True, help="Fill a home page of shelves, not a single slot.")
+@json_flag
+def demo(brokers: str | None, seed: int, page: bool, as_json: bool) -> None:
     """Watch the click rate rise in a simulated shop with delayed clicks.
 
     Examples:

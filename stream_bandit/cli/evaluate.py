@@ -1,7 +1,7 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 import stream_bandit
 from stream_bandit.cli.connect import (
@@ -11,7 +11,7 @@ from stream_bandit.cli.connect import (
     open_catalogue,
     open_joined,
 )
-from stream_bandit.cli.options import JsonFlag, LogOrTopics, check_output, with_settings
+from stream_bandit.cli.options import as_command, check_output, json_flag, log_or_topics
 from stream_bandit.cli.output import print_result, print_table, printable
 from stream_bandit.cli.status import print_lift
 from stream_bandit.settings.bandit import BanditSettings
@@ -23,29 +23,28 @@ if TYPE_CHECKING:
     from stream_bandit.evaluation.result import Estimate
 
 
-@with_settings(
-    *LOG_SETTINGS,
-    EvaluationSettings,
-    BanditSettings,
-    shown_defaults={"delay": "window + grace"},
+@as_command(
+    *LOG_SETTINGS, EvaluationSettings, BanditSettings, shown_defaults={"delay": "window + grace"}
 )
+@log_or_topics
+@click.option(
+    "--policy", metavar="FILE|uniform", help="The policy. Without one, the learner is back-tested."
+)
+@click.option(
+    "--compare",
+    multiple=True,
+    metavar="KEY=VALUE,…",
+    help="Also back-test these settings. Repeatable.",
+)
+@click.option("--report", type=Path, metavar="FILE.html", help="Also write a page with charts.")
+@json_flag
 def evaluate(
     settings: dict[str, Any],
-    log: LogOrTopics = None,
-    policy: Annotated[
-        str | None,
-        typer.Option(
-            metavar="FILE|uniform", help="The policy. Without one, the learner is back-tested."
-        ),
-    ] = None,
-    compare: Annotated[
-        list[str] | None,
-        typer.Option(metavar="KEY=VALUE,…", help="Also back-test these settings. Repeatable."),
-    ] = None,
-    report: Annotated[
-        Path | None, typer.Option(metavar="FILE.html", help="Also write a page with charts.")
-    ] = None,
-    as_json: JsonFlag = False,
+    log: list[str],
+    policy: str | None,
+    compare: list[str],
+    report: Path | None,
+    as_json: bool,
 ) -> None:
     """Estimate from a log whether a policy would have done better than the one that wrote it.
 
@@ -68,7 +67,7 @@ def evaluate(
     if not log:  # these rewards are final only after the join's wait, whatever the delay
         own["window"] = JoinSettings.pick(settings).window
     items = open_catalogue(settings, with_topic=not log)
-    outcome = stream_bandit.evaluate(rows, chosen, compare=compare or (), catalogue=items, **own)
+    outcome = stream_bandit.evaluate(rows, chosen, compare=compare, catalogue=items, **own)
     if report:
         report.write_text(outcome.report(f"Evaluation on {rows.name}"), encoding="utf-8")
     unused = {"rejected": rows.rejected, "left_out": rows.left_out}

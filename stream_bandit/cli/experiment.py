@@ -4,35 +4,38 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from stream_bandit.cli.options import JsonFlag, with_settings
+from stream_bandit.cli.options import as_command, json_flag
 from stream_bandit.cli.output import print_result, print_table
 from stream_bandit.experiments.study import STUDIES, find_study
 
 logger = logging.getLogger(__name__)
 
 
-@with_settings()
+@as_command()
+@click.argument(
+    "study", default="pessimism", help=f"One of {', '.join(STUDIES)}. [default: pessimism]"
+)
+@click.option("--quick", is_flag=True, help="Run a small part of it.")
+@click.option(
+    "--out", type=Path, metavar="FOLDER", help="Where results go. [default: results/STUDY]"
+)
+@click.option("--figures/--no-figures", default=True, help="Draw the figures, with matplotlib.")
+@click.option(
+    "--workers", type=click.IntRange(1), metavar="N", help="Processes. [default: one for each core]"
+)
+@click.option("--redo", metavar="GLOB", help="Run the jobs of these names afresh.")
+@json_flag
 def experiment(
-    study: Annotated[
-        str, typer.Argument(metavar="STUDY", help=f"One of {', '.join(STUDIES)}.")
-    ] = "pessimism",
-    quick: Annotated[bool, typer.Option("--quick", help="Run a small part of it.")] = False,
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="FOLDER", help="Where results go. [default: results/STUDY]"),
-    ] = None,
-    figures: Annotated[bool, typer.Option(help="Draw the figures, with matplotlib.")] = True,
-    workers: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Processes. [default: one for each core]")
-    ] = None,
-    redo: Annotated[
-        str | None, typer.Option(metavar="GLOB", help="Run the jobs of these names afresh.")
-    ] = None,
-    as_json: JsonFlag = False,
+    study: str,
+    quick: bool,
+    out: Path | None,
+    figures: bool,
+    workers: int | None,
+    redo: str | None,
+    as_json: bool,
 ) -> None:
     """Run a study on simulated users, and write its tables and figures.
 

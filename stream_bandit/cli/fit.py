@@ -1,8 +1,8 @@
 import logging
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from stream_bandit.cli.connect import (
     LOG_SETTINGS,
@@ -12,22 +12,18 @@ from stream_bandit.cli.connect import (
     open_joined,
 )
 from stream_bandit.cli.learned import learned_by
-from stream_bandit.cli.options import JsonFlag, LogOrTopics, check_output, with_settings
+from stream_bandit.cli.options import as_command, check_output, json_flag, log_or_topics
 from stream_bandit.cli.output import print_result
 from stream_bandit.settings.bandit import BanditSettings
 
 logger = logging.getLogger(__name__)
 
 
-@with_settings(*LOG_SETTINGS, BanditSettings, shown_defaults={"delay": "inf"})
-def fit(
-    settings: dict[str, Any],
-    log: LogOrTopics = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Where to write the policy.")
-    ] = None,
-    as_json: JsonFlag = False,
-) -> None:
+@as_command(*LOG_SETTINGS, BanditSettings, shown_defaults={"delay": "inf"})
+@log_or_topics
+@click.option("--out", type=Path, metavar="FILE", help="Where to write the policy.")
+@json_flag
+def fit(settings: dict[str, Any], log: list[str], out: Path | None, as_json: bool) -> None:
     """Learn a policy from a log whose rewards are already joined, or from the topics.
 
     Examples:

@@ -1,13 +1,13 @@
 import time
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 import stream_bandit
 from stream_bandit.cli.connect import open_broker
-from stream_bandit.cli.options import READS_A_POLICY, JsonFlag, check_output, with_settings
+from stream_bandit.cli.options import READS_A_POLICY, as_command, check_output, json_flag
 from stream_bandit.cli.output import print_result, print_table
 from stream_bandit.errors import InputError
 from stream_bandit.settings.bandit import BanditSettings
@@ -23,20 +23,19 @@ _WAY_OUT = (
 )
 
 
-@with_settings(ConnectionSettings, TopicSettings, BanditSettings, only=READS_A_POLICY)
+@as_command(ConnectionSettings, TopicSettings, BanditSettings, only=READS_A_POLICY)
+@click.argument(
+    "policy", type=Path, required=False, help="A policy file. Without it, the newest snapshot."
+)
+@click.option("--out", type=Path, metavar="FILE", help="Also save the policy to this file.")
+@click.option("--version", type=int, metavar="N", help="This version, in place of the newest.")
+@json_flag
 def inspect(
     settings: dict[str, Any],
-    policy: Annotated[
-        Path | None,
-        typer.Argument(metavar="POLICY", help="A policy file. Without it, the newest snapshot."),
-    ] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also save the policy to this file.")
-    ] = None,
-    version: Annotated[
-        int | None, typer.Option(metavar="N", help="This version, in place of the newest.")
-    ] = None,
-    as_json: JsonFlag = False,
+    policy: Path | None,
+    out: Path | None,
+    version: int | None,
+    as_json: bool,
 ) -> None:
     """Show what a policy, or the newest whole snapshot, has learned.
 

@@ -8,11 +8,12 @@ import pkgutil
 import tomllib
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 import stream_bandit.settings
+from stream_bandit.cli.help import SectionedCommand, SectionedOption, help_of
 from stream_bandit.cli.output import log_to_stderr
 from stream_bandit.errors import InputError
 from stream_bandit.settings.bandit import BanditSettings
@@ -20,30 +21,30 @@ from stream_bandit.settings.declare import SWITCH, Group, Setting, refuse_unknow
 from stream_bandit.settings.monitoring import LogSettings
 from stream_bandit.settings.properties import PROPERTIES, refuse_visible_secrets
 
-Command = Callable[..., None]
+json_flag = click.option(
+    "--json", "as_json", is_flag=True, help="Print the result as one JSON object."
+)
+log_or_topics = click.argument(
+    "log",
+    nargs=-1,
+    help="Files, folders or globs with rewards, or - for stdin. Without any, the topics.",
+)
+_CONFIG = click.Option(
+    ["--config"],
+    type=Path,
+    metavar="FILE",
+    envvar="STREAM_BANDIT_CONFIG",
+    show_envvar=True,
+    help="A TOML file of settings. A flag overrides a variable, such as "
+    "STREAM_BANDIT_HALF_LIFE, and a variable overrides the file.",
+)
 
-JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
-LogOrTopics = Annotated[
-    list[str] | None,
-    typer.Argument(
-        metavar="LOG",
-        help="Files, folders or globs with rewards, or - for stdin. Without any, the topics.",
-    ),
-]
-ConfigFlag = Annotated[
-    Path | None,
-    typer.Option(
-        "--config",
-        metavar="FILE",
-        envvar="STREAM_BANDIT_CONFIG",
-        help="A TOML file of settings. A flag overrides a variable, such as "
-        "STREAM_BANDIT_HALF_LIFE, and a variable overrides the file.",
-    ),
-]
-
-
-# For `with_settings(..., BanditSettings, only=READS_A_POLICY)`.
+# For `as_command(..., BanditSettings, only=READS_A_POLICY)`.
 READS_A_POLICY: Mapping[type[Group], set[str]] = {BanditSettings: {"transform"}}
+
+
+class Command(SectionedCommand):
+    setting_groups: tuple[type[Group], ...]
 
 
 def flag_of(setting: Setting) -> str:
@@ -70,16 +71,16 @@ def all_groups() -> list[type[Group]]:
     ]
 
 
-def with_settings(
+def as_command(
     *groups: type[Group],
     shown_defaults: Mapping[str, str] | None = None,
     only: Mapping[type[Group], set[str]] | None = None,
     displaced: Mapping[str, str] | None = None,
     flags_only: Collection[str] = (),
-) -> Callable[[Command], Command]:
-    """Replace a command's parameter `settings` with the options of `groups`, and of the log.
+) -> Callable[[Callable[..., None]], Command]:
+    """Make a function a command, with the options of `groups` and of the log beside its own.
 
-    The command receives only the settings that were given, checked but not parsed.
+    Its parameter `settings` receives only the settings that were given, checked but not parsed.
     `shown_defaults` corrects the help where the command has a default of its own, and
     `only` names the settings of a group of which the command uses just a few.
     `displaced` gives, for a setting, the option that sets its variable and its key aside.
@@ -96,9 +97,10 @@ def with_settings(
     defaults = {name: setting.default for name, setting in declared.items()}
     defaults.update(shown_defaults or {})
 
-    def decorate(command: Command) -> Command:
-        @functools.wraps(command)
-        def wrapper(*, config: Path | None, **arguments: Any) -> None:
+    def decorate(function: Callable[..., None]) -> Command:
+        @functools.wraps(function)
+        def call(*, config: Path | None, **given: Any) -> None:
+            arguments = {name: list(v) if type(v) is tuple else v for name, v in given.items()}
             from_file = _read_config(config) if config else {}
             settings = {}
             for name, setting in declared.items():
@@ -113,39 +115,24 @@ def with_settings(
                     settings[name] = value
             if "transform" in settings:  # before any policy is read
                 importlib.import_module("stream_bandit.features.steps").allow(settings["transform"])
-            command(**arguments, **({"settings": settings} if "settings" in own else {}))
+            function(**arguments, **({"settings": settings} if len(groups) > 1 else {}))
 
-        own = inspect.signature(command, eval_str=True).parameters
-        added = {n: _option(each, defaults[n], titles.get(n)) for n, each in declared.items()}
-        keyword = inspect.Parameter.KEYWORD_ONLY
-        parameters = [
-            each.replace(kind=keyword) for name, each in own.items() if name != "settings"
-        ] + [
-            inspect.Parameter(name, keyword, default=None, annotation=annotation)
-            for name, annotation in {**added, "config": ConfigFlag}.items()
-        ]
-        wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
-        wrapper.setting_groups = groups  # type: ignore[attr-defined]
-        return wrapper
+        made = click.command(cls=Command, help=help_of(function))(call)
+        made.params += [_option(each, defaults[n], titles.get(n)) for n, each in declared.items()]
+        made.params.append(_CONFIG)
+        made.setting_groups = groups
+        return made
 
     return decorate
 
 
-def _option(setting: Setting, default: object, section: str | None) -> Any:
-    flag = flag_of(setting)
-    text = (
-        f"{setting.help} [default: {shown}]" if (shown := show_default(default)) else setting.help
-    )
-    declare = functools.partial(
-        typer.Option, help=text, show_default=False, rich_help_panel=section
-    )
+def _option(setting: Setting, default: object, section: str | None) -> click.Option:
+    flag, shown = flag_of(setting), show_default(default)
+    text = f"{setting.help} [default: {shown}]" if shown else setting.help
     if setting.kind is SWITCH:
-        return Annotated[bool | None, declare(f"{flag}/--no-{flag[2:]}")]
-    option = declare(flag, metavar=setting.kind.metavar)
-    if setting.kind.repeatable:
-        return Annotated[list[str] | None, option]
-    return Annotated[str | None, option]
+        return SectionedOption(section, f"{flag}/--no-{flag[2:]}", help=text, default=None)
+    kind = setting.kind
+    return SectionedOption(section, flag, help=text, metavar=kind.metavar, multiple=kind.repeatable)
 
 
 def show_default(default: object) -> str:

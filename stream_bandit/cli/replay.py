@@ -3,9 +3,9 @@
 import time
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from stream_bandit.cli.connect import (
     catalogue_paths,
@@ -16,7 +16,7 @@ from stream_bandit.cli.connect import (
     pipeline_of,
 )
 from stream_bandit.cli.learned import learned_by
-from stream_bandit.cli.options import JsonFlag, check_output, with_settings
+from stream_bandit.cli.options import as_command, check_output, json_flag
 from stream_bandit.cli.output import print_result
 from stream_bandit.errors import InputError
 from stream_bandit.settings.bandit import BanditSettings
@@ -34,13 +34,10 @@ if TYPE_CHECKING:
     from stream_bandit.pipeline.training.history import OpenHistory
     from stream_bandit.pipeline.training.replay import Replayed
 
-_WHERE = typer.Option(
-    metavar="FILE|TOPIC",
-    help="A file, folder or glob of events, - for stdin or, with --brokers, a topic.",
-)
+_WHERE = "A file, folder or glob of events, - for stdin or, with --brokers, a topic."
 
 
-@with_settings(
+@as_command(
     ConnectionSettings,
     TopicSettings,
     FieldSettings,
@@ -53,12 +50,12 @@ _WHERE = typer.Option(
     RunSettings,
     only={RunSettings: {"warm_start"}},
 )
+@click.option("--out", type=Path, required=True, metavar="FILE", help="Where to write the policy.")
+@click.option("--impressions", metavar="FILE|TOPIC", help=_WHERE)
+@click.option("--rewards", metavar="FILE|TOPIC", help=_WHERE)
+@json_flag
 def replay(
-    settings: dict[str, Any],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the policy.")],
-    impressions: Annotated[str | None, _WHERE] = None,
-    rewards: Annotated[str | None, _WHERE] = None,
-    as_json: JsonFlag = False,
+    settings: dict[str, Any], out: Path, impressions: str | None, rewards: str | None, as_json: bool
 ) -> None:
     """Join and learn a history of events, as `run` would have. It writes nothing to Kafka.
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from stream_bandit.cli.connect import connect, open_catalogue, pipeline_of
-from stream_bandit.cli.options import with_settings
+from stream_bandit.cli.options import as_command
 from stream_bandit.settings.bandit import BanditSettings
 from stream_bandit.settings.catalogue import CatalogueSettings
 from stream_bandit.settings.fields import FieldSettings
@@ -18,7 +18,7 @@ from stream_bandit.settings.schemas import SchemaSettings
 from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
 
 
-@with_settings(
+@as_command(
     ConnectionSettings,
     TopicSettings,
     FieldSettings,

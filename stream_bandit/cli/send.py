@@ -1,9 +1,9 @@
 """`stream-bandit send`."""
 
 import time
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from stream_bandit.cli.connect import (
     columns_as_fields,
@@ -12,7 +12,7 @@ from stream_bandit.cli.connect import (
     open_catalogue,
     pipeline_of,
 )
-from stream_bandit.cli.options import JsonFlag, with_settings
+from stream_bandit.cli.options import as_command, json_flag
 from stream_bandit.cli.output import print_result
 from stream_bandit.errors import InputError
 from stream_bandit.settings.bandit import BanditSettings
@@ -24,10 +24,10 @@ from stream_bandit.settings.period import PeriodSettings
 from stream_bandit.settings.schemas import SchemaSettings
 from stream_bandit.settings.topics import ConnectionSettings, TopicSettings
 
-_EVENTS = typer.Option(metavar="FILE", help="A file, folder or glob of events, or - for stdin.")
+_EVENTS = "A file, folder or glob of events, or - for stdin."
 
 
-@with_settings(
+@as_command(
     ConnectionSettings,
     TopicSettings,
     FieldSettings,
@@ -39,18 +39,18 @@ _EVENTS = typer.Option(metavar="FILE", help="A file, folder or glob of events, o
     BanditSettings,
     only={BanditSettings: {"delay", "model"}},
 )
+@click.argument("log", nargs=-1, help="Files, folders or globs with rewards, or - for stdin.")
+@click.option("--impressions", metavar="FILE", help=_EVENTS)
+@click.option("--rewards", metavar="FILE", help=_EVENTS)
+@click.option("--prune", is_flag=True, help="Remove the topic's items that --catalogue lacks.")
+@json_flag
 def send(
     settings: dict[str, Any],
-    log: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="LOG", help="Files, folders or globs with rewards, or - for stdin."),
-    ] = None,
-    impressions: Annotated[str | None, _EVENTS] = None,
-    rewards: Annotated[str | None, _EVENTS] = None,
-    prune: Annotated[
-        bool, typer.Option("--prune", help="Remove the topic's items that --catalogue lacks.")
-    ] = False,
-    as_json: JsonFlag = False,
+    log: list[str],
+    impressions: str | None,
+    rewards: str | None,
+    prune: bool,
+    as_json: bool,
 ) -> None:
     """Write a joined log, or two event files, to the topics, stamped with the events' times.
 

@@ -6,12 +6,12 @@ import sys
 import time
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from stream_bandit.cli.connect import connect
-from stream_bandit.cli.options import READS_A_POLICY, with_settings
+from stream_bandit.cli.options import READS_A_POLICY, as_command
 from stream_bandit.errors import InputError
 from stream_bandit.settings.bandit import BanditSettings
 from stream_bandit.settings.fields import FieldSettings
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from stream_bandit.serving.source import Source
 
 
-@with_settings(
+@as_command(
     ServingSettings,
     ConnectionSettings,
     TopicSettings,
@@ -31,22 +31,15 @@ if TYPE_CHECKING:
     only=READS_A_POLICY,
     displaced={"brokers": "policy"},
 )
-def serve(
-    settings: dict[str, Any],
-    policy: Annotated[
-        Path | None,
-        typer.Option("--policy", metavar="FILE", help="Serve this policy file, without Kafka."),
-    ] = None,
-    events: Annotated[
-        Path | None,
-        typer.Option(
-            "--events",
-            metavar="FOLDER",
-            help="With --policy: append to impressions.jsonl and rewards.jsonl there. "
-            "Without it, nothing is stored.",
-        ),
-    ] = None,
-) -> None:
+@click.option("--policy", type=Path, metavar="FILE", help="Serve this policy file, without Kafka.")
+@click.option(
+    "--events",
+    type=Path,
+    metavar="FOLDER",
+    help="With --policy: append to impressions.jsonl and rewards.jsonl there. "
+    "Without it, nothing is stored.",
+)
+def serve(settings: dict[str, Any], policy: Path | None, events: Path | None) -> None:
     """Choose and take rewards over HTTP, until stopped. /docs describes the calls.
 
     It follows the learner's snapshots and logs each decision. SIGTERM lets the calls under way
@@ -69,7 +62,6 @@ def serve(
             signal.signal(number, lambda *_: server.stop())
         # A search for cycles, or a long turn of another thread, holds up every waiting request.
         gc.freeze()
-        gc.set_threshold(50_000)
         sys.setswitchinterval(0.001)
         server.run(resources.enter_context(closing(source)))
 

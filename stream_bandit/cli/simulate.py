@@ -5,12 +5,12 @@ import time
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from stream_bandit.cli.connect import connect, pipeline_of
-from stream_bandit.cli.options import JsonFlag, with_settings
+from stream_bandit.cli.options import as_command, json_flag
 from stream_bandit.cli.output import print_result
 from stream_bandit.errors import InputError
 from stream_bandit.settings.columns import ColumnSettings
@@ -22,19 +22,20 @@ if TYPE_CHECKING:
     from stream_bandit.simulation.traffic import Table, Totals, Traffic
 
 
-def _file(text: str) -> Any:
-    return typer.Option(metavar="FILE", help=text)
-
-
 # Made-up events must not reach a live bandit because the environment happens to name it.
-@with_settings(ShopSettings, ConnectionSettings, TopicSettings, flags_only={"name"})
+@as_command(ShopSettings, ConnectionSettings, TopicSettings, flags_only={"name"})
+@click.option("--out", type=Path, metavar="FILE", help="A joined log: CSV, JSON Lines or Parquet.")
+@click.option("--impressions", type=Path, metavar="FILE", help="A file of impression events.")
+@click.option("--rewards", type=Path, metavar="FILE", help="A file of delayed clicks.")
+@click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="Decides who visits.")
+@json_flag
 def simulate(
     settings: dict[str, Any],
-    out: Annotated[Path | None, _file("A joined log: CSV, JSON Lines or Parquet.")] = None,
-    impressions: Annotated[Path | None, _file("A file of impression events.")] = None,
-    rewards: Annotated[Path | None, _file("A file of delayed clicks.")] = None,
-    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Decides who visits.")] = 0,
-    as_json: JsonFlag = False,
+    out: Path | None,
+    impressions: Path | None,
+    rewards: Path | None,
+    seed: int,
+    as_json: bool,
 ) -> None:
     """Simulate a shop, and write a joined log, or impressions and delayed clicks.
 

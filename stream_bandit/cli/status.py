@@ -3,12 +3,12 @@
 import textwrap
 import time
 from contextlib import closing
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from stream_bandit.cli.connect import connect
-from stream_bandit.cli.options import JsonFlag, with_settings
+from stream_bandit.cli.options import as_command, json_flag
 from stream_bandit.cli.output import print_result, print_table, printable
 from stream_bandit.cli.run import stop_on_signal
 from stream_bandit.settings.monitoring import MonitoringSettings
@@ -22,18 +22,13 @@ _ACTIONS_SHOWN = 5
 _WIDTH = 100
 
 
-@with_settings(ConnectionSettings, TopicSettings, MonitoringSettings)
-def status(
-    settings: dict[str, Any],
-    check: Annotated[
-        bool, typer.Option("--check", help="Exit 1 if there is a problem or a warning.")
-    ] = False,
-    page: Annotated[
-        bool,
-        typer.Option("--page", help="Then serve the live page on --metrics-port, until stopped."),
-    ] = False,
-    as_json: JsonFlag = False,
-) -> None:
+@as_command(ConnectionSettings, TopicSettings, MonitoringSettings)
+@click.option("--check", is_flag=True, help="Exit 1 if there is a problem or a warning.")
+@click.option(
+    "--page", is_flag=True, help="Then serve the live page on --metrics-port, until stopped."
+)
+@json_flag
+def status(settings: dict[str, Any], check: bool, page: bool, as_json: bool) -> None:
     """Say whether a running bandit is well and, if not, what to do.
 
     Examples:
@@ -56,7 +51,7 @@ def status(
                     while not stop.wait(0.2):  # a signal to another thread does not end a wait
                         pass
     if check and report.status != "ok":
-        raise typer.Exit(1)
+        raise click.exceptions.Exit(1)
 
 
 def print_lift(lift: "Lift") -> None:

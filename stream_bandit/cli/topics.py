@@ -2,12 +2,12 @@
 
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from stream_bandit.cli.connect import connect, pipeline_of
-from stream_bandit.cli.options import JsonFlag, with_settings
+from stream_bandit.cli.options import as_command, json_flag
 from stream_bandit.cli.output import print_result, print_table
 from stream_bandit.cli.run import run
 from stream_bandit.errors import InputError, quote
@@ -20,28 +20,31 @@ if TYPE_CHECKING:
 
 _Needs = Mapping[str, list["Acl"]]  # by command
 _BROKERS = '"${BROKERS:?}"'
-_RUN_SETTINGS = [each for each in vars(run)["setting_groups"] if each is not LogSettings]
+_RUN_SETTINGS = [each for each in run.setting_groups if each is not LogSettings]
 
 
-@with_settings(*_RUN_SETTINGS)
+@as_command(*_RUN_SETTINGS)
+@click.option(
+    "--for",
+    "commands",
+    multiple=True,
+    metavar="COMMAND",
+    help="Give only this command's ACLs. Repeatable.",
+)
+@click.option(
+    "--grant",
+    "principal",
+    metavar="PRINCIPAL",
+    help="Print kafka-acls.sh commands that give the ACLs of --for to, say, User:shop.",
+)
+@click.option("--create", is_flag=True, help="Create the missing topics, and check the others.")
+@json_flag
 def topics(
     settings: dict[str, Any],
-    commands: Annotated[
-        list[str] | None,
-        typer.Option("--for", metavar="COMMAND", help="Give only this command's ACLs. Repeatable."),
-    ] = None,
-    principal: Annotated[
-        str | None,
-        typer.Option(
-            "--grant",
-            metavar="PRINCIPAL",
-            help="Print kafka-acls.sh commands that give the ACLs of --for to, say, User:shop.",
-        ),
-    ] = None,
-    create: Annotated[
-        bool, typer.Option("--create", help="Create the missing topics, and check the others.")
-    ] = False,
-    as_json: JsonFlag = False,
+    commands: list[str],
+    principal: str | None,
+    create: bool,
+    as_json: bool,
 ) -> None:
     """List a bandit's topics, groups, transactional ids and least ACLs, or create the topics.
 
@@ -76,8 +79,8 @@ def topics(
         _print_tables(layout, needs)
 
 
-def _chosen(needs: _Needs, commands: list[str] | None) -> _Needs:
-    for command in commands or ():
+def _chosen(needs: _Needs, commands: list[str]) -> _Needs:
+    for command in commands:
         if command not in needs:
             raise InputError(f"--for is {quote(command)}, expected one of: {', '.join(needs)}")
     return {command: needs[command] for command in commands or needs}

@@ -3,9 +3,8 @@ import subprocess
 import sys
 
 import pytest
-import typer
 
-from stream_bandit.cli.main import COMMANDS, build_app
+from stream_bandit.cli.main import COMMANDS, load_command
 from stream_bandit.cli.output import print_result
 from tests.support.cli import run_cli
 
@@ -59,10 +58,10 @@ def test_an_error_names_the_key_or_the_variable(folder, monkeypatch):
     assert 'STREAM_BANDIT_HALF_LIFE is "long"' in run_cli("fit", "log.csv").err
 
 
-@pytest.mark.parametrize("name", [each.__name__.replace("_", "-") for each in COMMANDS])
+@pytest.mark.parametrize("name", COMMANDS)
 def test_every_help_has_examples_that_parse(name):
     examples = run_cli(name, "--help").out.partition("Example")[2].partition("\n\n")[0]
-    command = typer.main.get_command(build_app()).commands[name]
+    command = load_command(name)
     _, *lines = examples.split(f"stream-bandit {name}")
     assert lines
     for line in lines:
@@ -82,6 +81,16 @@ def test_serving_a_file_sets_the_brokers_of_the_settings_file_aside(folder):
     assert "give either" in run_cli(*serve, "--brokers", "unused.invalid:1").err
 
 
+def test_an_interrupt_is_exit_130_without_a_traceback(monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("stream_bandit.pipeline.training.logs.fit", interrupt)
+    status, out, err = run_cli("fit", "log.csv")
+    assert (status, out) == (130, "")
+    assert "Traceback" not in err
+
+
 def test_a_version_is_printed_as_it_is_typed(capsys):
     print_result({"pinned": 1_000_000_012, "examples": 1200, "held": None}, as_json=False)
     assert capsys.readouterr().out.split()[1::2] == ["1000000012", "1,200", "none"]
@@ -91,7 +100,7 @@ def test_help_imports_nothing_slow():
     command = [sys.executable, "-X", "importtime", "-m", "stream_bandit.cli", "--help"]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
-    assert "typer" in imported
+    assert "click" in imported
     assert not imported & {"numba", "scipy", "pyarrow", "kafka", "rich"}
 
 

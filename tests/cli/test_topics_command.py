@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from stream_bandit.cli.main import COMMANDS
+from stream_bandit.cli.main import COMMANDS, load_command
 from stream_bandit.settings.topics import ConnectionSettings
 from tests.support.cli import run_cli
 
@@ -12,11 +12,7 @@ def listed(*flags):
 
 
 def test_every_command_that_talks_to_kafka_has_its_acls():
-    talking = {
-        command.__name__.replace("_", "-")
-        for command in COMMANDS
-        if ConnectionSettings in getattr(command, "setting_groups", ())
-    }
+    talking = {name for name in COMMANDS if ConnectionSettings in load_command(name).setting_groups}
     assert {command.split()[0] for command in listed()["acls"]} == talking
 
 
