@@ -1,5 +1,6 @@
 """How kernels are compiled, and how their machine code is kept between runs."""
 
+import builtins
 import hashlib
 import logging
 import re
@@ -11,6 +12,7 @@ from typing import Any, TypeVar, cast
 
 import numba.cpython.hashing  # it defines symbols that cached code may need
 from numba.core import caching
+from numba.core.environment import Environment
 from numba.core.runtime import rtsys
 
 logger = logging.getLogger(__name__)
@@ -71,6 +73,17 @@ class _ReadOnlyInTree(_ReadOnly, caching.InTreeCacheLocator):  # type: ignore[mi
 
 class _Places(caching.CompileResultCacheImpl):  # type: ignore[misc]
     _locator_classes = (*caching.CacheImpl._locator_classes, _ReadOnlyChosen, _ReadOnlyInTree)
+
+    def reduce(self, compiled: Any) -> Any:
+        *rest, environments = super().reduce(compiled)
+        return *rest, tuple(map(_without_globals, environments))
+
+
+def _without_globals(environment: Any) -> Any:
+    """Machine code reads none, and loading them would import most of numba and scipy.linalg."""
+    bare = Environment(vars(builtins))
+    bare.consts[:], bare.env_name = environment.consts, environment.env_name
+    return bare
 
 
 class _Cache(caching.FunctionCache):  # type: ignore[misc]

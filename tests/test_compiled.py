@@ -65,3 +65,26 @@ def test_with_nowhere_to_write_it_compiles_and_says_how_to_keep_the_result(run):
 def test_machine_code_from_before_an_install_became_read_only_is_used(run):
     run(1)
     assert run(1, READ_ONLY.format(writable=())) == (1, False, False)
+
+
+def test_cached_code_loads_without_the_compiler_and_still_raises_its_errors(run, tmp_path):
+    (tmp_path / "stream_bandit" / "user.py").write_text(
+        """
+import sys
+import numpy as np
+from stream_bandit.compiled import kernel
+
+@kernel
+def fill(count):
+    cells = np.zeros(3)
+    cells[:] = np.cumsum(np.ones(count))
+
+def size():
+    try:
+        fill(2)
+    except ValueError as error:
+        assert "cannot assign slice" in str(error)
+        return len({"numba.np.arraymath", "scipy.linalg"} & set(sys.modules))
+"""
+    )
+    assert [run(1), run(1)] == [(2, True, False), (0, False, False)]
