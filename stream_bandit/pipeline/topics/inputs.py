@@ -8,7 +8,8 @@ from stream_bandit.events.batches import Span, microseconds
 from stream_bandit.events.records import Record
 from stream_bandit.pipeline.acl import on_topics
 from stream_bandit.pipeline.broker import Broker, Partition
-from stream_bandit.pipeline.topics.layout import require_access, youngest_expired
+from stream_bandit.pipeline.topics.layout import require_access
+from stream_bandit.pipeline.topics.retention import youngest_expired
 
 
 class Run(NamedTuple):

@@ -1,4 +1,4 @@
-"""A bandit's topics: their names, their configuration, and what makes one unfit."""
+"""A bandit's topics: their names, their configuration and their ACLs."""
 
 import logging
 import math
@@ -12,9 +12,14 @@ from stream_bandit.errors import InputError
 from stream_bandit.events.records import IMPRESSION, KINDS, EventKind, Source
 from stream_bandit.pipeline.acl import AccessError, Acl, lacking, needing, on_topics
 from stream_bandit.pipeline.broker import Broker, Partition
+from stream_bandit.pipeline.topics.retention import (
+    kept_for,
+    require_compaction,
+    require_retention,
+    retention_of,
+)
 from stream_bandit.settings.pipeline import PipelineSettings
 from stream_bandit.settings.topics import TopicSettings
-from stream_bandit.times import format_duration
 
 _SEGMENT_BYTES = str(64 * 2**20)
 # Kafka deletes only whole segments, so a record outlives its retention by up to an hour.
@@ -76,13 +81,13 @@ class Layout:
 
     def plan(self) -> list[Topic]:
         """Every topic, the inputs first."""
-        topics, history = self.topics, _DELETING | _kept_for(self._run.history + 0.001)
+        topics, history = self.topics, _DELETING | kept_for(self._run.history + 0.001)
         # The learner deletes what it is done with, so only an outage lets decoded contexts expire.
         # Rewards have none, and must stay: a lost one would be learned as a zero.
         decoded = [
             Topic(
                 name,
-                _DELETING | _kept_for(self._contexts_kept if kind == IMPRESSION else math.inf),
+                _DELETING | kept_for(self._contexts_kept if kind == IMPRESSION else math.inf),
                 topics.partitions,
                 topics.source(kind),
             )
@@ -95,9 +100,9 @@ class Layout:
             *([Topic(topics.approved, _SNAPSHOTS)] if self.gated else []),
             Topic(topics.history, history),
             Topic(topics.versions, history),
-            Topic(topics.dead_letters, _DEAD_LETTERS | _kept_for(topics.keep_copies)),
+            Topic(topics.dead_letters, _DEAD_LETTERS | kept_for(topics.keep_copies)),
             *decoded,
-            Topic(self.journal.topic, _DELETING | _kept_for(math.inf)),
+            Topic(self.journal.topic, _DELETING | kept_for(math.inf)),
         ]
 
     def worker_acls(self) -> list[Acl]:
@@ -139,14 +144,14 @@ class Layout:
         for topic in (*self.inputs, contexts):
             require_retention(broker, topic, self._due_age, "before they are due")
         for topic in (topics.snapshots, *([topics.approved] if self.gated else [])):
-            _require_compaction(broker, topic, "parts of the policy")
-        _require_compaction(broker, topics.control, "orders")
-        _require_compaction(broker, topics.catalogue, "items")
+            require_compaction(broker, topic, "parts of the policy")
+        require_compaction(broker, topics.control, "orders")
+        require_compaction(broker, topics.catalogue, "items")
         for topic in (topics.history, topics.versions):
             require_retention(broker, topic, self._run.history, "sooner than --history says")
         for topic in (self.journal.topic, *self.decoded.values()):
             needed = {"cleanup.policy": "delete"} | (
-                {} if topic == contexts else _kept_for(math.inf)
+                {} if topic == contexts else kept_for(math.inf)
             )
             if not needed.items() <= broker.config(topic).items():
                 raise InputError(
@@ -154,12 +159,12 @@ class Layout:
                 )
         limits = {contexts: self._contexts_kept, topics.dead_letters: topics.keep_copies}
         for topic, limit in limits.items():
-            if _retention(broker, topic) > limit + 0.001:
+            if retention_of(broker, topic) > limit + 0.001:
                 log.warning(
                     "the topic %s keeps contexts for longer than --keep-copies says: "
                     "set its retention.ms to %s",
                     topic,
-                    _kept_for(limit)["retention.ms"],
+                    kept_for(limit)["retention.ms"],
                 )
 
     def mirror_partitions(self, broker: Broker) -> dict[EventKind, int]:
@@ -194,7 +199,7 @@ def prepare_catalogue(broker: Broker, topics: TopicSettings) -> None:
     """For whoever writes items."""
     require_access(broker, on_topics([topics.catalogue], "Read", "Write"))
     _create_missing(broker, [Topic(topics.catalogue, _CATALOGUE)])
-    _require_compaction(broker, topics.catalogue, "items")
+    require_compaction(broker, topics.catalogue, "items")
 
 
 def require_access(broker: Broker, acls: Iterable[Acl]) -> None:
@@ -212,52 +217,11 @@ def require_access(broker: Broker, acls: Iterable[Acl]) -> None:
 
 def _inputs(topics: TopicSettings) -> list[Topic]:
     names = sorted({topics.source(kind) for kind in KINDS})
-    return [Topic(name, _kept_for(topics.retention), topics.partitions) for name in names]
+    return [Topic(name, kept_for(topics.retention), topics.partitions) for name in names]
 
 
 def _followed(topics: TopicSettings) -> list[Topic]:
     return [Topic(topics.snapshots, _SNAPSHOTS), Topic(topics.control, _CONTROL)]
-
-
-def _kept_for(seconds: float) -> dict[str, str]:
-    return {"retention.ms": str(-1 if math.isinf(seconds) else max(round(seconds * 1000), 1))}
-
-
-def _require_compaction(broker: Broker, topic: str, what: str) -> None:
-    if math.isfinite(_retention(broker, topic)):
-        raise InputError(
-            f"the topic {topic} would delete {what} that have not changed: "
-            "set its cleanup.policy to compact"
-        )
-
-
-def require_retention(broker: Broker, topic: str, age: float, when: str) -> None:
-    """Refuse a topic that deletes records by the time they are this old."""
-    if (retention := _retention(broker, topic)) <= age:
-        raise InputError(
-            f"the topic {topic} deletes records after {format_duration(retention)}, {when}: "
-            f"set its retention.ms above {math.ceil(age * 1000)}, or to -1"
-        )
-    config = broker.config(topic)
-    lag = int(config.get("min.compaction.lag.ms", 0)) / 1000
-    if "compact" in config["cleanup.policy"] and lag <= age:
-        raise InputError(
-            f"the topic {topic} is compacted, so an event may erase another with its key, {when}: "
-            f"set its min.compaction.lag.ms above {math.ceil(age * 1000)}, or its cleanup.policy "
-            "to delete"
-        )
-
-
-def youngest_expired(broker: Broker, topic: str, now: float) -> float:
-    """The latest time that a record which the broker has deleted by itself can have had."""
-    by_size = int(broker.config(topic).get("retention.bytes", -1)) >= 0
-    return now if by_size or math.isinf(age := _retention(broker, topic)) else now - age
-
-
-def _retention(broker: Broker, topic: str) -> float:
-    config = broker.config(topic)
-    deletes = "delete" in config["cleanup.policy"] and int(config["retention.ms"]) >= 0
-    return int(config["retention.ms"]) / 1000 if deletes else math.inf
 
 
 def _create_missing(broker: Broker, topics: Iterable[Topic]) -> list[str]:

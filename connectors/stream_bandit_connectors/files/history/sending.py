@@ -19,8 +19,8 @@ from stream_bandit.pipeline.decoding.catalogue import item_record, read_catalogu
 from stream_bandit.pipeline.topics.layout import (
     prepare_catalogue,
     prepare_inputs,
-    require_retention,
 )
+from stream_bandit.pipeline.topics.retention import require_retention
 from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit.settings.fields import renamed
 from stream_bandit.settings.period import PeriodSettings
