@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_bandit.events import scanning
-from stream_bandit.events.scanning import ENTRY, MISSING, NAME, ROOT, Indexes, Names
+from stream_bandit.events.scanning import ENTRY, MISSING, NAME, NOTHING, ROOT, Indexes, Names
 from stream_bandit.features.batch import ContextBatch
 from stream_bandit.features.context import MAX_DEPTH, MAX_MAGNITUDE, Name, shorten
 from stream_bandit.ids import Coded
@@ -17,7 +17,6 @@ from stream_bandit.ids import Coded
 _MOST_FIELDS = 1 << 14
 _MOST_BYTES = 1 << 26  # there is room for the most entries that these can hold
 _SHORTEST_ENTRY = len('"":0,')
-_NULL = b"null"
 # No input can be made to collide. The results do not depend on it.
 _SEED = secrets.randbits(62)
 _decode = msgspec.json.Decoder().decode
@@ -65,17 +64,19 @@ class Scanned:
     """`text` has a line feed at each of `ends`. A row that is not `taken` has nothing to go by."""
 
     def __init__(self, text: bytes, ends: NDArray[np.int64]) -> None:
-        self._data = np.frombuffer(text + _NULL, np.uint8)
+        self._data = np.frombuffer(text, np.uint8)
         self._starts, self.taken = np.ones(len(ends) + 1, np.int64), np.zeros(len(ends), bool)
         fields = _names(min(len(text) // _SHORTEST_ENTRY, _MOST_FIELDS))
         is_fit = len(text) < _MOST_BYTES and _is_utf8(text)
         entries = np.empty(1 + is_fit * len(text) // _SHORTEST_ENTRY, ENTRY)
-        entries[ROOT] = 0.0, len(text), len(self._data), ROOT, MISSING
+        entries[ROOT] = 0.0, 0, 0, ROOT, MISSING
         if is_fit:
             stack = np.empty((MAX_DEPTH, 3), np.int32)
             scanning.scan(self._data, ends, fields, entries, self._starts, self.taken, stack)
         self._entries = entries[: self._starts[-1]]
-        for place in np.flatnonzero(np.isnan(self._entries["number"])).tolist():
+        unread = np.empty(len(self._entries), np.int32)
+        count, self._texts = scanning.take_stock(self._entries, unread)
+        for place in unread[:count].tolist():
             _, start, end, *_ = self._entries[place].item()
             self._entries["number"][place] = number = float(text[start:end])
             if abs(number) > MAX_MAGNITUDE:
@@ -87,6 +88,8 @@ class Scanned:
 
     def columns(self, paths: Sequence[tuple[str, ...]]) -> list[Column]:
         """Each is missing in the rows that are not taken by now."""
+        if not paths:
+            return []
         wanted = {path: column for column, path in enumerate(paths)}
         column_of = np.array([wanted.get(path, -1) for path in self.paths], np.int32)
         places = np.full((len(paths), len(self.taken)), ROOT, np.int32)
@@ -99,18 +102,23 @@ class Scanned:
         fields = [_flat(path[1:]) if path[1:] and path[0] == key else None for path in self.paths]
         is_feature, most = np.array([each is not None for each in fields]), len(self._entries)
         starts = np.zeros(len(self._starts), np.int64)
-        codes, values, categories = np.empty(most, np.int32), np.empty(most), _names(most)
+        codes, values, categories = np.empty(most, np.int32), np.empty(most), _names(self._texts)
+        used = np.zeros(len(fields) + self._texts, bool)
         scanning.gather_features(
             *(self._data, self._entries, self._starts, is_feature, self.taken, categories),
-            (starts, codes, values),
+            (starts, codes, values, used),
         )
         found = _used(categories)
         pairs = zip(found["parent"].tolist(), _values(self._data, found), strict=True)
         names: list[Name] = [each or "" for each in fields]
         names += [(fields[field] or "", shorten(text)) for field, text in pairs]
         distinct = Coded.of(names)
-        codes = distinct.codes.take(codes[: starts[-1]])
-        return ContextBatch(distinct.values, starts, codes, values[: starts[-1]]).compact()
+        kept, places = np.unique(distinct.codes[used[: len(names)]], return_inverse=True)
+        new = np.zeros(len(names), np.int32)
+        new[used[: len(names)]] = places
+        scanning.renumber(codes := codes[: starts[-1]], new)
+        names = [distinct.values[code] for code in kept.tolist()]
+        return ContextBatch(names, starts, codes, values[: starts[-1]])
 
 
 def _flat(path: tuple[str, ...]) -> str:
@@ -133,9 +141,8 @@ def _bounds(spans: NDArray[np.void]) -> tuple[Indexes, Indexes]:
 
 
 def _joined(data: scanning.Bytes, starts: Indexes, ends: Indexes, separator: bytes) -> bytes:
-    copy = np.empty(int((ends - starts).sum()) + len(starts), np.uint8)
-    scanning.copy_texts(data, starts, ends, separator[0], copy)
-    return copy.tobytes()
+    copy = np.empty(int((ends - starts).sum()) + len(starts) * (1 + len(NOTHING)), np.uint8)
+    return copy[: scanning.copy_texts(data, starts, ends, separator[0], copy)].tobytes()
 
 
 def _values(data: scanning.Bytes, spans: NDArray[np.void]) -> list[Any]:

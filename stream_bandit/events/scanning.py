@@ -15,6 +15,7 @@ from stream_bandit.features.context import MAX_CONTEXT_FEATURES, MAX_DEPTH
 # Bits, so that a set of kinds is their sum.
 MISSING, NULL, TRUTH, INTEGER, FLOAT, TEXT, ESCAPED, OBJECT, LIST = (1 << bit for bit in range(9))
 ROOT = 0  # the field that stands for the record, and the entry that stands for none
+NOTHING = np.frombuffer(b"null", np.uint8)  # how that entry, which ends at 0, is spelled
 
 Bytes = NDArray[np.uint8]
 Indexes = NDArray[np.int32]
@@ -295,6 +296,24 @@ def scan(
 
 
 @_loop
+def take_stock(entries: NDArray[np.void], unread: Indexes) -> tuple[int, int]:
+    """List the numbers that are left to Python. Return their count, and that of the texts."""
+    count = texts = 0
+    for place in range(len(entries)):
+        texts += entries[place]["kind"] & (TEXT | ESCAPED) != 0
+        if np.isnan(entries[place]["number"]):
+            unread[count] = place
+            count += 1
+    return count, texts
+
+
+@_loop
+def renumber(codes: Indexes, new: Indexes) -> None:
+    for place in range(len(codes)):
+        codes[place] = new[np.uint64(codes[place])]
+
+
+@_loop
 def locate(
     entries: NDArray[np.void], starts: NDArray[np.int64], column_of: Indexes, places: Indexes
 ) -> None:
@@ -306,14 +325,19 @@ def locate(
 
 
 @_loop
-def copy_texts(data: Bytes, starts: Indexes, ends: Indexes, separator: int, copy: Bytes) -> None:
+def copy_texts(data: Bytes, starts: Indexes, ends: Indexes, separator: int, copy: Bytes) -> int:
+    """Return how much of `copy` is filled."""
     filled = 0
     for index in range(len(starts)):
+        for at in range(0 if ends[index] else len(NOTHING)):
+            copy[filled] = NOTHING[at]
+            filled += 1
         for at in range(starts[index], ends[index]):
             copy[np.uint64(filled)] = _at(data, at)
             filled += 1
         copy[filled] = separator
         filled += 1
+    return filled
 
 
 @_loop
@@ -330,10 +354,10 @@ def gather_features(
     is_feature: NDArray[np.bool_],
     taken: NDArray[np.bool_],
     categories: Names,
-    into: tuple[NDArray[np.int64], Indexes, NDArray[np.float64]],
+    into: tuple[NDArray[np.int64], Indexes, NDArray[np.float64], NDArray[np.bool_]],
 ) -> None:
     """A number's code is its field, and those of categories follow. A list declines its row."""
-    ends, codes, values = into
+    ends, codes, values, used = into
     for row in range(len(taken)):
         count = ends[row]
         for place in range(starts[row], starts[row + 1] if taken[row] else 0):
@@ -350,3 +374,5 @@ def gather_features(
             codes[np.uint64(count)], values[np.uint64(count)] = code, entry["number"]
             count += 1
         ends[row + 1] = count
+        for place in range(ends[row], count):
+            used[np.uint64(codes[np.uint64(place)])] = True

@@ -102,6 +102,24 @@ def test_protobuf_keeps_zeros_and_integers_and_follows_imports(registry, tmp_pat
     }
 
 
+def test_protobuf_fields_of_any_name_keep_their_order_presence_and_numbers_out_of_range(
+    registry, tmp_path
+):
+    odd = """message Odd {
+        string type_name = 1; optional string given = 2; string blank = 3; bytes raw = 4;
+        repeated Odd class = 5; float field_0 = 6; map<string, double> rates = 7;
+    }"""
+    write = registry.protobuf(compile_protos(tmp_path, odd=odd)["Odd"])
+    inner = {"field_0": math.nan, "rates": {"a": -math.inf}}
+    value = write({"type_name": "own", "given": "", "class": [inner]})
+    typed = FieldSettings(fields="type=@type", event_types="Odd=1")
+    assert translated(registry, value, fields=typed).value == (
+        b'{"type_name":"own","given":"","raw":"",'
+        b'"class":[{"raw":"","class":[],"field_0":1e999,"rates":{"a":1e999}}],'
+        b'"field_0":0.0,"rates":{},"@type":"Odd"}'
+    )
+
+
 @pytest.mark.parametrize(
     ("field", "given", "learned"),
     [

@@ -41,17 +41,18 @@ def avro_reader(text: str, imports: Mapping[str, str], reading: Reading) -> Read
         number: Any = schemaless_reader(stream, "long") if is_union else 0
         if not 0 <= number < len(branches):
             raise ValueError(f"the union has no branch {number}")
-        name, wrapper = branches[number]
-        wrapped: Any = schemaless_reader(stream, wrapper)
+        name, record, is_wrapped = branches[number]
+        value: Any = schemaless_reader(stream, record)
         if stream.tell() < len(payload):
             raise ValueError("bytes are left over")
-        if not isinstance(value := wrapped["value"], dict):
+        if is_wrapped and not isinstance(value := value["value"], dict):
             return value
         # Avro cannot leave a field out, so null stands for that.
-        event = {field: each for field, each in value.items() if each is not None}
+        if None in value.values():
+            value = {field: each for field, each in value.items() if each is not None}
         if reading.names_type:
-            event[TYPE_NAME] = name
-        return event
+            value[TYPE_NAME] = name
+        return value
 
     return read
 
@@ -71,9 +72,13 @@ def _takes_no_bytes(schema: Any) -> bool:
     return all(map(_takes_no_bytes, schema.get("fields", [schema.get("type")])))
 
 
-def _parsed(schema: Any, number: int, named: dict[str, Any]) -> tuple[str, Any]:
-    """Its short name, and a record round it: only a record keeps the types that it refers to."""
-    fields = [{"name": "value", "type": schema}]
-    wrapper = {"type": "record", "name": f"_StreamBandit{number}", "fields": fields}
+def _parsed(schema: Any, number: int, named: dict[str, Any]) -> tuple[str, Any, bool]:
+    """Its short name, a record, and whether that wraps it.
+
+    Only a record keeps the types that it refers to.
+    """
     name = schema.get("name", "") if isinstance(schema, dict) else schema
-    return name.rpartition(".")[2], parse_schema(wrapper, named)
+    if is_wrapped := not (isinstance(schema, dict) and schema.get("type") == "record"):
+        fields = [{"name": "value", "type": schema}]
+        schema = {"type": "record", "name": f"_StreamBandit{number}", "fields": fields}
+    return name.rpartition(".")[2], parse_schema(schema, named), is_wrapped

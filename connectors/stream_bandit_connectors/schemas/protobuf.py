@@ -14,11 +14,14 @@ from google.protobuf import descriptor_pool
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message_factory import GetMessageClass
+from msgspec import UNSET, Struct, defstruct
 
 from stream_bandit.settings.schemas import TYPE_NAME, Reader, Reading
 from stream_bandit_connectors.schemas.decimals import decimal_of
 
 Convert = Callable[[Any], Any]
+# A field's place and name, whether it has presence, whether its zero is unset, and its converter.
+_Step = tuple[int, str, bool, bool, Convert | None]
 
 _WRAPPED = ("Double", "Float", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String", "Bytes")
 _WELL_KNOWN: dict[str, Convert] = {
@@ -64,6 +67,8 @@ def protobuf_reader(text: str, imports: Mapping[str, str], reading: Reading) -> 
         value = convert(parse(payload[start:]))
         if reading.names_type and isinstance(value, dict):
             value[TYPE_NAME] = name
+        elif reading.names_type and hasattr(value, "type_name"):
+            value.type_name = name
         return value
 
     return read
@@ -90,6 +95,17 @@ def _indexes(payload: bytes) -> tuple[tuple[int, ...], int]:
     raise ValueError("its message indexes are broken")
 
 
+def _struct_of(message: Any) -> type[Struct]:
+    """Far quicker to make than a dictionary. Its JSON leaves out a field that holds its default."""
+    fields, names = [], {"type_name": TYPE_NAME}
+    for place, field in enumerate(message.fields):
+        is_text = field.type == field.TYPE_STRING and not (field.is_repeated or field.has_presence)
+        fields.append((f"field_{place}", Any, "" if is_text else UNSET))
+        names[f"field_{place}"] = field.name
+    fields.append(("type_name", Any, UNSET))
+    return defstruct("Fields", fields, rename=names, omit_defaults=True, gc=False)
+
+
 def _converters() -> Callable[[Any, frozenset[str]], Convert]:
     """From a type of message, and its paths that are unset if zero, to its converter."""
 
@@ -99,29 +115,31 @@ def _converters() -> Callable[[Any, frozenset[str]], Convert]:
             return _WELL_KNOWN[message.full_name]
         names = [field.name for field in message.fields]
         read = attrgetter(*names) if len(names) > 1 else lambda it: [getattr(it, n) for n in names]
+        struct = _struct_of(message)
 
         @cache  # made on first use, since a message may hold its own type
-        def steps() -> list[tuple[str, bool, bool, Convert | None]]:
-            every = (step_of(field, unset) for field in message.fields)
-            return [step for step in every if any(step[1:])]
+        def steps() -> list[_Step]:
+            every = (step_of(place, field, unset) for place, field in enumerate(message.fields))
+            return [step for step in every if any(step[2:])]
 
-        def convert(value: Any) -> dict[str, Any]:
-            fields = dict(zip(names, read(value), strict=False))
-            for name, has_presence, drops_zero, inner in steps():
-                if not value.HasField(name) if has_presence else drops_zero and not fields[name]:
-                    del fields[name]
+        def convert(value: Any) -> Struct:
+            if not (needed := steps()):
+                return struct(*read(value))
+            fields = list(read(value))
+            for place, name, has_presence, drops_zero, inner in needed:
+                if not value.HasField(name) if has_presence else drops_zero and not fields[place]:
+                    fields[place] = UNSET
                 elif inner:
-                    fields[name] = inner(fields[name])
-            return fields
+                    fields[place] = inner(fields[place])
+            return struct(*fields)
 
         return convert
 
-    def step_of(field: Any, unset: frozenset[str]) -> tuple[str, bool, bool, Convert | None]:
+    def step_of(place: int, field: Any, unset: frozenset[str]) -> _Step:
         name, prefix = field.name, f"{field.name}."
-        is_text = field.type == field.TYPE_STRING and not field.is_repeated
-        drops_zero = not field.has_presence and (is_text or name in unset)
+        drops_zero = not field.has_presence and name in unset
         within = frozenset(path.removeprefix(prefix) for path in unset if path.startswith(prefix))
-        return name, field.has_presence, drops_zero, of_field(field, within)
+        return place, name, field.has_presence, drops_zero, of_field(field, within)
 
     def of_field(field: Any, unset: frozenset[str]) -> Convert | None:
         if field.message_type and field.message_type.GetOptions().map_entry:

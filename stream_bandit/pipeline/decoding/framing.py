@@ -1,11 +1,15 @@
 """Schema Registry framing: a schema's id or GUID, before the payload or in a header."""
 
+from struct import Struct
 from uuid import UUID
 
 from stream_bandit.events.records import Headers
 
 KEY_HEADER, VALUE_HEADER = "__key_schema_id", "__value_schema_id"
 _BY_ID, _BY_GUID = 0, 1
+_id_of = Struct(">xi").unpack_from
+
+Frame = tuple[int | str, bytes]
 
 
 def with_prefix(data: bytes, headers: Headers, header: str) -> bytes:
@@ -16,14 +20,14 @@ def with_prefix(data: bytes, headers: Headers, header: str) -> bytes:
     return data
 
 
-def unframe(data: bytes) -> tuple[int | str, bytes] | None:
+def unframe(data: bytes) -> Frame | None:
     r"""The schema and the payload, or None for bytes that are not framed.
 
     >>> unframe(b"\0\0\0\0\7{}"), unframe(b"{}")
     ((7, b'{}'), None)
     """
     if len(data) >= 5 and data[0] == _BY_ID:
-        schema = int.from_bytes(data[1:5], signed=True)
+        (schema,) = _id_of(data)
         return (schema, data[5:]) if schema > 0 else None
     if len(data) >= 17 and data[0] == _BY_GUID:
         return str(UUID(bytes=data[1:17])), data[17:]

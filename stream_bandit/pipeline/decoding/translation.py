@@ -13,7 +13,13 @@ from stream_bandit.events.paths import ABSENT, find
 from stream_bandit.events.records import KINDS, Headers, PlainRecord, Record, Refusal
 from stream_bandit.imports import import_named
 from stream_bandit.pipeline.broker import BrokerError, Partition
-from stream_bandit.pipeline.decoding.framing import KEY_HEADER, VALUE_HEADER, unframe, with_prefix
+from stream_bandit.pipeline.decoding.framing import (
+    KEY_HEADER,
+    VALUE_HEADER,
+    Frame,
+    unframe,
+    with_prefix,
+)
 from stream_bandit.pipeline.decoding.typed import as_json
 from stream_bandit.settings.fields import FieldSettings
 from stream_bandit.settings.schemas import TYPE_NAME, Reader, Reading, SchemaSettings
@@ -76,8 +82,8 @@ class Translator:
         """Raises `CannotDecodeError`, after which the same records can be given again."""
         self._unusable.clear()
         if self._registry or self._function:
-            reasons: dict[int, str] = {}
-            records = [self._record(partition.topic, each, reasons) for each in records]
+            topic, reasons = partition.topic, dict[int, str]()
+            records = [self._record(topic, each, reasons) for each in records]
         else:
             odd = [r for r in records if (value := r.value) and value[0] != _OPENING_BRACE]
             framed = [
@@ -110,7 +116,7 @@ class Translator:
             frame = unframe(with_prefix(key, headers, KEY_HEADER) if headers else key)
             if frame and not self._has_id(value):
                 with suppress(InputError):  # a binary integer can look framed
-                    key = _key_text(self._read(*frame), self._id_names)
+                    key = _key_text(self._read(frame), self._id_names)
         return PlainRecord(record.offset, record.timestamp, key, value)
 
     def _value(self, topic: str, value: bytes, headers: Headers) -> bytes:
@@ -119,21 +125,22 @@ class Translator:
         if self._registry and (
             frame := unframe(with_prefix(value, headers, VALUE_HEADER) if headers else value)
         ):
-            return self._read(*frame)
+            return self._read(frame)
         if not self._function:
             return value
         try:
             event = self._function(value, topic)
-            return event.encode() if isinstance(event, str) else _json_of(event)
+            return event.encode() if isinstance(event, str) else as_json(event)
         except (ConnectionError, TimeoutError) as error:
             raise CannotDecodeError(f"the decoder function cannot work: {_cause(error)}") from None
         except Exception as error:
             raise InputError(f"the decoder function fails on it: {_cause(error)}") from None
 
-    def _read(self, schema: int | str, payload: bytes) -> bytes:
+    def _read(self, frame: Frame) -> bytes:
+        schema, payload = frame
         reader = self._readers.get(schema) or self._fetch(schema)
         try:
-            return _json_of(reader(payload))
+            return as_json(reader(payload))
         except Exception as error:
             raise InputError(f"it does not fit its schema, {schema}: {_cause(error)}") from None
 
@@ -155,10 +162,6 @@ class Translator:
         except (ValueError, RecursionError):
             return False
         return any(find(event, name) not in (ABSENT, None) for name in self._id_names)
-
-
-def _json_of(value: Any) -> bytes:
-    return value if isinstance(value, bytes) else as_json(value)
 
 
 def _cause(error: Exception) -> str:

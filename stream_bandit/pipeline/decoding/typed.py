@@ -10,22 +10,29 @@ _JSON = msgspec.json.Encoder(decimal_format="number")
 _PACKED = msgspec.msgpack.Encoder()
 # In MessagePack, a float whose exponent is all ones. Finding it is far quicker than a walk.
 _MAY_NOT_BE_FINITE = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]")
+_NULL = re.compile(rb"ull(?<=null)")  # a rare first letter makes it twice as quick as `in`
 _OUT_OF_RANGE = msgspec.Raw(b"1e999")
 
 
 def as_json(value: Any) -> bytes:
     """NaN and infinity would pass as null. As 1e999 they are refused, if their field is read.
 
+    Bytes are JSON already.
+
     >>> as_json({"reward": math.nan, "note": None})
     b'{"reward":1e999,"note":null}'
     """
+    if isinstance(value, bytes):
+        return value
     text = _JSON.encode(value)
-    if b"null" in text and _MAY_NOT_BE_FINITE.search(_PACKED.encode(value)):
+    if _NULL.search(text) and _MAY_NOT_BE_FINITE.search(_PACKED.encode(value)):
         return _JSON.encode(_marked(value))
     return text
 
 
 def _marked(value: Any) -> Any:
+    if isinstance(value, msgspec.Struct):
+        return type(value)(*map(_marked, msgspec.structs.astuple(value)))
     if isinstance(value, dict):
         return {name: _marked(each) for name, each in value.items()}
     if isinstance(value, list | tuple):
