@@ -4,9 +4,11 @@ The reward itself would not do: it rises whenever the policy improves.
 """
 
 import math
-from typing import Any
 
 import numpy as np
+
+# The core of `river.drift.ADWIN`. That package imports most of SciPy, which takes 50 MB.
+from river._river_rust.drift import AdaptiveWindowing
 
 from stream_bandit.model.layout import Floats
 from stream_bandit.telemetry.record import Drift
@@ -26,7 +28,7 @@ class DriftWatch:
         self._known = len(drift.scores)  # of the unread, how many were judged before a restart
         self._errors = np.empty(0)
         self._squares = self._count = 0.0
-        self._adwin: Any = None
+        self._adwin, self._started = _new_adwin(), False
 
     def add(self, errors: Floats) -> None:
         errors = np.concatenate([self._errors, errors])
@@ -44,24 +46,29 @@ class DriftWatch:
         self._unread = unread[-10 * _KEPT :]
 
     def judge(self, now: float) -> None:
-        """Give ADWIN the new scores. The first call that has any loads River."""
+        """Give ADWIN the new scores."""
         if len(self._unread) <= self._known:
             return
-        drift = self._drift
-        if self._adwin is None:
-            from river.drift import ADWIN
-
-            self._adwin, drift.scores = ADWIN(delta=_DELTA, clock=4), b""
-        adwin, start = self._adwin, 0
+        drift, start = self._drift, 0
+        if not self._started:
+            self._started, drift.scores = True, b""  # the unread begin with them
         for at, score in enumerate(np.frombuffer(self._unread, np.int8).tolist()):
-            before = adwin.estimation
-            adwin.update(score / _STEPS)
-            if adwin.drift_detected:
+            before = _mean(self._adwin)
+            if self._adwin.update(score / _STEPS):
                 # It has dropped what preceded the change, and starts afresh with the next score.
-                after, drift.scores, start = adwin.estimation, b"", at + 1
+                after, drift.scores, start = _mean(self._adwin), b"", at + 1
+                self._adwin = _new_adwin()
                 # An error that shrinks is the model catching up, which is no news.
                 if at >= self._known and abs(after) > abs(before):
                     drift.detections += 1
                     drift.at, drift.rose = now, after > before
         drift.scores = (drift.scores + self._unread[start:])[-_KEPT:]
         self._unread, self._known = b"", 0
+
+
+def _new_adwin() -> AdaptiveWindowing:
+    return AdaptiveWindowing(delta=_DELTA, clock=4)
+
+
+def _mean(adwin: AdaptiveWindowing) -> float:
+    return adwin.get_total() / max(adwin.get_width(), 1)

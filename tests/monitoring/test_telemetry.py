@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+from river.drift import ADWIN
 
 from stream_bandit.monitoring import metrics_text
 from stream_bandit.telemetry import timeline
-from stream_bandit.telemetry.drift import DriftWatch
+from stream_bandit.telemetry.drift import BLOCK, DriftWatch
 from stream_bandit.telemetry.forecasts import Sampler
 from stream_bandit.telemetry.record import Drift, Timeline
 from tests.support.monitoring import Traffic, samples_of
@@ -103,3 +104,18 @@ def test_drift_is_found_across_a_restart_and_only_once():
         watch.add(random.normal(shift, 1, 5000))
         watch.judge(7)
     assert (drift.detections, drift.rose, drift.at) == (1, True, 7)
+
+
+def test_the_changes_are_those_of_rivers_public_adwin():
+    random, watch = np.random.default_rng(5), DriftWatch(drift := Drift())
+    adwin, changes = ADWIN(delta=1e-6, clock=4), []
+    for shift in np.repeat([0, 0.3, 0.3, 0, -0.4, -0.4, 0.6], 200):
+        watch.add(random.normal(shift, 1, BLOCK))
+        (score,), before = np.frombuffer(watch._unread, np.int8), adwin.estimation
+        watch.judge(7)
+        adwin.update(score / 8)
+        if adwin.drift_detected and abs(adwin.estimation) > abs(before):
+            changes.append(adwin.estimation > before)
+        assert drift.detections == len(changes)
+        assert not changes or drift.rose == changes[-1]
+    assert set(changes) == {True, False}

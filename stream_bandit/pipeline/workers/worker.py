@@ -6,7 +6,6 @@ import threading
 import traceback
 from collections.abc import Callable
 from contextlib import closing
-from importlib import import_module
 from typing import Any, NamedTuple
 
 from stream_bandit.errors import OperationError
@@ -69,8 +68,6 @@ def run_worker(
     """Work until `stop` is set or, with an infinite delay, until the history is learned."""
     layout, warm_start = Layout(settings), WarmStart.of(settings)
     Translator(settings.schemas)  # a wrong decoder is found before anything is created
-    if settings.run.stage != "decoder":
-        import_module("river.drift")  # under traffic, this would stall the learner for seconds
     layout.prepare(broker)
     snapshot = newest_snapshot(broker, layout.snapshots.topic)
     checkpoint = resumable(snapshot, settings, warm_start.seed if warm_start else None)
