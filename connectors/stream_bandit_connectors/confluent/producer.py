@@ -12,6 +12,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from stream_bandit.pipeline.broker import Assignment, BrokerError, OnDone, Outgoing, Partition
 from stream_bandit_connectors.cluster.limits import DELIVERY_SECONDS
+from stream_bandit_connectors.cluster.transactor import ClusterTransactor
 from stream_bandit_connectors.confluent.guard import failure, translated
 
 _ANSWER_SECONDS = 0.002
@@ -132,9 +133,9 @@ class Producer:
                     self._poll()
 
 
-class Transactor:
+class Transactor(ClusterTransactor):
     def __init__(self, client: Any) -> None:
-        self._client, self._spent = client, False
+        self._client = client
         try:
             with translated("begin transactions"):
                 client.init_transactions(DELIVERY_SECONDS)
@@ -143,15 +144,7 @@ class Transactor:
                 client.close()  # it would go on trying, and could fence the rightful owner
             raise
 
-    def commit(
-        self,
-        records: Iterable[Outgoing],
-        offsets: Mapping[Partition, int] | None = None,
-        assignment: Assignment | None = None,
-    ) -> None:
-        if self._spent:
-            raise BrokerError("could not commit: an earlier transaction failed")
-        self._spent = True
+    def _write(self, records: Iterable[Outgoing]) -> None:
         with translated("commit"):
             self._client.begin_transaction()
             for record in records:
@@ -161,13 +154,15 @@ class Transactor:
                     if self._client.flush(DELIVERY_SECONDS):
                         raise BrokerError("could not commit: no answer from Kafka") from None
                     _produce(self._client, record)
+
+    def _finish(self, offsets: Mapping[Partition, int], assignment: Assignment | None) -> None:
+        with translated("commit"):
             if offsets and assignment:
                 ends = [TopicPartition(*partition, at) for partition, at in offsets.items()]
                 generation = assignment.generation
                 self._client.send_offsets_to_transaction(ends, generation, DELIVERY_SECONDS)
             # It first waits for every record, and fails if one did.
             self._client.commit_transaction(DELIVERY_SECONDS)
-        self._spent = False
 
     def close(self) -> None:
         if self._spent and self._client is not None:

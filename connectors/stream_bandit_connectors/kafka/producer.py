@@ -15,6 +15,7 @@ from stream_bandit_connectors.cluster.limits import (
     DELIVERY_SECONDS,
     MOST_QUEUED_BYTES,
 )
+from stream_bandit_connectors.cluster.transactor import ClusterTransactor
 from stream_bandit_connectors.kafka.guard import CLIENT_ERRORS, failure, translated, within
 
 _BYTES_BETWEEN_WAITS = 8 * 2**20
@@ -83,10 +84,9 @@ class Producer:
             self._client._closed = True
 
 
-class Transactor:
+class Transactor(ClusterTransactor):
     def __init__(self, client: KafkaProducer) -> None:
         self._client, self._producer = client, Producer(client)
-        self._spent = False
 
     def start(self) -> None:
         try:
@@ -96,16 +96,7 @@ class Transactor:
             self.close()
             raise
 
-    def commit(
-        self,
-        records: Iterable[Outgoing],
-        offsets: Mapping[Partition, int] | None = None,
-        assignment: Assignment | None = None,
-    ) -> None:
-        # The offsets of an aborted transaction would leak into this producer's next one.
-        if self._spent:
-            raise BrokerError("could not commit: an earlier transaction failed")
-        self._spent = True
+    def _write(self, records: Iterable[Outgoing]) -> None:
         with translated("begin a transaction"):
             self._client.begin_transaction()
         for record in records:
@@ -117,6 +108,7 @@ class Transactor:
         if self._producer.queued_bytes:
             raise BrokerError("could not commit: some records have no acknowledgement")
 
+    def _finish(self, offsets: Mapping[Partition, int], assignment: Assignment | None) -> None:
         def finish() -> None:
             if offsets and assignment:
                 self._client.send_offsets_to_transaction(
@@ -129,7 +121,6 @@ class Transactor:
             self._client.commit_transaction()
 
         within(DELIVERY_SECONDS, "commit", finish)
-        self._spent = False
 
     def close(self) -> None:
         if self._spent:
