@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from stream_bandit.evaluation.slots import page_starts
-from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.batch import ContextBatch, MatrixBatch
 from stream_bandit.features.described import Described
 from stream_bandit.features.joined import Details, Joined
 from stream_bandit.ids import Coded
@@ -40,6 +40,8 @@ def page_end(pages: Offsets | None, row: int) -> int:
 
 
 def _cut(column: Any, rows: slice) -> Any:
+    if isinstance(column, MatrixBatch):
+        return MatrixBatch(column.names, column.matrix[rows])
     if isinstance(column, ContextBatch):
         starts = column.starts[rows.start : rows.stop + 1]
         entries = slice(starts[0], starts[-1])

@@ -4,12 +4,13 @@ from collections import defaultdict
 
 import numpy as np
 
-from stream_bandit.evaluation.buckets import Buckets
+from stream_bandit.compiled import kernel
+from stream_bandit.evaluation.buckets import Buckets, Grid, add_to_band
 from stream_bandit.evaluation.intervals import Span, Spread, interval
 from stream_bandit.evaluation.result import Calibration, Details, Period, Share, WeightBand
-from stream_bandit.evaluation.scored import Scored
+from stream_bandit.evaluation.scored import Scored, plain
 from stream_bandit.ids import Id
-from stream_bandit.model.layout import Floats
+from stream_bandit.model.layout import Floats, Ints
 
 _WEIGHT_EDGES = (0.0, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0)
 _PERIODS = 24
@@ -27,22 +28,16 @@ class Breakdown:
         self._chosen: defaultdict[str, float] = defaultdict(float)
 
     def add(self, scored: Scored, k: Floats, w: Floats) -> None:
-        kr, kw = k * scored.rewards, k * w
-        dr = k * scored.expected + kw * scored.weighed()[1]
-        columns = [k, kr, dr, dr * dr, kw, kw * kw, kw * kw * kw]
-        if scored.times is None:
-            self._by_row.add(self._rows + np.arange(len(k), dtype=float), columns)
-        elif (known := np.isfinite(scored.times)).all():
-            self._by_time.add(scored.times, columns)
-        elif known.any():
-            self._by_time.add(scored.times[known], [column[known] for column in columns])
+        if (times := scored.times) is None:
+            clock, periods = np.arange(self._rows, self._rows + len(k), dtype=float), self._by_row
+        else:
+            clock, periods = np.where(np.isfinite(times), times, np.nan), self._by_time
         self._rows += len(k)
-        self._by_prediction.add(scored.predicted, [k, k * k, k * scored.predicted, kr, kr * kr])
-        bands = np.zeros(len(w), np.uint8)
-        for edge in _WEIGHT_EDGES:
-            bands += w > edge
-        self._by_weight += [np.bincount(bands, sum_, len(_WEIGHT_EDGES) + 1) for sum_ in (k, kw)]
-        counts = np.bincount(scored.actions.codes, k)
+        counts, predicted = np.zeros(len(scored.actions.values)), scored.predicted
+        columns = k, w, scored.rewards, scored.weighed[1], scored.expected, predicted, clock
+        actions = np.require(scored.actions.codes, np.int32, ["C", "W"])
+        with periods.covering(clock) as when, self._by_prediction.covering(predicted) as means:
+            _add_rows(when, means, self._by_weight, counts, actions, tuple(map(plain, columns)))
         for code in np.flatnonzero(counts):
             self._logged[self._key(scored.actions.values[code])] += float(counts[code])
         for action, share in scored.shares.items():
@@ -82,6 +77,29 @@ class Breakdown:
             spread = Spread.of(variance, 0.0, count, squares, squares * squares / count)
             found.append(Calibration(predicted / count, interval(total / count, spread, span)))
         return found
+
+
+@kernel
+def _add_rows(
+    periods: Grid,
+    by_prediction: Grid,
+    by_weight: Floats,
+    counts: Floats,
+    actions: Ints,
+    columns: tuple[Floats, ...],
+) -> None:
+    counted, weights, rewards, residuals, expected, predicted, clock = columns
+    for row in range(len(actions)):
+        k, q, band = counted[row], predicted[row], 0
+        kr, kw = k * rewards[row], k * weights[row]
+        dr = k * expected[row] + kw * residuals[row]
+        add_to_band(periods, clock[row], (k, kr, dr, dr * dr, kw, kw * kw, kw * kw * kw))
+        add_to_band(by_prediction, q, (k, k * k, k * q, kr, kr * kr))
+        for edge in _WEIGHT_EDGES:
+            band += weights[row] > edge
+        by_weight[0, np.uint64(band)] += k
+        by_weight[1, np.uint64(band)] += kw
+        counts[np.uint64(actions[row])] += k
 
 
 def _periods(buckets: Buckets, span: Span) -> list[Period]:

@@ -19,3 +19,11 @@ def folds_of(block: Joined, first_row: int) -> NDArray[np.int8]:
     """Random, since every third row may well be a top slot. A page stays in one fold."""
     folds = (draws(first_row, len(block), purpose=0) * FOLDS).astype(np.int8)
     return folds if (pages := page_starts(block)) is None else folds[leaders(pages)]
+
+
+class Folds:
+    """Each row's fold, and each fold's rows."""
+
+    def __init__(self, block: Joined, first_row: int) -> None:
+        self.of_rows = folds_of(block, first_row)
+        self.rows = [np.flatnonzero(self.of_rows == fold) for fold in range(FOLDS)]

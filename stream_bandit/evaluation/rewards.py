@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_bandit.bandit import Bandit
-from stream_bandit.evaluation.folds import FOLDS, folds_of
+from stream_bandit.evaluation.folds import FOLDS, Folds, folds_of
 from stream_bandit.evaluation.slots import PLACES, Slots
 from stream_bandit.evaluation.survey import Survey
 from stream_bandit.features.joined import Details, Joined
@@ -52,31 +52,32 @@ class RewardModel:
             model.refit()
         self._attention = self._fit_attention(log, survey) if survey.slotted else np.empty(0)
 
-    def predict(self, block: Joined, first_row: int) -> Floats:
+    def predict(self, block: Joined, folds: Folds) -> Floats:
         """q(x, a) of the logged actions."""
         values, codes = block.actions.values, block.actions.codes
         used = np.bincount(codes) > 0
         menus = ([values[code]] for code in np.flatnonzero(used).tolist())
-        logged = Menus.of(menus, (used.cumsum() - 1).take(codes))
-        return self.expect(block, first_row, logged, np.ones(len(block)))
+        logged = Menus.of(menus, codes if used.all() else (used.cumsum() - 1).take(codes))
+        return self.expect(block, folds, logged, np.ones(len(block)))
 
-    def expect(self, block: Joined, first_row: int, menus: Menus, chances: Floats) -> Floats:
+    def expect(self, block: Joined, folds: Folds, menus: Menus, chances: Floats) -> Floats:
         """Σ π(b | x)·q(x, b)."""
-        means, folds = np.empty(len(block)), folds_of(block, first_row)
-        for fold, model in enumerate(self._models):
-            if len(rows := np.flatnonzero(folds == fold)):
+        means = np.empty(len(block))
+        for model, rows in zip(self._models, folds.rows, strict=True):
+            if len(rows):
                 means[rows] = model.expect_rows(block.contexts, menus, chances, rows)
         return means
 
-    def attention(self, block: Joined, first_row: int, slots: Slots) -> Floats:
-        return self._attention[folds_of(block, first_row), slots.places]
+    def attention(self, folds: Folds, slots: Slots) -> Floats:
+        return self._attention[folds.of_rows, slots.places]
 
     def _fit_attention(self, log: Iterable[Joined], survey: Survey) -> Floats:
         """By fold and slot, the least-squares slope of the other folds' rewards on q."""
         sums, first_row = np.zeros((2, FOLDS, PLACES)), 0
         for chunk in log:
-            cells = folds_of(chunk, first_row), Slots.of(chunk, survey.origin).places
-            predicted = self.predict(chunk, first_row)
+            folds = Folds(chunk, first_row)
+            cells = folds.of_rows, Slots.of(chunk, survey.origin).places
+            predicted = self.predict(chunk, folds)
             np.add.at(sums[0], cells, predicted * chunk.rewards)
             np.add.at(sums[1], cells, predicted * predicted)
             first_row += len(chunk)

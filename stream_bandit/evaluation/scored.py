@@ -1,10 +1,18 @@
 """What a policy and the reward model say of a stretch of logged rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
+
+import numpy as np
 
 from stream_bandit.ids import Id, IdColumn
 from stream_bandit.model.layout import Floats, Offsets
+
+
+def plain(column: Floats) -> Floats:
+    """In the one form that the kernels are compiled for."""
+    return np.require(column, float, ["C", "W"])
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +37,7 @@ class Scored:
     evening: Floats | None = None  # of each page: its chance under even choice over its logged one
     page_weights: Floats | None = None  # of each page: the pseudo-inverse's, under even choice
 
+    @cached_property
     def weighed(self) -> tuple[Floats, Floats]:
         """The reward and the residual r − q that a row's weight multiplies."""
         if self.outcomes is None:
@@ -37,7 +46,7 @@ class Scored:
 
     def take(self, rows: Offsets) -> Self:
         """Some rows as independent ones, for `Sums`."""
-        whole = ("actions", "shares", "pages", "evening", "page_weights")
+        whole = ("actions", "shares", "pages", "evening", "page_weights", "weighed")
         own = {name: each for name, each in vars(self).items() if name not in whole}
         taken: dict[str, Any] = {
             name: None if each is None else each[rows] for name, each in own.items()

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from stream_bandit.evaluation import lists
 from stream_bandit.evaluation.blocks import BLOCK_ROWS, blocks
+from stream_bandit.evaluation.folds import Folds
 from stream_bandit.evaluation.policies import Choices, Policy, menus_of
 from stream_bandit.evaluation.rewards import RewardModel
 from stream_bandit.evaluation.scored import Scored
@@ -52,8 +53,9 @@ def score(
             unlikely &= np.isnan(propensities)[:, None]
             propensities = np.where(np.isnan(propensities), estimates, propensities)
         slots = Slots.of(block, survey.origin) if survey.slotted else None
-        attention = rewards.attention(block, first_row, slots) if slots else np.ones(1)
-        predicted, scored = attention * rewards.predict(block, first_row), []
+        folds = Folds(block, first_row)
+        attention = rewards.attention(folds, slots) if slots else np.ones(1)
+        predicted, scored = attention * rewards.predict(block, folds), []
         for policy in policies:
             menus, chances, forecasts = choices = policy.choose(block, first_row)
             ruled_out = logger.cells_of(unlikely, menus) if logger else np.empty(0, bool)
@@ -68,7 +70,7 @@ def score(
                 propensities=propensities,
                 chances=of_logged,
                 predicted=predicted,
-                expected=attention * rewards.expect(block, first_row, menus, chances),
+                expected=attention * rewards.expect(block, folds, menus, chances),
                 forecasts=None if slots else forecasts,  # they are for the top slot
                 unsupported=unsupported,
                 shares=dict(zip(menus.actions, shares.tolist(), strict=True)),
@@ -134,7 +136,7 @@ def _logged(block: Joined, menus: Menus) -> Ints:
     """Each row's action as a place in `menus.actions`, or −1."""
     places = {str(action): place for place, action in enumerate(menus.actions)}
     logged = np.array([places.get(str(action), -1) for action in block.actions.values], np.int32)
-    return logged[block.actions.codes]
+    return logged.take(block.actions.codes)
 
 
 def _spread(

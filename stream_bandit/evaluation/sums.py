@@ -4,15 +4,15 @@ from enum import IntEnum
 
 import numpy as np
 
-from stream_bandit.compiled import kernel
+from stream_bandit.compiled import inner, kernel
 from stream_bandit.evaluation.intervals import Span, Spread
-from stream_bandit.evaluation.scored import Scored
+from stream_bandit.evaluation.scored import Scored, plain
 from stream_bandit.evaluation.slots import sums_by
-from stream_bandit.model.layout import Floats, Offsets
+from stream_bandit.model.layout import Floats, Offsets, dot
 
 #: The λ to choose from. Shrinkage sets in at a weight of about √λ.
 SHRINKAGES: Floats = np.logspace(0, 6, 7)
-_BLOCK = 4096  # rows whose terms fit in the processor's cache
+_BLOCK = 2048  # rows whose terms fit in the processor's cache
 
 
 class Term(IntEnum):
@@ -24,6 +24,9 @@ class Term(IntEnum):
     WR = 3
     DM = 4
     DR = 5  # DM + w·δ
+
+
+_TERMS = len(Term)
 
 
 class Sums:
@@ -50,33 +53,28 @@ class Sums:
         self.max_weight = max(self.max_weight, float(w.max()))
         self.lowest = min(self.lowest, float(scored.rewards.min()))
         self.highest = max(self.highest, float(scored.rewards.max()))
-        columns = k, w, scored.rewards, *scored.weighed(), scored.expected
+        self.unsupported += float(k @ scored.unsupported)
+        if scored.forecasts is not None:
+            self.forecast += float(k @ scored.forecasts)
+            self.forecast_count += float(k.sum())
+        columns = list(map(plain, (k, w, scored.rewards, *scored.weighed, scored.expected)))
         step = _BLOCK if scored.pages is None else len(k)
         for start in range(0, len(k), step):
-            rows = slice(start, start + step)
-            self._add_terms(scored.pages, *(column[rows] for column in columns))
-            self.unsupported += float(k[rows] @ scored.unsupported[rows])
-            if scored.forecasts is not None:
-                self.forecast += float(k[rows] @ scored.forecasts[rows])
-                self.forecast_count += float(k[rows].sum())
+            self._add_terms(scored.pages, tuple(each[start : start + step] for each in columns))
 
-    def _add_terms(self, pages: Offsets | None, *columns: Floats) -> None:
-        k, w, logged, r, residual, dm = columns
-        kw, kdm = k * w, k * dm
-        correction = kw * residual
-        terms = np.array([k, k * logged, kw, kw * r, kdm, kdm + correction])
+    def _add_terms(self, pages: Offsets | None, columns: tuple[Floats, ...]) -> None:
+        terms = np.empty((len(Term) + len(SHRINKAGES), len(columns[0])))
+        capped, capped_reward, rewards, residuals, *powers = _write_terms(
+            terms, float(self.cap), columns
+        )
+        self.capped += capped
+        self.capped_reward += capped_reward
+        self.reward_squares += rewards
+        self.residual_squares += residuals
+        self.count_powers += powers[:2]
+        self.weight_powers += powers[2:]
         observed = terms if pages is None else sums_by(pages, terms)
-        self.totals += observed.sum(axis=1)
-        self.products += observed @ observed.T
-        kc = k * np.minimum(w, self.cap)
-        self.capped += float(kc.sum())
-        self.capped_reward += float(kc @ r)
-        self.reward_squares += float(terms[Term.WR] @ r)
-        self.residual_squares += float(correction @ residual)
-        self.count_powers += k @ k, (k * k) @ k
-        self.weight_powers += kw @ kw, (kw * kw) @ kw
-        starts = np.arange(len(k) + 1) if pages is None else pages
-        _add_shrunk(self.shrunk, SHRINKAGES, starts, observed[Term.ONE], w * w, kdm, correction)
+        _add_moments(self.totals, self.products, self.shrunk, observed)
 
     @property
     def count(self) -> float:
@@ -110,25 +108,55 @@ class Sums:
 
 
 @kernel
-def _add_shrunk(
-    sums: Floats,
-    shrinkages: Floats,
-    starts: Offsets,
-    k: Floats,
-    squares: Floats,
-    direct: Floats,
-    correction: Floats,
-) -> None:
-    for place, shrinkage in enumerate(shrinkages):
-        total = square = cross = 0.0
-        for page in range(len(k)):
-            term = 0.0
-            for row in range(np.uint64(starts[page]), np.uint64(starts[page + 1])):
-                # w becomes λ·w / (w² + λ)
-                term += direct[row] + correction[row] * shrinkage / (squares[row] + shrinkage)
-            total += term
-            square += term * term
-            cross += term * k[page]
-        sums[0, place] += total
-        sums[1, place] += square
-        sums[2, place] += cross
+def _write_terms(terms: Floats, cap: float, columns: tuple[Floats, ...]) -> tuple[float, ...]:
+    """Each row's k·term, and then its k·DR for each λ. Return the sums that need no variance."""
+    k, w, logged, r, residual, dm = columns
+    kw, direct = terms[Term.W.value], terms[Term.DM.value]
+    for row in range(len(k)):
+        terms[Term.ONE.value, row], terms[Term.R.value, row] = k[row], k[row] * logged[row]
+    for row in range(len(k)):
+        kw[row], direct[row] = k[row] * w[row], k[row] * dm[row]
+    for row in range(len(k)):
+        terms[Term.WR.value, row] = kw[row] * r[row]
+        terms[Term.DR.value, row] = direct[row] + kw[row] * residual[row]
+    for place, shrinkage in enumerate(SHRINKAGES):
+        shrunk = terms[_TERMS + place]
+        for row in range(len(k)):
+            # w becomes λ·w / (w² + λ)
+            kept = shrinkage / (w[row] * w[row] + shrinkage)
+            shrunk[row] = direct[row] + kw[row] * residual[row] * kept
+    kc = kcr = kwrr = kwdd = k2 = k3 = kw2 = kw3 = 0.0
+    for row in range(len(k)):
+        capped = k[row] * min(w[row], cap)
+        kc, kcr = kc + capped, kcr + capped * r[row]
+        kwrr, kwdd = kwrr + kw[row] * r[row] ** 2, kwdd + kw[row] * residual[row] ** 2
+        k2, k3 = k2 + k[row] ** 2, k3 + k[row] ** 3
+        kw2, kw3 = kw2 + kw[row] ** 2, kw3 + kw[row] ** 3
+    return kc, kcr, kwrr, kwdd, k2, k3, kw2, kw3
+
+
+@kernel
+def _add_moments(totals: Floats, products: Floats, shrunk: Floats, observed: Floats) -> None:
+    for term in range(_TERMS):
+        totals[term] += _total(observed[term])
+        for other in range(term + 1):
+            products[term, other] += _dot(observed[term], observed[other])
+            products[other, term] = products[term, other]
+    for place in range(len(SHRINKAGES)):
+        terms = observed[_TERMS + place]
+        shrunk[0, place] += _total(terms)
+        shrunk[1, place] += _dot(terms, terms)
+        shrunk[2, place] += _dot(terms, observed[Term.ONE.value])
+
+
+@inner
+def _dot(left: Floats, right: Floats) -> float:
+    return dot(left, 0, right, 0, len(left))
+
+
+@inner
+def _total(terms: Floats) -> float:
+    total = 0.0
+    for row in range(len(terms)):
+        total += terms[row]
+    return total

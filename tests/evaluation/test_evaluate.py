@@ -46,6 +46,19 @@ def test_the_reward_model_is_the_one_fitted_without_the_rows_fold(zeros):
         assert found["expected"][own] == pytest.approx(means[:, [0, 2]].mean(axis=1))
 
 
+@pytest.mark.parametrize("offered", [1, 4, 5, 7, 30])
+def test_the_expected_reward_is_the_mean_of_the_estimates_on_menus_of_any_length(offered):
+    random, model = np.random.default_rng(offered), Bandit(actions=range(30))
+    model.learn_many(random.normal(size=(900, 3)), random.integers(0, 30, 900), random.random(900))
+    contexts = random.normal(size=(20, 4)) * (random.random((20, 4)) < 0.7)  # one is unknown
+    offers = np.array([random.permutation(30)[:offered] for _ in range(20)])
+    chances, rows = random.random((20, offered)), np.arange(1, 20, 2)
+    menus, batch = Menus.of(offers.tolist(), np.arange(20)), ContextBatch.build(contexts)[0]
+    means = np.take_along_axis(model.estimate_many(contexts)[1], offers, axis=1)
+    expected = (means * chances).sum(axis=1)[rows]
+    assert model.expect_rows(batch, menus, chances.ravel(), rows) == pytest.approx(expected)
+
+
 def test_a_policy_from_other_rows_is_better_and_is_left_as_it_was():
     policy, visits = taught(Visits.drawn(4000)), Visits.drawn(4000, seed=1)
     before = policy.summary().actions, policy.position
