@@ -13,9 +13,23 @@ _NODES = (0.5 - math.sqrt(0.15), 0.5, 0.5 + math.sqrt(0.15))  # Gauss–Legendre
 _NODE_WEIGHTS = (5 / 18, 8 / 18, 5 / 18)
 # The chance left out at each end of the integral.
 _NEGLIGIBLE = 1e-7
-_TABLE_STEPS = 4096
 # With more than a few normals the integral has a long empty start, crossed several steps at a time.
 _FEW, _LEAP = 16, 4
+# Φ(−a) = ½·p(a)⁻¹⁶ to 3e-8 for a up to REACH. These are p's coefficients, the highest first, by
+# least squares. Unlike erfc, exp or a table, this form vectorises.
+_TAIL = (
+    1.561397844e-07,
+    -1.122705058e-06,
+    7.569566151e-06,
+    5.014596287e-05,
+    2.936577729e-05,
+    0.003287243213,
+    0.02113710063,
+    0.04986781749,
+    1.0,
+)
+# Padding the normals to a multiple of this leaves the vector loops no remainder.
+_LANES = 8
 
 
 @kernel
@@ -23,16 +37,19 @@ def _cdf(z: float) -> float:
     return 1.0 if z > REACH else 0.5 * math.erfc(-z / math.sqrt(2))
 
 
-def _tabulate() -> Floats:
-    """Φ and φ/Φ from −REACH on. Interpolating them is several times faster than erfc and exp."""
-    z = np.arange(_TABLE_STEPS + 2) * (2 * REACH / _TABLE_STEPS) - REACH
-    below = np.array([math.erfc(-each / math.sqrt(2)) / 2 for each in z.tolist()])
-    table = np.column_stack([below, np.exp(-z * z / 2) / math.sqrt(2 * math.pi) / below])
-    table[_TABLE_STEPS:] = 1.0, 0.0
-    return table
-
-
-_TABLE = _tabulate()
+@inner
+def _below_and_hazard(z: float) -> tuple[float, float]:
+    """Φ(z) and φ(z)/Φ(z), where φ is the slope of that same Φ."""
+    a = abs(z) if abs(z) < REACH else REACH
+    p, slope = _TAIL[0] * a + _TAIL[1], _TAIL[0]
+    for power in range(2, len(_TAIL)):
+        p, slope = p * a + _TAIL[power], slope * a + p
+    fourth = (p * p) * (p * p)
+    whole = 2 * ((fourth * fourth) * (fourth * fourth))
+    part = whole - 1 if z > 0 else 1.0  # Φ = part / whole
+    shared = 1 / (p * part * whole)
+    below, hazard = shared * p * part * part, 16 * shared * slope * whole
+    return (1.0, 0.0) if z >= REACH else (below, hazard)
 
 
 @inner
@@ -41,13 +58,8 @@ def _all_below(
 ) -> float:
     """Πⱼ Φⱼ(point). Each Φⱼ is left in `below`, and each φⱼ/Φⱼ in `hazards`."""
     for i in range(len(centres)):
-        place = ((point - centres[i]) * sharpness[i] + REACH) * (_TABLE_STEPS / (2 * REACH))
-        place = min(place, _TABLE_STEPS) if place > 0 else 0.0
-        row = np.uint64(place)
-        part, above = place - row, row + np.uint64(1)
-        below[i] = _TABLE[row, 0] + part * (_TABLE[above, 0] - _TABLE[row, 0])
-        hazards[i] = sharpness[i] * (_TABLE[row, 1] + part * (_TABLE[above, 1] - _TABLE[row, 1]))
-    # In the loop above, the product's rounding would depend on where the arrays lie in memory.
+        below[i], hazard = _below_and_hazard((point - centres[i]) * sharpness[i])
+        hazards[i] = sharpness[i] * hazard
     product = 1.0
     for i in range(len(centres)):
         product *= below[i]
@@ -66,13 +78,15 @@ def win_chances(means: Floats, deviations: Floats) -> Floats:
     for i in range(count):
         origin = max(origin, means[i] - REACH * deviations[i])
     # Measured from the origin, a step is never lost in the rounding of a large mean.
-    centres, chances = np.empty(count), np.zeros(count)
-    sharpness, below, hazards = np.ones(count), np.empty(count), np.empty(count)
+    room, chances = count + -count % _LANES, np.zeros(count)
+    rows = np.ones((4, room))  # as one array, so that their places in memory change no rounding
+    centres, sharpness, below, hazards = rows[0], rows[1], rows[2], rows[3]
+    centres[:] = -np.inf
     for i in range(count):
         if deviations[i] > 0:
             centres[i], sharpness[i] = means[i] - origin, 1 / deviations[i]
         else:
-            centres[i], certain = -np.inf, max(certain, means[i] - origin)
+            certain = max(certain, means[i] - origin)
     # The largest of many normals is narrower than any of them.
     left, stride, passed = 0.0, 1 / math.sqrt(1 + math.log(count)), 0.0
     step, until, leaping = np.inf, 0.0, count > _FEW

@@ -4,7 +4,8 @@ from numpy.testing import assert_allclose
 from scipy.special import ndtr, ndtri
 from scipy.stats import norm
 
-from stream_bandit.policy.thompson import REACH, _tabulate, win_chances
+from stream_bandit.compiled import kernel
+from stream_bandit.policy.thompson import REACH, _below_and_hazard, win_chances
 
 
 def by_quantiles(means, deviations, points=20_000):
@@ -50,7 +51,19 @@ def test_leaping_over_the_empty_start_loses_nothing():
     assert_allclose(win_chances(means, deviations), expected, atol=3e-4)
 
 
-def test_the_table_has_the_normals_distribution_and_its_hazard():
-    table, z = _tabulate(), np.linspace(-REACH, REACH, 4097)[:-1]
-    assert_allclose(table[:-2], np.column_stack([ndtr(z), norm.pdf(z) / ndtr(z)]))
-    assert table[-2:].tolist() == [[1, 0], [1, 0]]
+@kernel
+def below_and_hazard(z):
+    return _below_and_hazard(z)
+
+
+def test_the_polynomial_gives_the_normals_distribution_and_its_density():
+    z = np.linspace(-REACH, REACH, 221)[:-1]
+    below, hazard = np.transpose([below_and_hazard(each) for each in z])
+    assert_allclose(below, ndtr(z), rtol=0, atol=3e-8)
+    assert_allclose(below * hazard, norm.pdf(z), rtol=0, atol=3e-7)
+    assert_allclose(below, ndtr(z), rtol=3e-4)
+
+
+def test_nothing_changes_beyond_the_reach():
+    assert [below_and_hazard(z) for z in (REACH, np.inf)] == [(1, 0)] * 2
+    assert below_and_hazard(-np.inf) == pytest.approx(below_and_hazard(-REACH))
