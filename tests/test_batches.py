@@ -145,7 +145,14 @@ def test_arrays_are_neither_changed_nor_kept(model):
 )
 @pytest.mark.parametrize(
     ("form", "width", "examples"),
-    [("array", 3, 300), ("sparse", 3, 300), ("array", 70, 300), ("array", 70, 20_000)],
+    [
+        ("array", 3, 300),
+        ("sparse", 3, 300),
+        ("array", 41, 300),
+        ("array", 70, 300),
+        ("array", 70, 20_000),
+        ("array", 203, 3_000),
+    ],
 )
 def test_many_dense_choices_equal_single_ones(settings, offer, form, width, examples, monkeypatch):
     bandit = Bandit(actions=range(ACTIONS + 2), seed=3, **settings)  # two stay new, and tie

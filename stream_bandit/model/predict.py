@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from stream_bandit.compiled import inner, long_kernel
+from stream_bandit.compiled import inner, kernel, long_kernel
 from stream_bandit.features.context import MAX_MAGNITUDE
 from stream_bandit.features.vocabulary import DROPPED, FIRST_FEATURE, REWARD, UNKNOWN
 from stream_bandit.model.layout import (
@@ -26,8 +26,10 @@ from stream_bandit.model.layout import (
     row_start,
     spread_out,
 )
+from stream_bandit.model.stages import MARGIN, MOST_PARTS, block_of, first_parts, join_parts
 
 _PAIRS_AT_A_TIME = 2**17
+_SHORTEST_PART = 96
 
 
 @inner
@@ -74,25 +76,23 @@ def means_and_ceilings(
 
 @inner
 def prior_ceiling(stats: Floats, index: Ints, z: Floats, count: int) -> float:
-    """xᵀA⁻¹x is never above its value under the prior. The margin covers an inverse's drift."""
+    """xᵀA⁻¹x is never above its value under the prior."""
     total = 0.0
     for i in range(1, count):
         total += z[i] * z[i] * stats[PRIOR_VARIANCE, index[i]]
-    return total * (1 + 1e-6)
+    return total * MARGIN
 
 
 @inner
 def pair_up(index: Ints, z: Floats, count: int) -> tuple[Offsets, Floats]:
     """The positions and factors that make xᵀA⁻¹x a dot product. A dense x needs no positions.
 
-    A long x that is mostly set stays as it is, and the positions, which are fewer, are its rows.
+    A long x that is mostly set stays as it is, with a single position to mark it.
     """
     if is_mostly_set(index, count):
-        rows, x = np.empty(count - 1, np.int64), spread_out(index, z, count)
-        for i in range(1, count):
-            rows[i - 1] = index[i]
+        x = spread_out(index, z, count)
         x[REWARD] = 0.0
-        return rows, x
+        return np.zeros(1, np.int64), x
     factors = np.zeros(row_start(count))
     for i in range(1, count):
         add_scaled(factors, row_start(i), 2 * z[i], z, 0, i)
@@ -106,8 +106,36 @@ def pair_up(index: Ints, z: Floats, count: int) -> tuple[Offsets, Floats]:
 
 
 @inner
-def width(inverse: Floats, positions: Offsets, factors: Floats, unseen: float) -> float:
-    """√(xᵀA⁻¹x)"""
+def _block(inverse: Floats, x: Floats, top: int, bottom: int, left: int, right: int) -> float:
+    """Σ xᵢA⁻¹ᵢⱼxⱼ over a block and its mirror image."""
+    total = 0.0
+    for i in range(top, bottom):
+        start, own = row_start(i), x[np.uint64(i)]
+        if own != 0:
+            image = 2 * dot(inverse, start + left, x, left, min(right, i) - left)
+            total += own * (image + own * inverse[np.uint64(start + i)] if i < right else image)
+    return total
+
+
+@kernel
+def _staged_variance(inverse: Floats, x: Floats, enough: float) -> float:
+    parts = first = first_parts(len(x), _SHORTEST_PART)
+    variances = np.empty(MOST_PARTS)
+    while True:
+        ceiling = 0.0
+        for part in range(parts):
+            share = _block(inverse, x, *block_of(len(x), first, parts, part))
+            ceiling += join_parts(variances, first, parts, part, share)
+        if parts == 1 or ceiling * ceiling * MARGIN < enough:
+            return ceiling * ceiling
+        parts //= 2
+
+
+@inner
+def width(
+    inverse: Floats, positions: Offsets, factors: Floats, unseen: float, enough: float
+) -> float:
+    """√(xᵀA⁻¹x). If that is less than `enough`, it may give any number that is so too."""
     total = 0.0
     if not len(positions):
         total = dot(inverse, 0, factors, 0, len(factors))
@@ -115,10 +143,40 @@ def width(inverse: Floats, positions: Offsets, factors: Floats, unseen: float) -
         for pair in range(len(positions)):
             total += inverse[np.uint64(positions[pair])] * factors[pair]
     else:
-        for row in positions:
-            start, own = row_start(row), factors[row]
-            total += own * (2 * dot(inverse, start, factors, 0, row) + own * inverse[start + row])
+        total = _staged_variance(inverse, factors, enough * abs(enough) - unseen)
     return math.sqrt(max(total, 0.0) + unseen)
+
+
+@kernel
+def sparse_widths(
+    inverse: Floats,
+    actions: Ints,
+    positions: Offsets,
+    factors: Floats,
+    unseen: float,
+    among: Offsets,
+    widths: Floats,
+) -> None:
+    """Set `width` for the places `among`, for an x with a position for each factor.
+
+    Each entry is a wait for memory. Going across the actions lets the most waits overlap.
+    """
+    flat, totals = inverse.reshape(inverse.size), np.zeros(len(among))
+    starts, pairs, count = np.empty(len(among), np.int64), np.zeros(len(factors) + 1, np.int64), 0
+    for at, k in enumerate(among):
+        starts[at] = actions[k] * inverse.shape[1]
+    for pair in range(len(factors)):
+        if factors[pair] != 0:
+            pairs[count] = pair
+            count += 1
+    for turn in range(0, count, 2):  # an odd one goes with pair 0, whose factor is 0
+        first, second = positions[pairs[turn]], positions[pairs[turn + 1]]
+        of_first, of_second = factors[pairs[turn]], factors[pairs[turn + 1]]
+        for at in range(len(among)):
+            both = flat[np.uint64(starts[at] + first)], flat[np.uint64(starts[at] + second)]
+            totals[at] += of_first * both[0] + of_second * both[1]
+    for at, k in enumerate(among):
+        widths[k] = math.sqrt(max(totals[at], 0.0) + unseen)
 
 
 @long_kernel
@@ -150,6 +208,6 @@ def estimate_rows(
         for k in range(len(actions)):
             own = inverse[actions[k]]
             for at, ((positions, factors), unseen) in enumerate(queries):
-                widths[first + at, k] = width(own, positions, factors, unseen)
+                widths[first + at, k] = width(own, positions, factors, unseen, 0.0)
         first += len(queries)
     return means, widths

@@ -86,7 +86,7 @@ def choose_among(
     distribute(rule, meter[NOISE], scratch, count, (inverse, actions, positions, factors, unseen))
     k, spread = draw(chance, count, position), rule[SPREAD] * meter[NOISE]
     if math.isnan(scratch[WIDTH, k]):
-        scratch[WIDTH, k] = width(inverse[actions[k]], positions, factors, unseen)
+        scratch[WIDTH, k] = width(inverse[actions[k]], positions, factors, unseen, 0.0)
     mean = 0.0
     for i in range(1, entries):
         mean += z[i] * table[THETA, index[i], actions[k]]

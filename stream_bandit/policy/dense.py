@@ -1,5 +1,7 @@
 """`choose` for many dense rows, with the means and widths of a block of them as matrix products."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,6 +21,7 @@ from stream_bandit.model.layout import (
     Offsets,
     packed_size,
 )
+from stream_bandit.model.stages import MARGIN
 from stream_bandit.policy.dial import Rule
 from stream_bandit.policy.distribution import (
     CEILING,
@@ -31,19 +34,24 @@ from stream_bandit.policy.distribution import (
     WORTH,
     distribute_among,
     draw,
+    uniform,
 )
+from stream_bandit.policy.tiles import make_room
 from stream_bandit.policy.widths import (
     CLEAR_LEAD,
     all_widths,
-    exact_widths,
     needed_widths,
     pair_forms,
+    widths_of,
 )
 
 _FEWEST_ROWS = 256
 # Up to this many candidates times pairs of columns, all widths are computed.
 _SMALL_MODEL = 4_000
-_SHORT_BLOCK, _LONG_BLOCK, _BLOCK_CELLS = 128, 1_032, 2**19
+# A small model's block stays in the first cache. Another's gives each action many rows.
+_SHORT_BLOCK, _SHORT_CELLS = 128, 2**12
+_LONG_BLOCK, _LONG_CELLS = 2_056, 2**20
+_BEST, _SECOND, _CLEAR = range(3)
 
 
 def suits(arrays: Arrays, size: int, rule: Floats, contexts: ContextBatch, columns: Ints) -> bool:
@@ -70,9 +78,16 @@ def choose_dense(
     given = np.zeros((GIVEN_ROWS, len(slots)))
     given[EXAMPLES], given[WORTH] = arrays.ledger[slots, COUNT], worth if len(worth) else 1.0
     theta, ceilings = (arrays.table[plane, :size].T.take(slots, 0) for plane in (THETA, CEILINGS))
-    forms, block = np.empty((0, 0)), min(max(_BLOCK_CELLS // len(slots), 8), _LONG_BLOCK, rows)
+    ceilings = np.vstack([ceilings, arrays.stats[PRIOR_VARIANCE, :size] * MARGIN])
+    forms, block = (
+        np.empty((0, 0)),
+        min(max(_LONG_CELLS // (2 * len(slots) + size), 8), _LONG_BLOCK),
+    )
     if len(slots) * packed_size(size) <= _SMALL_MODEL:
-        forms, block = pair_forms(arrays.inverse, size, slots), _SHORT_BLOCK
+        forms = pair_forms(arrays.inverse, size, slots)
+        block = max(_SHORT_CELLS // (2 * len(slots) + packed_size(size)) // 32 * 32, _SHORT_BLOCK)
+    else:
+        block = math.ceil(rows / math.ceil(rows / block))  # the last costs as much as a full one
     noise, named = float(arrays.meter[NOISE]), Rule._make(rule)
     # Under a plain rule, a clear lead fixes all chances. This says who may take that shortcut.
     plain = np.full(len(slots), not named.trial)
@@ -81,7 +96,7 @@ def choose_dense(
     model = arrays.inverse, slots, theta, ceilings, forms, block
     policy = rule, noise, given, plain, *_clear_chances(rule, len(slots))
     drawn = np.empty(rows, np.int64), np.empty(rows), np.empty(rows)
-    _choose_blocks(*model, *policy, *entries, position, *drawn)
+    _choose_blocks(*model, *policy, entries, position, *drawn)
     return drawn
 
 
@@ -94,57 +109,68 @@ def _clear_chances(rule: Floats, count: int) -> tuple[float, float]:
 
 
 @row_kernel
-def _write_block(
-    columns: Ints, values: Floats, starts: Offsets, first: int, count: int, size: int, z: Floats
-) -> None:
-    """z[column, row], flattened."""
-    step = len(z) // size
+def _write_block(entries: Entries, first: int, count: int, z: Floats, by_column: bool) -> None:
+    """z is [column, row] or [row, column]."""
+    columns, values, starts = entries
+    size = z.shape[0 if by_column else 1]
+    row_step, step = (1, z.shape[1]) if by_column else (size, 1)
+    flat = z.reshape(z.size)
     for row in range(count):
-        z[np.uint64(CONSTANT * step + row)] = 1.0
-        write_row(columns, values, starts, first + row, size, z, row, step)
+        flat[np.uint64(row * row_step + CONSTANT * step)] = 1.0
+        write_row(columns, values, starts, first + row, size, flat, row * row_step, step)
 
 
-@long_kernel
+@row_kernel
 def _rank(
-    means: Floats, widths: Floats, worth: Floats, spread: float, leaders: Offsets, tops: Floats
+    means: Floats,
+    widths: Floats,
+    worth: Floats,
+    spread: float,
+    plain: NDArray[np.bool_],
+    leaders: Offsets,
+    tops: Floats,
 ) -> None:
-    """Note each row's leader, its score and the next best score."""
+    """Note each row's leader, its score, the next best score and the lead that would be clear."""
     for row in range(len(leaders)):
-        leaders[row], tops[0, row], tops[1, row] = 0, -np.inf, -np.inf
+        leaders[row], tops[_BEST, row], tops[_SECOND, row] = 0, -np.inf, -np.inf
+        tops[_CLEAR, row] = np.inf
     for k in range(len(means)):
-        value = worth[k]
+        value, share = worth[k], CLEAR_LEAD * worth[k] if plain[k] else np.nan
         for row in range(len(leaders)):
-            score = value * (means[k, row] + spread * widths[k, row])
-            best, second, leader = tops[0, row], tops[1, row], leaders[row]
+            mean, reach = means[k, row], spread * widths[k, row]
+            score, best, second = value * (mean + reach), tops[_BEST, row], tops[_SECOND, row]
+            leader, clear = leaders[row], tops[_CLEAR, row]
             beaten = best if score > best else score
-            tops[0, row] = score if score > best else best
-            tops[1, row] = beaten if beaten > second else second
+            tops[_BEST, row] = score if score > best else best
+            tops[_SECOND, row] = beaten if beaten > second else second
+            tops[_CLEAR, row] = share * (abs(mean) + abs(reach)) if score > best else clear
             leaders[row] = k if score > best else leader
 
 
 @row_kernel
 def _draw_clear(
-    means: Floats,
-    widths: Floats,
-    worth: Floats,
-    spread: float,
     leaders: Offsets,
     tops: Floats,
-    plain: NDArray[np.bool_],
+    count: int,
     leading: float,
-    chances: Floats,
+    trailing: float,
     position: int,
+    left: Floats,
     places: Offsets,
     propensities: Floats,
+    scores: Floats,
 ) -> None:
-    """`chances` are all that of a trailing candidate. A row without a clear leader gets -1."""
+    """`draw`, across the rows. Each gets its leader's score; one without a clear lead, place -1."""
     for row in range(len(places)):
-        k, places[row] = np.uint64(leaders[row]), -1
-        terms = worth[k] * (abs(means[k, row]) + abs(spread) * widths[k, row])
-        if plain[k] and tops[0, row] - tops[1, row] > CLEAR_LEAD * terms:
-            trailing, chances[k] = chances[k], leading
-            places[row] = draw(chances, len(chances), position + row)
-            propensities[row], chances[k] = chances[np.uint64(places[row])], trailing
+        left[row], places[row] = uniform(position + row), 0
+    for k in range(count - 1):
+        for row in range(len(places)):
+            left[row] -= leading if leaders[row] == k else trailing
+            places[row] += left[row] >= 0
+    for row in range(len(places)):
+        place, best = places[row], tops[_BEST, row]
+        propensities[row], scores[row] = leading if place == leaders[row] else trailing, best
+        places[row] = place if best - tops[_SECOND, row] > tops[_CLEAR, row] else -1
 
 
 @long_kernel
@@ -161,44 +187,60 @@ def _choose_blocks(
     plain: NDArray[np.bool_],
     leading: float,
     trailing: float,
-    columns: Ints,
-    values: Floats,
-    starts: Offsets,
+    entries: Entries,
     position: int,
     places: Offsets,
     propensities: Floats,
     scores: Floats,
 ) -> None:
     (count, size), spread, worth = theta.shape, rule[SPREAD] * noise, given[WORTH]
-    z, pairs = np.zeros((size, block)), np.empty((forms.shape[1], block))
-    means, widths = np.empty((count, block)), np.empty((count, block))
-    leaders, tops = np.empty(block, np.int64), np.empty((2, block))
+    small = len(forms) > 0
+    z = np.zeros((size, block) if small else (block, size))
+    products = np.empty((forms.shape[1], block) if small else z.shape)
+    means, widths, highest = (
+        np.empty((count, block)),
+        np.empty((count, block)),
+        np.empty((count + 1, block)),
+    )
+    leaders, tops, left = np.empty(block, np.int64), np.empty((3, block)), np.empty(block)
     scratch, everyone = np.empty((SCRATCH_ROWS, count)), np.arange(count)
-    chances, clear = scratch[CHANCE], np.full(count, trailing)
+    chances, others, room = scratch[CHANCE], np.empty(block, np.int64), make_room(block, size)
     for first in range(0, len(places), block):
         rows = min(block, len(places) - first)
-        _write_block(columns, values, starts, first, rows, size, z.ravel())
-        np.dot(theta, z, means)
-        if len(forms):
-            all_widths(forms, z, pairs, widths)
+        _write_block(entries, first, rows, z, small)
+        if small:
+            np.dot(theta, z, means)
+            all_widths(forms, z, products, widths)
         else:
+            np.dot(theta, z.T, means)
+            for row in range(block):
+                for column in range(size):
+                    products[row, column] = z[row, column] * z[row, column]
+            np.dot(ceilings, products.T, highest)
             needed_widths(
-                inverse, slots, ceilings, z, means, worth, given[EXAMPLES], spread, widths
+                inverse, slots, z, means, highest, worth, given[EXAMPLES], spread, widths, room
             )
-        _rank(means, widths, worth, spread, leaders, tops)
-        chosen, chance = places[first : first + rows], propensities[first : first + rows]
-        ranks = means, widths, worth, spread, leaders, tops
-        _draw_clear(*ranks, plain, leading, clear, position + first, chosen, chance)
+        _rank(means, widths, worth, spread, plain, leaders, tops)
+        own = slice(first, first + rows)
+        chosen, chance, score = places[own], propensities[own], scores[own]
+        odds = count, leading, trailing, position + first
+        _draw_clear(leaders, tops, *odds, left, chosen, chance, score)
+        found = 0
         for row in range(rows):
+            if chosen[row] != leaders[row]:
+                others[found] = row
+                found += 1
+        for row in others[:found]:
             if chosen[row] < 0:
                 for k in range(count):
                     given[MEAN, k], given[CEILING, k] = means[k, row], widths[k, row]
                 distribute_among(rule, noise, given, everyone, scratch)
                 chosen[row] = draw(chances, count, position + first + row)
                 chance[row] = chances[chosen[row]]
-        for row in range(rows):
-            drawn = np.uint64(chosen[row])
-            if widths[drawn, row] == 0:  # drawn by the floor or for a trial
-                exact_widths(inverse[slots[drawn]], z, np.full(1, row), widths[drawn])
-            bound = means[drawn, row] + spread * widths[drawn, row]
-            scores[np.uint64(first + row)] = worth[drawn] * bound
+        if not small:  # the floor or a trial may draw a candidate whose width was skipped
+            for row in range(rows):
+                leaders[row] = chosen[row] if widths[chosen[row], row] == 0 else -1
+            widths_of(inverse, slots, z, leaders[:rows], widths, room)
+        for row in others[:found]:
+            k = chosen[row]
+            score[row] = worth[k] * (means[k, row] + spread * widths[k, row])

@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_bandit.compiled import inner, kernel
 from stream_bandit.model.layout import Floats, Ints, Offsets
-from stream_bandit.model.predict import width
+from stream_bandit.model.predict import sparse_widths, width
 from stream_bandit.policy.thompson import REACH, win_chances
 
 # Entries of a `Rule` as an array.
@@ -22,12 +22,12 @@ TRIAL_REACH = 3.0
 _TIE = 1e-11
 
 #: What the ridge model needs to compute a width: its inverses, each candidate's place among
-#: them, and the last three arguments of `width`. With None, each ceiling is the width itself.
+#: them, and the next three arguments of `width`. With None, each ceiling is the width itself.
 Lazy = tuple[Floats, Ints, Offsets, Floats, float] | None
 
 
 @inner
-def _uniform(position: int) -> float:
+def uniform(position: int) -> float:
     """The number at `position` in the SplitMix64 sequence, in [0, 1)."""
     bits = np.uint64(position) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -37,13 +37,22 @@ def _uniform(position: int) -> float:
 
 @inner
 def draw(chances: Floats, count: int, position: int) -> int:
-    left, last = _uniform(position), 0
+    left, last = uniform(position), 0
     for k in range(count):
         if chances[k] > 0:
             left, last = left - chances[k], k
             if left < 0:
                 break
     return last
+
+
+@inner
+def _in_reach(highest: Floats, count: int, bar: float) -> Offsets:
+    among, found = np.empty(count, np.int64), 0
+    for k in range(count):
+        among[found] = k
+        found += highest[k] >= bar
+    return among[:found]
 
 
 @inner
@@ -66,11 +75,19 @@ def _contest(spread: float, thompson: bool, scratch: Floats, count: int, lazy: L
     bar = -np.inf
     for turn in range(-1, count):
         k = favourite if turn < 0 else turn
+        if lazy is not None and thompson and turn == 0 and len(lazy[2]) == len(lazy[3]):
+            # Later candidates seldom raise Thompson's bar, so all in reach will be needed.
+            sparse_widths(*lazy, _in_reach(highest, count, bar), widths)
         if highest[k] >= bar and turn != favourite:
             if lazy is None:
                 widths[k] = ceiling[k]
-            else:
-                widths[k] = width(lazy[0][lazy[1][k]], lazy[2], lazy[3], lazy[4])
+            elif math.isnan(widths[k]):
+                enough = (bar / worth[k] - mean[k]) / up if up > 0 else 0.0
+                own = width(lazy[0][lazy[1][k]], lazy[2], lazy[3], lazy[4], enough)
+                if own < enough:
+                    highest[k] = math.nan
+                    continue
+                widths[k] = own
             highest[k] = worth[k] * (mean[k] + up * widths[k])
             rounding = _TIE * (abs(mean[k]) + abs(down) * widths[k])
             bar = max(bar, worth[k] * (mean[k] + down * widths[k] - rounding))
@@ -81,11 +98,7 @@ def _contest(spread: float, thompson: bool, scratch: Floats, count: int, lazy: L
         for k in range(count):
             chance[k] = 1 / found if highest[k] >= bar else 0.0
         return
-    contenders, found = np.empty(found, np.int64), 0
-    for k in range(count):
-        if highest[k] >= bar:
-            contenders[found] = k
-            found += 1
+    contenders = _in_reach(highest, count, bar)
     centres, deviations = np.empty(found), np.empty(found)
     for i in range(found):
         k = contenders[i]

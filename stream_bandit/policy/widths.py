@@ -1,4 +1,4 @@
-"""Means and widths for a block of dense rows, as matrix products. Arrays are [candidate, row]."""
+"""Widths for a block of dense rows. Arrays are [candidate, row], and z is [row, column]."""
 
 import math
 
@@ -7,11 +7,11 @@ import numpy as np
 from stream_bandit.compiled import long_kernel
 from stream_bandit.features.vocabulary import CONSTANT
 from stream_bandit.model.entries import row_kernel
-from stream_bandit.model.layout import Floats, Ints, Offsets, row_start
+from stream_bandit.model.layout import Floats, Ints, Offsets
+from stream_bandit.policy.tiles import Room, exact_widths
 
 #: A lead this large, relative to the score's terms, is far beyond what counts as a tie.
 CLEAR_LEAD = 1e-9
-_PANEL_COLUMNS = 64
 
 
 def pair_forms(inverse: Floats, size: int, slots: Ints) -> Floats:
@@ -23,7 +23,10 @@ def pair_forms(inverse: Floats, size: int, slots: Ints) -> Floats:
 
 @long_kernel
 def all_widths(forms: Floats, z: Floats, pairs: Floats, widths: Floats) -> None:
-    """For a small model, where one product costs less than finding out which are needed."""
+    """For a small model, where one product costs less than finding out which are needed.
+
+    Here z is [column, row].
+    """
     pair = 0
     for i in range(CONSTANT, len(z)):
         for j in range(CONSTANT, i + 1):
@@ -40,65 +43,75 @@ def all_widths(forms: Floats, z: Floats, pairs: Floats, widths: Floats) -> None:
 def needed_widths(
     inverse: Floats,
     slots: Ints,
-    ceilings: Floats,
     z: Floats,
     means: Floats,
+    ceilings: Floats,
     worth: Floats,
     examples: Floats,
     spread: float,
     widths: Floats,
+    room: Room,
 ) -> None:
-    """A candidate whose ceiling leaves it behind one that has examples gets the width 0."""
-    np.dot(ceilings, z * z, widths)
-    bars, needing = np.full(z.shape[1], -np.inf), np.empty(z.shape[1] + 1, np.int64)
-    up, down = max(spread, 0.0), min(spread, 0.0)
+    """A candidate that cannot reach its row's favourite gets the width 0.
+
+    The favourite has examples, and the highest ceiling on its score. `ceilings` come as variances,
+    with the prior's in a last row, and are spoiled.
+    """
+    rows, up = len(z), max(spread, 0.0)
+    favourites, bars = np.full(rows, -1), np.full(rows, -np.inf)
     for k in range(len(slots)):
-        for row in range(len(bars)):
-            widths[k, row] = math.sqrt(widths[k, row])
-        value = worth[k]
-        for row in range(len(bars) if examples[k] else 0):
-            rounding = CLEAR_LEAD * (abs(means[k, row]) + (up - down) * widths[k, row])
-            lowest = value * (means[k, row] + down * widths[k, row] - rounding)
-            bars[row] = lowest if lowest > bars[row] else bars[row]
+        highest = ceilings[k]
+        _challenge(means[k], highest, ceilings[-1], worth[k], up, widths[k])
+        for row in range(rows if examples[k] else 0):
+            favourites[row] = k if highest[row] > bars[row] else favourites[row]
+            bars[row] = highest[row] if highest[row] > bars[row] else bars[row]
+    widths_of(inverse, slots, z, favourites, widths, room)
+    for row, k in enumerate(favourites):
+        if k >= 0:
+            mean, reach = means[k, row], spread * widths[k, row]
+            bars[row] = worth[k] * (mean + reach - CLEAR_LEAD * (abs(mean) + abs(reach)))
+            ceilings[k, row] = math.nan
+    needing, enough = np.empty(rows, np.int64), np.zeros(rows)
     for k in range(len(slots)):
-        found = _within_reach(means[k], widths[k], worth[k], up, bars, needing)
+        found = _within_reach(ceilings[k], bars, needing)
+        for row in needing[: found if up > 0 else 0]:
+            enough[row] = (bars[row] / worth[k] - means[k, row]) / up
         if found:
-            exact_widths(inverse[slots[k]], z, needing[:found], widths[k])
-
-
-@row_kernel
-def _within_reach(
-    means: Floats, widths: Floats, value: float, up: float, bars: Floats, rows: Offsets
-) -> int:
-    """List the rows in which a candidate's ceiling reaches the bar, and clear its ceilings."""
-    for row in range(len(bars)):
-        widths[row] = 0.0 if value * (means[row] + up * widths[row]) < bars[row] else 1.0
-    found = 0
-    for row in range(len(bars)):
-        rows[np.uint64(found)] = row
-        found += widths[row] != 0
-    return found
+            exact_widths(inverse[slots[k]], z, needing[:found], enough, widths[k], room)
 
 
 @long_kernel
-def exact_widths(inverse: Floats, z: Floats, rows: Offsets, widths: Floats) -> None:
-    """√(xᵀA⁻¹x) of one action for these rows. Going by panels skips the upper triangle."""
-    size, count = len(z), len(rows)
-    x, totals = np.empty((size, count)), np.zeros(count)
-    for i in range(size):
-        for at in range(count):
-            x[i, at] = z[i, np.uint64(rows[at])]
-    for top in range(0, size, _PANEL_COLUMNS):
-        end = min(top + _PANEL_COLUMNS, size)
-        panel = np.zeros((end - top, end))
-        for i in range(end - top):
-            start = row_start(top + i)
-            for j in range(top + i):
-                panel[i, j] = 2 * inverse[np.uint64(start + j)]
-            panel[i, top + i] = inverse[start + top + i]
-        images = np.dot(panel, x[:end])
-        for i in range(end - top):
-            for at in range(count):
-                totals[at] += images[i, at] * x[np.uint64(top + i), at]
-    for at in range(count):
-        widths[np.uint64(rows[at])] = math.sqrt(max(totals[at], 0.0))
+def widths_of(
+    inverse: Floats, slots: Ints, z: Floats, places: Offsets, widths: Floats, room: Room
+) -> None:
+    """Set each row's width for the candidate in `places`, unless that is negative."""
+    latest, earlier = np.full(len(slots), -1), np.empty(len(places), np.int64)
+    for row, k in enumerate(places):
+        if k >= 0:
+            earlier[row], latest[k] = latest[k], row
+    rows, enough = np.empty(len(places), np.int64), np.zeros(len(places))
+    for k in range(len(slots)):
+        row, found = latest[k], 0
+        while row >= 0:
+            rows[found], row, found = row, earlier[row], found + 1
+        if found:
+            exact_widths(inverse[slots[k]], z, rows[:found], enough, widths[k], room)
+
+
+@row_kernel
+def _challenge(
+    means: Floats, ceilings: Floats, priors: Floats, value: float, up: float, widths: Floats
+) -> None:
+    """Turn a candidate's ceilings into its highest scores, and clear its widths."""
+    for row in range(len(means)):
+        variance = priors[row] if priors[row] < ceilings[row] else ceilings[row]
+        ceilings[row], widths[row] = value * (means[row] + up * math.sqrt(variance)), 0.0
+
+
+@row_kernel
+def _within_reach(highest: Floats, bars: Floats, rows: Offsets) -> int:
+    found = 0
+    for row in range(len(bars)):
+        rows[np.uint64(found)] = row
+        found += highest[row] >= bars[row]
+    return found
