@@ -80,6 +80,11 @@ class ContextBatch:
         parts = list(batches) or [cls.build([])[0]]
         if len(parts) == 1:
             return parts[0]
+        matrices = [
+            p.matrix for p in parts if isinstance(p, MatrixBatch) and p.names == parts[0].names
+        ]
+        if len(matrices) == len(parts):
+            return MatrixBatch(parts[0].names, np.concatenate(matrices))
         compact = (part.compact() for part in parts)
         names = Coded.concat(Coded(part.names, part.codes) for part in compact)
         starts = starts_of(np.concatenate([np.diff(part.starts) for part in parts]))
@@ -103,6 +108,16 @@ class ContextBatch:
     def lean(self) -> "ContextBatch":
         """The same rows and names, with or without the zeros, whichever is quicker to read."""
         return self
+
+    def as_matrix(self) -> "ContextBatch":
+        """The same rows as a `MatrixBatch`, if each has every name in order. Else itself."""
+        width = len(self.names)
+        if not 0 < len(self.codes) == len(self) * width or (np.diff(self.starts) != width).any():
+            return self
+        repeats = np.array_equal(self.codes[width:], self.codes[:-width])
+        if not (repeats and np.array_equal(self.codes[:width], np.arange(width))):
+            return self
+        return MatrixBatch(self.names, self.values.reshape(-1, width))
 
     def take(self, rows: NDArray[np.int64]) -> Self:
         firsts = self.starts[rows]
@@ -188,6 +203,13 @@ class MatrixBatch(ContextBatch):
 
     def __len__(self) -> int:
         return len(self.matrix)
+
+    @property
+    def nbytes(self) -> int:
+        return self.matrix.nbytes
+
+    def as_matrix(self) -> ContextBatch:
+        return self
 
     def take(self, rows: NDArray[np.int64]) -> Self:
         return type(self)(self.names, self.matrix.take(rows, axis=0))

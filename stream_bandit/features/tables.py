@@ -7,6 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from stream_bandit.errors import InputError
+from stream_bandit.features.arrow import is_present, stored, to_doubles
 from stream_bandit.features.context import Name, shorten
 from stream_bandit.features.rows import Matrix, Rows, read_list
 
@@ -28,7 +29,7 @@ def read_table(table: Any) -> Rows | Matrix:
     fields = [shorten(name) for name, _ in columns]
     numeric = not any(column.null_count or column.type in _TEXT_TYPES for _, column in columns)
     if numeric and len(set(fields)) == len(fields) > 0:
-        return Matrix([*fields], _side_by_side([_numbers(column) for _, column in columns]))
+        return Matrix([*fields], _side_by_side([to_doubles(column) for _, column in columns]))
 
     code_of: dict[Name, int] = {}
     codes = np.empty((len(columns), rows), np.int32)
@@ -38,21 +39,19 @@ def read_table(table: Any) -> Rows | Matrix:
             encoded = column.cast(pa.large_string()).dictionary_encode()
             categories = [(field, shorten(text)) for text in encoded.dictionary.to_pylist()]
             known = [code_of.setdefault(category, len(code_of)) for category in categories]
-            codes[position] = np.array([*known, -1])[encoded.indices.fill_null(-1).to_numpy()]
+            codes[position] = np.array([*known, -1]).take(
+                stored(encoded.indices, np.int32), mode="clip"
+            )
         else:
-            values[position] = _numbers(column)
+            values[position] = to_doubles(column)
             codes[position] = code_of.setdefault(field, len(code_of))
-            if column.null_count:
-                codes[position, column.is_null().to_numpy(zero_copy_only=False)] = -1
+        if column.null_count:
+            codes[position, ~is_present(column)] = -1
     if codes.min(initial=0) >= 0:
         lengths = np.full(rows, len(columns))
         return Rows(list(code_of), lengths, codes.T.ravel(), values.T.ravel(), {})
     present = codes.T >= 0
     return Rows(list(code_of), present.sum(axis=1), codes.T[present], values.T[present], {})
-
-
-def _numbers(column: Any) -> Any:
-    return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
 
 def _side_by_side(columns: list[NDArray[np.float64]]) -> NDArray[np.float64]:

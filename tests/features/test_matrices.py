@@ -1,0 +1,48 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from stream_bandit.features.arrow import from_doubles, is_present, to_doubles
+from stream_bandit.features.batch import ContextBatch, MatrixBatch
+
+
+@pytest.mark.parametrize(
+    ("contexts", "is_matrix"),
+    [
+        ([{"a": 1, "b": 0}, {"a": 3, "b": 4}], True),
+        ([{"a": 1}], True),
+        ([{"a": 1, "b": 2}, {"b": 3, "a": 4}], False),
+        ([{"a": 1, "b": 2}, {"a": 3}], False),
+        ([{"a": "x"}, {"a": "y"}], False),
+        ([{}, {}], False),
+        ([], False),
+    ],
+)
+def test_rows_with_every_name_in_order_become_a_matrix(contexts, is_matrix):
+    batch = ContextBatch.build(contexts)[0]
+    assert isinstance(batch.as_matrix(), MatrixBatch) == is_matrix
+    assert batch.as_matrix().to_bytes() == batch.to_bytes()
+
+
+@pytest.mark.parametrize("other", [{"a": 3, "b": 4}, {"b": 3, "a": 4}, {"c": 5}])
+def test_matrices_are_concatenated_as_other_batches_are(other):
+    parts = [ContextBatch.build([row, row])[0] for row in ({"a": 1, "b": 2}, other)]
+    whole = ContextBatch.concat(part.as_matrix() for part in parts)
+    assert whole.to_bytes() == ContextBatch.concat(parts).to_bytes()
+    assert isinstance(whole, MatrixBatch) == (list(other) == ["a", "b"])
+
+
+@pytest.mark.parametrize("kind", [pa.float64(), pa.int8(), pa.bool_()])
+@pytest.mark.parametrize("part", [slice(None), slice(2, 4), slice(3, 13), slice(0, 0)])
+def test_arrow_columns_convert_as_arrow_would_convert_them(kind, part):
+    column = pa.array([1, None, 0, 1] * 4).cast(kind)[part]
+    doubles, present = to_doubles(column), is_present(column)
+    np.testing.assert_array_equal(doubles, column.cast(pa.float64()).to_numpy(False))
+    assert present.tolist() == column.is_valid().to_pylist()
+    assert from_doubles(doubles, ~present) == column.cast(pa.float64())
+
+
+def test_a_column_of_nulls_gives_no_features():
+    table = pa.table({"text": pa.nulls(2, pa.string()), "nothing": pa.nulls(2), "a": [1, None]})
+    batch = ContextBatch.build(table)[0]
+    assert (batch.starts.tolist(), batch.compact().names) == ([0, 1, 1], ["a"])
