@@ -4,6 +4,7 @@ An action counts by how much of its prior variance its examples have settled, an
 than one. So a million examples of five items are five points, and the bounds know it.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -49,7 +50,7 @@ def fit_kinship(
     means = tally.means_of_rows(np.append(tally.rows_of(slots), tally.expired[expired]))
     standard = _standardiser(tally, means)
     within = _within(tally, np.diag(standard) ** 2)
-    elsewhere = np.pad(elsewhere, ((0, len(expired)), (0, 0)))
+    elsewhere = np.vstack([elsewhere, np.zeros((len(expired), model.size))])
     elsewhere[:, CONSTANT] += (means @ within) * model.settings.intercept
 
     model.maintain(slots)
@@ -64,6 +65,7 @@ def fit_kinship(
     moments /= max(moments[CONSTANT, CONSTANT], 1e-200)
     effects, spreads = np.zeros((len(standard), size)), np.zeros((2, *standard.shape))
     novelties, design = np.zeros(2), means @ standard
+    lower, own = np.tri(size, dtype=bool), inverse[slots, : packed_size(size)]
     for part, projection in enumerate(projections):
         # θᵀ·metric·θ is the mean square that this part of θ adds to the rewards.
         metric = projection @ moments @ projection.T
@@ -72,8 +74,8 @@ def fit_kinship(
             where=prior.diagonal() > 0, initial=np.inf
         ):
             continue
-        packed = (2 * metric - np.diag(metric.diagonal()))[np.tril_indices(size)]
-        left = np.append(inverse[slots, : packed_size(size)] @ packed, former.inverse @ packed)
+        packed = (2 * metric - np.diag(metric.diagonal()))[lower]
+        left = np.append(own @ packed, former.inverse @ packed)
         settled = np.clip(1 - left / total, 1e-6, 1)
         shifts = (moved - settled[:, None] * elsewhere) @ projection
         weighed = metric @ prior
@@ -104,11 +106,11 @@ def _prior_covariance(model: RidgeModel) -> Floats:
 def _standardiser(tally: Tally, means: Floats) -> Floats:
     """The matrix that centres a z on the usual action, and puts numbers in standard deviations."""
     weight = max(tally.pooled[CONSTANT, CONSTANT], 1e-200)
-    squares = tally.pooled.diagonal() / weight
-    variances = squares - (tally.pooled[CONSTANT] / weight) ** 2
+    squares, usual = tally.pooled.diagonal() / weight, tally.pooled[CONSTANT] / weight
+    variances = squares - usual**2
     varies = variances > 1e-11 * squares + 1e-200
     # A flag, like a category, steps by 1 however rare it is.
-    flags = np.isclose(squares, tally.pooled[CONSTANT] / weight, rtol=1e-9, atol=0)
+    flags = abs(squares - usual) <= 1e-9 * abs(usual)
     units = np.where(flags, 1.0, varies / np.sqrt(np.where(varies, variances, 1.0)))
     units[:FIRST_FEATURE] = 0
     standard = np.diag(units)
@@ -135,19 +137,27 @@ def _regress(
 
     In units of the prior variance, shift / settled has the variance 1/settled − ρ about the fit.
     """
+    from scipy.linalg import lapack  # slow to import, and most models have no kinship
+
     length = max(float((design[:, FIRST_FEATURE:] ** 2).sum()) / len(design), 0.5)
     squares = ((shifts @ metric) * shifts).sum(axis=1) / settled
-    fits = []
-    for share in _SHARES.tolist():
-        gains = 1 / (1 - share * settled)
-        penalties = np.full(design.shape[1], length / share)
-        penalties[CONSTANT] = 1.0
-        normal = design.T @ (design * (settled * gains)[:, None]) + np.diag(penalties)
-        cross = design.T @ (shifts * gains[:, None])
-        fitted = np.linalg.solve(normal, cross)
-        cost = gains @ squares - ((fitted @ metric) * cross).sum() - np.log(gains).sum()
-        cost += np.linalg.slogdet(normal)[1] - np.log(penalties).sum()
+    gains = 1 / (1 - _SHARES[:, None] * settled)
+    penalties = np.repeat(length / _SHARES[:, None], design.shape[1], axis=1)
+    penalties[:, CONSTANT] = 1.0
+    costs = gains @ squares - np.log(gains).sum(axis=1) - np.log(penalties).sum(axis=1)
+    counted, fits = design * settled[:, None], []
+    for share, own, penalty, cost in zip(_SHARES.tolist(), gains, penalties, costs, strict=True):
+        weighted = design.T * own
+        normal = weighted @ counted
+        normal.ravel()[:: len(normal) + 1] += penalty
+        root, failed = lapack.dpotrf(normal, lower=True)
+        if failed:
+            raise np.linalg.LinAlgError
+        # With normal = LLᵀ, this is L⁻¹, and the posterior mean is L⁻ᵀ·image.
+        whitener = lapack.dtrtri(root, lower=True)[0]
+        image = whitener @ (weighted @ shifts)
+        cost += 2 * np.log(root.diagonal()).sum() - np.vdot(image @ metric, image)
         # A weak hyperprior, which leans to a small share while there is little data.
-        fits.append((freedom * cost - np.log(share * (1 - share) ** 2), share, fitted, normal))
-    _, share, fitted, normal = min(fits, key=lambda fit: fit[:2])
-    return share, share / length, fitted, np.linalg.inv(normal)
+        fits.append((freedom * cost - math.log(share * (1 - share) ** 2), share, whitener, image))
+    _, share, whitener, image = min(fits, key=lambda fit: fit[:2])
+    return share, share / length, whitener.T @ image, whitener.T @ whitener
