@@ -53,6 +53,11 @@ def _titles(shelves: tuple[Id | None, ...]) -> Terms:
     return terms.of_ids(shelves, layout.SHELF)
 
 
+@lru_cache(256)
+def _starts(*lengths: int) -> Keys:
+    return np.array([0, *accumulate(lengths)])
+
+
 class FactorizedBandit(Bandit):
     def __init__(self, **keywords: Any) -> None:
         super().__init__(**keywords)
@@ -173,10 +178,10 @@ class FactorizedBandit(Bandit):
     def _forecast(self, context: Any, shelves: Shelves) -> Forecast:
         names, values = flatten(context)
         keys = terms.feature_keys(names, CONTEXT_CATEGORY, self.settings.hash_features)
-        contexts = Terms(np.array([0, len(keys)]), keys, np.array(values, np.float64))
+        contexts = Terms(_starts(len(keys)), keys, np.array(values, np.float64))
         titles, offers = zip(*shelves, strict=True)
         actions, sizes, items = self._offers(list(offers))
-        cells = np.array([0, *accumulate(sizes)])
+        cells = _starts(*sizes)
         numbers = self._predict(contexts, _titles(titles), items, cells, np.arange(len(actions)))
         return Forecast(actions, cells, *numbers)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import repeat
 
 import numpy as np
 
@@ -40,7 +41,7 @@ def feature_key(name: Name, category: int, buckets: int | None) -> int:
 
 
 def feature_keys(names: Iterable[Name], category: int, buckets: int | None) -> Keys:
-    return np.array([feature_key(name, category, buckets) for name in names], np.int64)
+    return np.fromiter(map(feature_key, names, repeat(category), repeat(buckets)), np.int64)
 
 
 def of_features(batch: ContextBatch, category: int, buckets: int | None) -> Terms:
