@@ -1,7 +1,7 @@
 """The bandit with one ridge model for each action, and its compiled shortcuts.
 
-They read an action's own model alone. So once shelves or the features of actions have been learned,
-they give way to `Bandit`'s methods, which go through a forecast.
+Those that choose read an action's own model alone. So once shelves or the features of actions have
+been learned, they give way to `Bandit`'s methods, which go through a forecast.
 """
 
 from collections.abc import Callable, Mapping
@@ -16,8 +16,10 @@ from stream_bandit.features.encoder import UNREAD, WRITTEN
 from stream_bandit.ids import Id, check_id
 from stream_bandit.model import arguments
 from stream_bandit.model.bundle import bind
+from stream_bandit.model.examples import Example, told
 from stream_bandit.model.layout import Ints
-from stream_bandit.model.updates import REFIT_DUE, UNUSUAL, learn_one
+from stream_bandit.model.single import bind_learner, learn_slot
+from stream_bandit.model.updates import REFIT_DUE, UNUSUAL
 from stream_bandit.policy import dial
 from stream_bandit.policy.choose import INVALID, WORN, choose_one
 from stream_bandit.policy.decision import Decision
@@ -27,6 +29,7 @@ from stream_bandit.settings.bandit import BanditSettings
 from stream_bandit.times import MILLISECONDS_FROM, Moment
 
 _ONE = 1.0  # the default weight, which needs no check
+_NOWHERE: list[int] = []
 _PAGE_FIELDS = frozenset(("action_features", "shelf", "row", "position"))
 
 
@@ -87,8 +90,6 @@ class RidgeBandit(RidgeBatches):
             reward = float(reward) if small else arguments.check_reward(reward)
         if weight is not _ONE and (type(weight) is not float or not 0 <= weight <= MAX_MAGNITUDE):
             weight = arguments.check_weight(weight)
-        if impression:
-            arguments.check_impression_fields(impression)
         if time is None or (type(time) is float and 0.0 <= time < MILLISECONDS_FROM):
             moment = time
         else:
@@ -100,30 +101,43 @@ class RidgeBandit(RidgeBatches):
             if slot is None:
                 slot = state.slots.get(str(check_id(action, "action")))
             kept = 1.0 if moment is None else state.model.kept_of(moment)
-            plain = self._unweighted and not (impression and _tells_of_page(impression))
             if (
-                slot is not None
-                and kept is not None
-                and plain
+                slot is None
+                or kept is None
+                or (self._ttl and self._needs_turnover(self._ttl, moment, impression))
+            ):
+                # The batch path admits whatever is new, and words the refusals.
+                super().learn(context, action, reward, weight=weight, time=time, **impression)
+                return
+            learner = state.learner or self._bind_learner()
+            if (
+                self._unweighted
                 and (self.catalogue is self._unstocked or not self.catalogue)
                 and not self._offered
-                and not (self._ttl and self._needs_turnover(self._ttl, moment, impression))
+                and (not impression or _is_plain(impression))
             ):
-                learner = state.learner or self._bind_learner()
-                outcome = learner(id(context), slot, reward, weight * kept)
-                if outcome == UNREAD:
-                    state.encoder.encode(context)
-                    outcome = learner(WRITTEN, slot, reward, weight * kept)
-                if outcome != UNUSUAL:
-                    idleness = self._idleness
-                    idleness.turns[slot] = idleness.turn = idleness.turn + 1.0
-                    if self._ttl:
-                        idleness.note_time(slot, moment)
+                outcome = learner(context, _NOWHERE, slot, reward, weight * kept)
+                if outcome:
+                    if outcome == UNREAD:
+                        state.encoder.encode(context)
+                        outcome = learner(state.encoder, _NOWHERE, slot, reward, weight * kept)
+                    if outcome == UNUSUAL:
+                        super().learn(
+                            context, action, reward, weight=weight, time=time, **impression
+                        )
+                        return
                     if outcome == REFIT_DUE:
                         state.refit()
+            else:
+                reward = arguments.check_reward(reward)
+                given = reward, weight, moment, *told(action, impression, self._offered)
+                if not learn_slot(state, self.catalogue, context, slot, *given):
+                    self._learn_example(Example(flatten(context), action, *given))
                     return
-            # The batch path admits new actions, features and epochs, and words the refusals.
-            super().learn(context, action, reward, weight=weight, time=time, **impression)
+            idleness = self._idleness
+            idleness.turns[slot] = idleness.turn = idleness.turn + 1.0
+            if self._ttl:
+                idleness.note_time(slot, moment)
         finally:
             self._lock.release()
 
@@ -153,12 +167,8 @@ class RidgeBandit(RidgeBatches):
         return begins_step or impression.get("candidates") is not None
 
     def _bind_learner(self) -> Callable[..., int]:
-        state = self._state
-        self._idleness.cover(len(state.actions))
-        arrays = *state.model.arrays, state.encoder.reader
-        entries = np.empty(state.model.size, np.int32), np.empty(state.model.size)
-        state.learner = bind(learn_one, (*arrays, *entries), 0, 0, 0.0, 0.0)
-        return state.learner
+        self._idleness.cover(len(self._state.actions))
+        return bind_learner(self._state)
 
     def _bind_chooser(self) -> Callable[..., tuple[int, float, float]]:
         state = self._state
@@ -189,6 +199,9 @@ class RidgeBandit(RidgeBatches):
         raise AssertionError("a context that the kernel refuses must be invalid")
 
 
-def _tells_of_page(impression: Mapping[str, Any]) -> bool:
-    described = isinstance(impression.get("candidates"), Mapping)
-    return described or not _PAGE_FIELDS.isdisjoint(impression)
+def _is_plain(impression: Mapping[str, Any]) -> bool:
+    """Whether it tells nothing of a page or of features."""
+    if not _PAGE_FIELDS.isdisjoint(impression) or isinstance(impression.get("candidates"), Mapping):
+        return False
+    arguments.check_impression_fields(impression)
+    return True

@@ -12,6 +12,7 @@ from stream_bandit.errors import InputError, quote
 
 # A number is named by its field, and a category by its field and its value.
 Name = str | tuple[str, str]
+Flat = tuple[list[Name], list[float]]
 
 MAX_DEPTH = 8
 MAX_CONTEXT_FEATURES = 2_048
@@ -20,10 +21,11 @@ MAX_TEXT_LENGTH = 200
 MAX_MAGNITUDE = 1e60
 
 NUMBER_TYPES = (float, int, Real, np.bool_, Decimal)
+_OBJECT_TYPES = (dict, Mapping)
 _LIST_TYPES = (list, tuple, set, frozenset, np.ndarray)
 
 
-def flatten(context: object) -> tuple[list[Name], list[float]]:
+def flatten(context: object) -> Flat:
     """Return the names and values of a context's features, or refuse it.
 
     >>> flatten({"device": "ios", "user": {"visits": 3, "age": None}})
@@ -31,7 +33,7 @@ def flatten(context: object) -> tuple[list[Name], list[float]]:
     """
     names: list[Name] = []
     values: list[float] = []
-    if isinstance(context, dict | Mapping):
+    if isinstance(context, _OBJECT_TYPES):
         _add_object(context, "", 1, names, values)
     elif isinstance(context, list | tuple | np.ndarray):
         _add_list(context, "", 1, names, values)
@@ -43,6 +45,10 @@ def flatten(context: object) -> tuple[list[Name], list[float]]:
 
 def label(name: Name) -> str:
     return name if isinstance(name, str) else "=".join(name)
+
+
+def field_of(name: Name) -> str:
+    return name if isinstance(name, str) else name[0]
 
 
 def text_hash(text: str) -> int:
@@ -89,7 +95,7 @@ def _add_object(
 ) -> None:
     if depth > MAX_DEPTH:
         raise InputError(f"{place(prefix[:-1])} is nested past the limit of {MAX_DEPTH} levels")
-    _check_count(max(len(fields), len(names)))
+    _check_count(len(fields) if len(fields) > len(names) else len(names))
     for key, value in fields.items():
         if type(key) is not str:
             if not isinstance(key, str | int | np.integer):
@@ -99,13 +105,16 @@ def _add_object(
         if len(field) > MAX_TEXT_LENGTH:
             field = shorten(field)
         kind = type(value)
-        if (kind is float or kind is int) and -MAX_MAGNITUDE <= value <= MAX_MAGNITUDE:
+        if (kind is float or kind is int) and abs(value) <= MAX_MAGNITUDE:
             names.append(field)
-            values.append(float(value))
+            values.append(value if kind is float else float(value))
+        elif kind is str and len(value) <= MAX_TEXT_LENGTH:
+            names.append((field, value))
+            values.append(1.0)
         elif isinstance(value, str):
             names.append((field, shorten(str.__str__(value))))
             values.append(1.0)
-        elif isinstance(value, dict | Mapping):
+        elif isinstance(value, _OBJECT_TYPES):
             _add_object(value, field + ".", depth + 1, names, values)
         elif isinstance(value, _LIST_TYPES):
             _add_list(value, field, depth + 1, names, values)

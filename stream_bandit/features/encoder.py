@@ -32,12 +32,14 @@ from stream_bandit.features.objects import (
 from stream_bandit.features.vocabulary import Vocabulary
 
 #: In place of a context's address: the one that `Encoder.encode` has written.
+#: The encoder's own address does as well.
 WRITTEN = 0
 #: What a kernel returns when its input must first be written.
 UNREAD = -3
-# Entries of the guide: the addresses of two dictionaries, how many positions of a list have their
-# column noted, and the number of features written.
-_NUMBERS, _TEXTS, _POSITIONS, _LENGTH = range(4)
+# Entries of the guide: the addresses of the encoder and two dictionaries, how many positions of a
+# list have their column noted, and the number of features written. Then, for each number, the
+# address of its key and its column.
+_ENCODER, _NUMBERS, _TEXTS, _POSITIONS, _LENGTH, _KEYS = range(6)
 #: The kinds, the guide, each position's column, and the columns and values written.
 Reader = tuple[Words, Words, NDArray[np.int32], NDArray[np.int32], NDArray[np.float64]]
 
@@ -56,12 +58,14 @@ class Encoder:
         self.values = np.zeros(len(self.columns))
         self._numbers: dict[str, int] = {}
         self._texts: dict[str, dict[str, int]] = {}
+        guide = [id(self), id(self._numbers), id(self._texts), 0, 0]
         for name, column in vocabulary.columns.items():
             if isinstance(name, str):
-                self._numbers[name] = column
+                self._numbers[name] = len(guide)
+                guide += id(name), column
             elif vocabulary.buckets is None:
                 self._texts.setdefault(name[0], {})[name[1]] = column
-        self._guide = np.array([id(self._numbers), id(self._texts), 0, 0], np.int64)
+        self._guide = np.array([*guide, 0], np.int64)
         self._by_position = np.zeros(MAX_CONTEXT_FEATURES, np.int32)
         self.reader: Reader = KINDS, self._guide, self._by_position, self.columns, self.values
 
@@ -107,7 +111,7 @@ def _read_mapping(reader: Reader, mapping: int) -> int:
     kinds, guide, _, columns, values = reader
     if dict_size(mapping) > MAX_CONTEXT_FEATURES:
         return MISSING
-    cursor, length = stack_words(), 0
+    cursor, length, expected = stack_words(), 0, _KEYS
     while advance(mapping, cursor):
         key, item = item_at(cursor)
         if kind_of(key) != kinds[TEXT]:
@@ -117,7 +121,11 @@ def _read_mapping(reader: Reader, mapping: int) -> int:
         if kind_of(item) == kinds[TEXT]:
             column, value = look_up(dict_item(guide[_TEXTS], key), item), 1.0
         else:
-            column, value = look_up(guide[_NUMBERS], key), number(kinds, item)
+            # A program mostly gives the very same keys each time, and in the same order.
+            at = expected if guide[expected] == key else look_up(guide[_NUMBERS], key)
+            if at == MISSING:
+                return MISSING
+            column, value, expected = guide[at + 1], number(kinds, item), at + 2
         if column == MISSING or math.isnan(value):
             return MISSING
         columns[length], values[length] = column, value
@@ -130,7 +138,7 @@ def _read_positions(reader: Reader, context: int) -> int:
     kinds, guide, by_position, columns, values = reader
     length = MISSING
     if kind_of(context) == kinds[ARRAY]:
-        length = copy_doubles(context, values, guide[_POSITIONS])
+        length = copy_doubles(kinds, context, values, guide[_POSITIONS])
     elif kind_of(context) == kinds[LIST] and list_size(context) <= guide[_POSITIONS]:
         length = list_size(context)
         for at in range(length):
@@ -146,7 +154,7 @@ def _read_positions(reader: Reader, context: int) -> int:
 def read(reader: Reader, context: int) -> int:
     """Write the context at this address. Return its length, or MISSING if it needs `encode`."""
     kinds, guide, _, _, _ = reader
-    if context != WRITTEN:
+    if context != WRITTEN and context != guide[_ENCODER]:
         if kind_of(context) == kinds[DICT]:
             guide[_LENGTH] = _read_mapping(reader, context)
         else:

@@ -1,4 +1,4 @@
-"""Python objects as kernels see them: by address, through CPython's stable interface.
+"""Python objects as kernels see them: by address, through the stable ABIs of CPython and NumPy.
 
 Looping over a mapping in Python takes longer than learning it. These are only for kernels that hold
 the GIL, on objects that their caller holds. Every address is borrowed, which is safe because they
@@ -11,24 +11,42 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import NativeValue, intrinsic, models, register_model, unbox
 from numpy.typing import NDArray
 
 from stream_bandit.compiled import inner
 
 Words = NDArray[np.int64]
 
+_CONTAINERS = dict, list, np.ndarray, np.dtype(np.float64)
 _NUMBERS = float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_
 #: The types' addresses differ between processes, so kernels take them as an argument.
-KINDS = np.array(list(map(id, (dict, list, np.ndarray, str, type(None), *_NUMBERS))), np.int64)
-DICT, LIST, ARRAY, TEXT, NONE, FLOAT, INTEGER = range(7)
+KINDS = np.array(list(map(id, (*_CONTAINERS, str, type(None), *_NUMBERS))), np.int64)
+DICT, LIST, ARRAY, DOUBLE, TEXT, NONE, FLOAT, INTEGER = range(8)
 MISSING = -(2**31)
 
 _WORD = struct.calcsize("P")
 _TYPE_AT = object.__basicsize__ - _WORD
-# The words of a `Py_buffer`, and the request for one with strides and a format.
-_DATA, _BYTES, _DIMENSIONS, _FORMAT, _STRIDES, _BUFFER_WORDS = 0, 2, 4, 5, 7, 10
-_RECORDS_READ_ONLY = 0x1C
+# Where `PyArrayObject_fields` has them. Asking for a buffer takes as long as a small kernel.
+_DATA, _DIMENSIONS, _SHAPE, _STRIDES, _, _DTYPE = (
+    object.__basicsize__ + word * _WORD for word in range(6)
+)
+_CURSOR_WORDS = 3
+
+
+class _Given(types.Type):  # type: ignore[misc]
+    pass
+
+
+#: The type of a kernel's argument that is any object, handed over as it is. See `address_of`.
+GIVEN = _Given("given")
+register_model(_Given)(models.OpaqueModel)
+unbox(_Given)(lambda kind, given, c: NativeValue(given))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def address_of(typing: Any, given: Any) -> Any:
+    return types.intp(GIVEN), lambda _, builder, __, own: builder.ptrtoint(own[0], cgutils.intp_t)
 
 
 def _function(name: str, result: Any, arguments: int) -> Any:
@@ -37,15 +55,13 @@ def _function(name: str, result: Any, arguments: int) -> Any:
 
 _next_item = _function("PyDict_Next", types.intc, 4)
 dict_size = _function("PyDict_Size", types.intp, 1)
-dict_item = _function("PyDict_GetItem", types.intp, 2)
+dict_item = _function("PyDict_GetItemWithError", types.intp, 2)
 list_size = _function("PyList_Size", types.intp, 1)
 list_item = _function("PyList_GetItem", types.intp, 2)
 _as_integer = _function("PyLong_AsSsize_t", types.intp, 1)
 _as_float = _function("PyFloat_AsDouble", types.float64, 1)
 _error = _function("PyErr_Occurred", types.intp, 0)
 _clear_error = _function("PyErr_Clear", types.void, 0)
-_get_buffer = _function("PyObject_GetBuffer", types.intc, 3)
-_release_buffer = _function("PyBuffer_Release", types.void, 1)
 
 
 def _loader(kind: Any) -> Any:
@@ -59,17 +75,15 @@ def _loader(kind: Any) -> Any:
     return intrinsic(load)
 
 
-_word_at, _byte_at, _int_at, _float_at = map(
-    _loader, (types.intp, types.uint8, types.intc, types.float64)
-)
+_word_at, _int_at, _float_at = map(_loader, (types.intp, types.intc, types.float64))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def stack_words(typing: Any) -> Any:
-    """The address of room for a `Py_buffer`, all zero, until the calling function returns."""
+    """The address of room for a cursor, all zero, until the calling function returns."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        room = context.get_value_type(types.UniTuple(types.intp, _BUFFER_WORDS))
+        room = context.get_value_type(types.UniTuple(types.intp, _CURSOR_WORDS))
         return builder.ptrtoint(cgutils.alloca_once(builder, room, zfill=True), cgutils.intp_t)
 
     return types.intp(), emit
@@ -89,6 +103,13 @@ def look_up(table: int, key: int) -> int:
 
 
 @inner
+def integer_item(integers: int, at: int) -> int:
+    """From a list of small integers."""
+    item: int = _as_integer(list_item(integers, at))
+    return item
+
+
+@inner
 def number(kinds: Words, address: int) -> float:
     """NaN for anything that is not a number of the usual types, or is too large."""
     kind = kind_of(address)
@@ -102,20 +123,16 @@ def number(kinds: Words, address: int) -> float:
 
 
 @inner
-def copy_doubles(array: int, out: NDArray[np.float64], most: int) -> int:
+def copy_doubles(kinds: Words, array: int, out: NDArray[np.float64], most: int) -> int:
     """Copy an array of one dimension and at most `most` doubles. Return its length, or MISSING."""
-    view, length = stack_words(), MISSING
-    if _get_buffer(array, view, _RECORDS_READ_ONLY):
-        _clear_error()
+    if _word_at(array + _DTYPE) != kinds[DOUBLE] or _int_at(array + _DIMENSIONS) != 1:
         return MISSING
-    code, count = _word_at(view + _FORMAT * _WORD), _word_at(view + _BYTES * _WORD) // 8
-    doubles = _byte_at(code) == ord("d") and _byte_at(code + 1) == 0
-    if doubles and _int_at(view + _DIMENSIONS * _WORD + 4) == 1 and count <= most:
-        data, stride = _word_at(view + _DATA * _WORD), _word_at(_word_at(view + _STRIDES * _WORD))
-        for at in range(count):
-            out[at] = _float_at(data + at * stride)
-        length = count
-    _release_buffer(view)
+    length: int = _word_at(_word_at(array + _SHAPE))
+    if length > most:
+        return MISSING
+    data, stride = _word_at(array + _DATA), _word_at(_word_at(array + _STRIDES))
+    for at in range(length):
+        out[at] = _float_at(data + at * stride)
     return length
 
 

@@ -1,5 +1,7 @@
 """Where on a page an example was shown, as features that the ridge model adds to its context."""
 
+from bisect import bisect_right
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,7 +11,7 @@ from stream_bandit.features.joined import Details
 from stream_bandit.features.vocabulary import POSITION, ROW
 
 # The first of each run of places that share a feature. Attention changes slowly far down a list.
-_FIRSTS = np.array([*range(12), 16, 24, 32, 64, 128])
+_FIRSTS = [*range(12), 16, 24, 32, 64, 128]
 _NAMES: dict[str, list[Name]] = {
     field: [(field, str(first)) for first in _FIRSTS] for field in (POSITION, ROW)
 }
@@ -22,6 +24,11 @@ def with_placement(contexts: ContextBatch, details: Details) -> ContextBatch:
             runs = np.searchsorted(_FIRSTS[1:], places, side="right")
             contexts = _with_category(contexts, _NAMES[field], runs, ~np.isnan(places))
     return contexts
+
+
+def place_name(field: str, place: float) -> Name:
+    """The category of one position or row."""
+    return _NAMES[field][bisect_right(_FIRSTS, place, 1) - 1]
 
 
 def with_features(contexts: ContextBatch, names: list[Name]) -> ContextBatch:

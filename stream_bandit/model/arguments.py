@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from stream_bandit.errors import InputError, quote
 from stream_bandit.features.context import MAX_MAGNITUDE, check_number
-from stream_bandit.ids import Id, check_id
+from stream_bandit.ids import MAX_ID_LENGTH, Id, check_id
 from stream_bandit.model.layout import Floats
 from stream_bandit.times import parse_time
 
+_ONE_KIND = {str}, {int}
 _IMPRESSION_FIELDS = frozenset(
     (
         "id",
@@ -46,9 +47,14 @@ def check_time(value: object) -> float:
         raise InputError(f"time {error}") from None
 
 
-def check_impression_fields(fields: Mapping[str, Any]) -> None:
-    for name in fields.keys() - _IMPRESSION_FIELDS:
+def check_keyword(name: str) -> None:
+    if name not in _IMPRESSION_FIELDS:
         raise InputError(f"{quote(name)} is not a keyword of learn")
+
+
+def check_impression_fields(fields: Mapping[str, Any]) -> None:
+    for name in fields:
+        check_keyword(name)
     if (given := fields.get("propensity")) is not None:
         check_propensity(given)
 
@@ -59,8 +65,20 @@ def check_propensity(value: object) -> float:
     return propensity
 
 
+def are_plain(candidates: Any) -> bool:
+    """Whether they are valid and distinct as they stand. This is much quicker than each check."""
+    kinds = set(map(type, candidates))
+    if kinds not in _ONE_KIND or len(ids := set(candidates)) < len(candidates):
+        return False
+    if int in kinds:
+        return bool(min(candidates) > -(2**64) and max(candidates) < 2**64)
+    return "" not in ids and max(map(len, candidates)) <= MAX_ID_LENGTH
+
+
 def check_candidates(candidates: Any) -> list[Id]:
     """The distinct candidates, in order. A mapping stands for its keys."""
+    if type(candidates) in (list, tuple, dict) and are_plain(candidates):
+        return list(candidates)
     if isinstance(candidates, str | bytes) or not isinstance(candidates, Iterable):
         raise InputError(f"candidates is {quote(candidates)}, expected a list of ids")
     first_given: dict[str, Id] = {}

@@ -10,9 +10,10 @@ from typing import Any
 
 import numba
 from numba.experimental import structref
-from numba.extending import NativeValue, box, intrinsic, unbox
+from numba.extending import NativeValue, box, intrinsic, overload_attribute, unbox
 
 from stream_bandit.compiled import kernel
+from stream_bandit.features.objects import GIVEN
 
 # Calling a kernel's machine code directly also spares numba's check of the argument types.
 _machine_code: dict[Any, Callable[..., Any]] = {}
@@ -29,7 +30,7 @@ class Bundle:
     arrays: Any
 
 
-structref.define_constructor(Bundle, BundleType, ["arrays", "owners"])
+structref.define_constructor(Bundle, BundleType, ["owners"])
 _MEMORY = numba.types.MemInfoPointer(numba.types.voidptr)
 
 
@@ -47,8 +48,9 @@ def _unbox(kind: Any, memory: Any, c: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _borrowed(typing: Any, arrays: Any) -> Any:
+def _borrowed(typing: Any, bundle: Any) -> Any:
     """The arrays with no owner, so that kernels count no references to them or their slices."""
+    arrays = bundle.field_dict["owners"]
 
     def disown(context: Any, builder: Any, kind: Any, value: Any) -> Any:
         if isinstance(kind, numba.types.BaseTuple):
@@ -59,19 +61,38 @@ def _borrowed(typing: Any, arrays: Any) -> Any:
         array.meminfo = array.meminfo.type(None)
         return array._getvalue()
 
-    return arrays(arrays), lambda context, builder, _, given: disown(
-        context, builder, arrays, given[0]
-    )
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        memory = context.make_helper(builder, bundle, given[0]).meminfo
+        payload = context.get_data_type(arrays).as_pointer()  # its only field
+        start = builder.bitcast(context.nrt.meminfo_data(builder, memory), payload)
+        return disown(context, builder, arrays, context.unpack_value(builder, arrays, start))
+
+    return arrays(bundle), emit
+
+
+@overload_attribute(BundleType, "arrays", inline="always")  # type: ignore[untyped-decorator]
+def _arrays(bundle: Any) -> Any:
+    def borrow(bundle: Any) -> Any:
+        return _borrowed(bundle)
+
+    return borrow
 
 
 @kernel
 def _bundle(arrays: tuple[Any, ...]) -> Bundle:
-    return Bundle(_borrowed(arrays), arrays)  # type: ignore[call-arg]
+    return Bundle(arrays)  # type: ignore[call-arg]
+
+
+def _type_of(example: Any) -> Any:
+    return GIVEN if example is object else numba.typeof(example)
 
 
 def bind(function: Any, arrays: tuple[Any, ...], *others: Any) -> Callable[..., Any]:
-    """The kernel with `arrays` as its first argument. The rest must be typed as `others` are."""
+    """The kernel with `arrays` as its first argument. The rest must be typed as `others` are.
+
+    Where one of `others` is `object`, the kernel takes anything, and asks for its `address_of`.
+    """
     if function not in _machine_code:
-        kind = BundleType([(field, numba.typeof(arrays)) for field in ("arrays", "owners")])
-        _machine_code[function] = function.compile((kind, *map(numba.typeof, others)))
+        kind = BundleType([("owners", numba.typeof(arrays))])
+        _machine_code[function] = function.compile((kind, *map(_type_of, others)))
     return partial(_machine_code[function], _bundle(arrays))

@@ -8,13 +8,12 @@ import numpy as np
 
 from stream_bandit.errors import InputError, quote
 from stream_bandit.features.batch import ContextBatch
-from stream_bandit.features.context import Name, check_number, flatten
+from stream_bandit.features.context import Flat, check_number, flatten
 from stream_bandit.features.joined import Details, Joined
 from stream_bandit.ids import Coded, Id, IdColumn, check_id
 from stream_bandit.model import arguments
 from stream_bandit.model.columns import action_column, reward_column, time_column, weight_column
 
-_Flat = tuple[list[Name], list[float]]
 # By column of `Details`: the impression's field, and the check of one value.
 _FIELDS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "propensities": ("propensity", arguments.check_propensity),
@@ -24,18 +23,19 @@ _FIELDS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "pages": ("page", lambda value: check_id(value, "page")),
     "candidates": ("candidates", lambda value: tuple(arguments.check_candidates(value))),
 }
+_COLUMNS = {field: (name, check) for name, (field, check) in _FIELDS.items()}
 _NUMERIC = ("propensities", "positions", "rows")
 
 
 class Example(NamedTuple):
     """The arguments of one `learn`. `details` go by column of `Details`."""
 
-    context: _Flat
+    context: Flat
     action: Id
     reward: float
     weight: float
     time: float | None
-    features: _Flat | None
+    features: Flat | None
     details: dict[str, Any]
 
     @classmethod
@@ -49,21 +49,7 @@ class Example(NamedTuple):
         impression: Mapping[str, Any],
         last_offered: Mapping[str, Any],
     ) -> Self:
-        """`last_offered` has the features of actions, for an impression that tells none."""
-        details, features = {}, None
-        if impression or last_offered:
-            arguments.check_impression_fields(impression)
-            for name, (field, check) in _FIELDS.items():
-                if (value := impression.get(field)) is not None:
-                    details[name] = check(value)
-            if (given := impression.get("action_features")) is None:
-                given = offered_features(action, impression.get("candidates"))
-            if given is None and "action_features" not in impression:
-                given = last_offered.get(str(action))
-            try:
-                features = None if given is None else flatten(given)
-            except InputError as error:
-                raise InputError(f"action_features: {error}") from None
+        features, details = told(action, impression, last_offered)
         return cls(
             flatten(context),
             check_id(action, "action"),
@@ -73,6 +59,31 @@ class Example(NamedTuple):
             features,
             details,
         )
+
+
+def told(
+    action: Any, impression: Mapping[str, Any], last_offered: Mapping[str, Any]
+) -> tuple[Flat | None, dict[str, Any]]:
+    """What an impression's optional fields tell, checked: an `Example`'s features and details.
+
+    `last_offered` has the features of actions, for an impression that tells none.
+    """
+    details = {}
+    for field, value in impression.items():
+        if field not in _COLUMNS:
+            arguments.check_keyword(field)
+        elif value is not None:
+            name, check = _COLUMNS[field]
+            details[name] = check(value)
+    given = impression.get("action_features")
+    if given is None and "candidates" in details:
+        given = offered_features(action, impression["candidates"])
+    if given is None and last_offered and "action_features" not in impression:
+        given = last_offered.get(str(action))
+    try:
+        return None if given is None else flatten(given), details
+    except InputError as error:
+        raise InputError(f"action_features: {error}") from None
 
 
 def as_batch(examples: Sequence[Example]) -> Joined:
@@ -118,7 +129,7 @@ def many_examples(
 
 def offered_features(action: Any, candidates: Any) -> Any:
     """The features that a mapping of candidates gives to one of them, or None."""
-    if not isinstance(candidates, Mapping):
+    if type(candidates) is list or not isinstance(candidates, Mapping):
         return None
     if isinstance(action, str | int) and action in candidates:
         return candidates[action]
@@ -126,7 +137,7 @@ def offered_features(action: Any, candidates: Any) -> Any:
     return next((each for key, each in candidates.items() if str(key) == text), None)
 
 
-def _stacked(rows: Sequence[_Flat]) -> ContextBatch:
+def _stacked(rows: Sequence[Flat]) -> ContextBatch:
     names, values = zip(*rows, strict=True)
     coded, starts = Coded.of(chain(*names)), np.cumsum([0, *map(len, names)])
     return ContextBatch(coded.values, starts, coded.codes, np.fromiter(chain(*values), float))

@@ -84,14 +84,22 @@ class PageState(LearningState):
             examples = replace(examples, contexts=contexts)
         dropped = self._dropped()
         refused = super().learn(examples, whole=whole, refused=refused)
-        wait = min(self.kinship_at // 8, _LONGEST_BETWEEN_FITS)
-        due = self.model.examples > self.kinship_at + wait
-        columns_moved = self._dropped() != dropped
-        if self.features and (due or columns_moved or self.kinship is None):
-            self._fit_kinship()
-        elif not self.features:
-            self.kinship, self.shares = None, bool(self.shelves)
+        self.follow_kinship(columns_moved=self._dropped() != dropped)
         return refused
+
+    def follow_kinship(self, *, columns_moved: bool = False) -> None:
+        """Fit it again, if the examples have grown by an eighth."""
+        due_at = self.kinship_at + min(self.kinship_at // 8, _LONGEST_BETWEEN_FITS)
+        if not self.features:
+            self.kinship, self.shares = None, bool(self.shelves)
+        elif columns_moved or self.kinship is None or self.model.examples > due_at:
+            self._fit_kinship()
+
+    def stocked(self, catalogue: Catalogue) -> Stocked:
+        words, stocked = self.features.vocabulary, self._stocked
+        if not (stocked and stocked.catalogue is catalogue and stocked.vocabulary is words):
+            stocked = self._stocked = Stocked(catalogue, words)
+        return stocked
 
     def refit(self) -> None:
         super().refit()
@@ -138,11 +146,7 @@ class PageState(LearningState):
         offers: list[tuple[Id | None, Ints, ContextBatch | None]],
         catalogue: Catalogue,
     ) -> Floats:
-        tally, stocked = self.features, self._stocked
-        if not (stocked and stocked.catalogue is catalogue) or (
-            stocked.vocabulary is not tally.vocabulary
-        ):
-            stocked = self._stocked = Stocked(catalogue, tally.vocabulary)
+        tally, stocked = self.features, self.stocked(catalogue)
         slots, given = np.concatenate([slots for _, slots, _ in offers]), None
         if any(each is not None for _, _, each in offers):
             given = ContextBatch.concat(

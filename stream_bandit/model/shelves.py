@@ -17,6 +17,11 @@ from stream_bandit.settings.bandit import BanditSettings
 _FIELD = "shelf"
 
 
+def flag_of(shelf: Id | None) -> tuple[str, str]:
+    """A shelf's feature in the tally. Its second part is the shelf's id in the shelves' model."""
+    return _FIELD, shorten(str(shelf))
+
+
 class Shelves:
     """An action's own model holds the effect of the shelves that it was on. `tally` says which."""
 
@@ -28,15 +33,15 @@ class Shelves:
 
     def learn(self, examples: Joined, shelves: Coded[Id | None], slots: Ints, kept: Floats) -> None:
         """`kept` are the examples' weights as faded by now."""
-        titles = [shorten(str(shelf)) for shelf in shelves.values]
+        names = list(map(flag_of, shelves.values))
         given = np.array([shelf is not None for shelf in shelves.values])[shelves.codes]
-        rows, names = np.flatnonzero(given), [(_FIELD, title) for title in titles]
+        rows = np.flatnonzero(given)
         starts, codes = np.concatenate([[0], np.cumsum(given)]), shelves.codes[rows]
         flags = ContextBatch(list(names), starts, codes, np.ones(len(rows)))
         self.tally.add(slots, flags, examples.rewards, kept)
         if self.tally and len(rows):
             weights = Details(weights=examples.details.weights)
-            on = IdColumn(list(titles), shelves.codes)
+            on = IdColumn([title for _, title in names], shelves.codes)
             joined = Joined(examples.contexts, on, examples.rewards, examples.times, weights)
             self.state.learn(joined if given.all() else joined.take(rows), whole=False)
 
@@ -65,7 +70,7 @@ class Shelves:
         mixes = self.tally.firsts[self.tally.rows_of(slots), FIRST_FEATURE:] * likelihoods
         mixes /= np.maximum(mixes @ np.ones(len(effects)), 1e-200)[:, None]
         usual = mixes @ effects
-        titles = [(_FIELD, shorten(str(shelf))) for shelf in shelves]
+        titles = list(map(flag_of, shelves))
         places = np.repeat(self.tally.vocabulary.columns_of(list(titles)) - FIRST_FEATURE, sizes)
         shelved = np.repeat([shelf is not None for shelf in shelves], sizes)
         known = np.flatnonzero(shelved & (places >= 0))

@@ -11,6 +11,7 @@ from stream_bandit.features.overlay import Overlay, fields_of
 from stream_bandit.features.vocabulary import Vocabulary
 from stream_bandit.ids import Id
 from stream_bandit.model.layout import Floats, Ints, Offsets
+from stream_bandit.model.tally import Known
 
 #: Each candidate's first entry and the end of its entries, and the entries' columns and values.
 Entries = tuple[Offsets, Offsets, Ints, Floats]
@@ -28,6 +29,8 @@ class Stocked:
         self._spans = np.full((2, 0), _UNREAD)
         self._columns, self._values = np.zeros(0, np.int32), np.zeros(0)
         self._fields = np.zeros(0, np.uint64)
+        #: For single examples: by slot, what `Tally.known` gave for the catalogue's features.
+        self.known: dict[int, Known] = {}
 
     def entries(self, actions: list[Id], slots: Ints, given: ContextBatch | None) -> Entries:
         """`actions` are all of the model's, by slot."""

@@ -2,14 +2,17 @@
 
 import numpy as np
 
-from stream_bandit.compiled import long_kernel
+from stream_bandit.compiled import inner, kernel, long_kernel
 from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.context import Name
 from stream_bandit.features.vocabulary import CONSTANT, FIRST_FEATURE, UNKNOWN, Vocabulary
 from stream_bandit.model.layout import EPOCHS_PER_HALF_LIFE, Floats, Ints, Offsets, gather
 from stream_bandit.model.ridge import NO_EPOCH
 
 MAX_COLUMNS = 512
 _ROUNDING = 1e-11
+#: The columns and values of one example's features.
+Known = tuple[Ints, Floats]
 
 
 class Tally:
@@ -52,6 +55,17 @@ class Tally:
             self.firsts = np.pad(self.firsts, ((0, len(new)), (0, 0)))
         entries = features.starts, columns.take(features.codes), features.values
         _add_rows(self.firsts, self.pooled, self.rows[slots], *entries, rewards, weights)
+
+    def add_one(self, slot: int, entries: Known, reward: float, weight: float) -> None:
+        """`entries` are what `known` gave."""
+        _add_row(self.firsts, self.pooled, self.rows.item(slot), *entries, reward, weight)
+
+    def known(self, slot: int, names: list[Name], values: list[float]) -> Known | None:
+        """These features for `add_one`, unless one of them is new or the action has no sums."""
+        if slot >= len(self.rows) or not self.rows.item(slot):
+            return None
+        columns = list(map(self.vocabulary.column, names))
+        return None if UNKNOWN in columns else (np.array(columns, np.int32), np.array(values))
 
     def expire(self, slots: Offsets, known: int, best: Offsets) -> None:
         """Of the `known` expired actions and then these, `best` are to keep their rows."""
@@ -103,8 +117,30 @@ def _add_rows(
         if starts[row] == starts[row + 1]:
             continue
         count = gather(columns, values, starts[row], starts[row + 1], rewards[row], index, z)
-        for i in range(count):
-            weighted = weights[row] * z[i]
-            firsts[rows[row], index[i]] += weighted
-            for j in range(count):
-                pooled[index[i], index[j]] += weighted * z[j]
+        _add_entries(firsts[rows[row]], pooled, index, z, count, weights[row])
+
+
+@kernel
+def _add_row(
+    firsts: Floats,
+    pooled: Floats,
+    row: int,
+    columns: Ints,
+    values: Floats,
+    reward: float,
+    weight: float,
+) -> None:
+    index, z = np.empty(len(pooled), np.int32), np.empty(len(pooled))
+    count = gather(columns, values, 0, len(values), reward, index, z)
+    _add_entries(firsts[row], pooled, index, z, count, weight)
+
+
+@inner
+def _add_entries(
+    first: Floats, pooled: Floats, index: Ints, z: Floats, count: int, weight: float
+) -> None:
+    for i in range(count):
+        weighted = weight * z[i]
+        first[index[i]] += weighted
+        for j in range(count):
+            pooled[index[i], index[j]] += weighted * z[j]

@@ -1,11 +1,13 @@
 """Kernels that learn: the sums always, and the inverse by Sherman–Morrison while it is current."""
 
+from typing import Any
+
 import numpy as np
 
 from stream_bandit.compiled import inner, kernel
 from stream_bandit.features.context import MAX_MAGNITUDE
 from stream_bandit.features.encoder import UNREAD, read
-from stream_bandit.features.objects import MISSING
+from stream_bandit.features.objects import MISSING, address_of, integer_item, list_size
 from stream_bandit.features.vocabulary import DROPPED, REWARD, UNKNOWN
 from stream_bandit.model.bundle import Bundle
 from stream_bandit.model.layout import (
@@ -37,6 +39,8 @@ from stream_bandit.model.layout import (
 from stream_bandit.model.wild import is_wild, observe
 
 LEARNED, REFIT_DUE, UNUSUAL = range(3)
+#: In place of a weight: only tell whether the example is UNUSUAL.
+TRIAL = -1.0
 
 
 @inner
@@ -131,9 +135,24 @@ def learn_entries(
     count: int,
     weight: float,
 ) -> None:
-    size, own_sums = int(meter[SIZE]), sums[action]
-    fade_sums(own_sums, ledger, meter, action)
-    _add_outer(own_sums, index, z, count, weight)
+    fade_sums(sums[action], ledger, meter, action)
+    _add_outer(sums[action], index, z, count, weight)
+    _follow_sums(inverse, table, ledger, stats, meter, action, index, z, count, weight)
+
+
+@inner
+def _follow_sums(
+    inverse: Floats,
+    table: Floats,
+    ledger: Floats,
+    stats: Floats,
+    meter: Floats,
+    action: int,
+    index: Ints,
+    z: Floats,
+    count: int,
+    weight: float,
+) -> None:
     for i in range(count):
         observe(stats, index[i], z[i])
     ledger[action, COUNT] += 1
@@ -141,18 +160,26 @@ def learn_entries(
     meter[EXAMPLES] += 1
     if ledger[action, WEAR] < STALE:
         ledger[action, WEAR] += _rank_one(
-            inverse[action], table, action, index, z, count, weight, size
+            inverse[action], table, action, index, z, count, weight, int(meter[SIZE])
         )
         meter[UPDATES] += 1
 
 
 @kernel
-def learn_one(bundle: Bundle, context: int, action: int, reward: float, weight: float) -> int:
-    """Learn an example, unless it is UNUSUAL: invalid, wild, or the first to set a feature."""
+def learn_one(
+    bundle: Bundle, context: Any, placed: Any, action: int, reward: float, weight: float
+) -> int:
+    """Learn an example, unless it is UNUSUAL: invalid, wild, or the first to set a feature.
+
+    `placed` lists the columns of its placement.
+    """
     sums, inverse, table, ledger, stats, meter, reader, index, z = bundle.arrays
-    length, (_, _, _, columns, values) = read(reader, context), reader
+    length, (_, _, _, columns, values) = read(reader, address_of(context)), reader
     if length == MISSING:
         return UNREAD
+    for at in range(list_size(address_of(placed))):
+        columns[length], values[length] = integer_item(address_of(placed), at), 1.0
+        length += 1
     if not abs(reward) <= MAX_MAGNITUDE or _needs_screening(stats, REWARD, reward, meter[EXAMPLES]):
         return UNUSUAL
     for entry in range(length):
@@ -168,10 +195,14 @@ def learn_one(bundle: Bundle, context: int, action: int, reward: float, weight: 
             )
         ):
             return UNUSUAL
+    if weight == TRIAL:
+        return LEARNED
     # A check long overdue means that nobody reads this action. One rebuild, when somebody does,
     # then costs less than keeping up.
     if ledger[action, WEAR] >= 2 * CHECK_AT_WEAR:
         ledger[action, WEAR] = STALE
     count = gather(columns, values, 0, length, reward, index, z)
-    learn_entries(sums, inverse, table, ledger, stats, meter, action, index, z, count, weight)
+    fade_sums(sums[action], ledger, meter, action)
+    _add_outer(sums[action], index, z, count, weight)
+    _follow_sums(inverse, table, ledger, stats, meter, action, index, z, count, weight)
     return REFIT_DUE if meter[EXAMPLES] >= meter[NEXT_REFIT] else LEARNED

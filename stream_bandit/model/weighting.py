@@ -1,5 +1,8 @@
 """Inverse-propensity weights, which make a log stand in for a uniformly random trial."""
 
+from collections.abc import Mapping, Sized
+from typing import Any
+
 import numpy as np
 
 from stream_bandit.features.joined import Details
@@ -22,13 +25,27 @@ def propensity_weights(details: Details, rows: int, settings: BanditSettings) ->
     """
     if not settings.weighs_by_propensity or details.propensities is None:
         return np.ones(rows)
-    offered = np.full(rows, usual := len(settings.actions) or 1)
+    offered = np.full(rows, _offered(None, settings))
     if (menus := details.candidates) is not None:
-        offered = np.array([len(menu) if menu else usual for menu in menus.values])[menus.codes]
-    weights = 1 / np.maximum(
-        offered * details.propensities, 1 / (settings.weight_cap or _USUAL_CAP)
-    )
+        offered = np.array([_offered(menu, settings) for menu in menus.values])[menus.codes]
+    weights = 1 / np.maximum(offered * details.propensities, _least_share(settings))
     return np.where(np.isnan(weights), 1.0, weights)
+
+
+def propensity_weight(details: Mapping[str, Any], settings: BanditSettings) -> float:
+    """`propensity_weights` for the details of one example, under a weighting."""
+    if "propensities" not in details:
+        return 1.0
+    share: float = _offered(details.get("candidates"), settings) * details["propensities"]
+    return 1 / max(share, _least_share(settings))
+
+
+def _offered(menu: Sized | None, settings: BanditSettings) -> int:
+    return len(menu or settings.actions) or 1
+
+
+def _least_share(settings: BanditSettings) -> float:
+    return 1 / (settings.weight_cap or _USUAL_CAP)
 
 
 class Normaliser:
@@ -40,6 +57,12 @@ class Normaliser:
 
     def __init__(self) -> None:
         self.largest = np.zeros(0)  # by slot
+
+    def normalise_one(self, slot: int, weight: float) -> float | None:
+        """None if it is the action's largest so far, which takes `normalise`."""
+        if slot >= len(self.largest) or weight > (largest := self.largest.item(slot)):
+            return None
+        return weight / float(largest)
 
     def normalise(self, model: RidgeModel, slots: Ints, weights: Floats) -> Floats:
         old = np.pad(self.largest, (0, len(model.everyone) - len(self.largest)))

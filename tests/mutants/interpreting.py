@@ -3,6 +3,7 @@
 NUMBA_DISABLE_JIT would slow every kernel, and break those that read objects by their address.
 """
 
+import ctypes
 import gc
 from functools import partial
 from types import ModuleType, SimpleNamespace
@@ -11,7 +12,7 @@ import numpy as np
 from numba.core.registry import CPUDispatcher
 
 from stream_bandit.features import objects
-from stream_bandit.model import bundle
+from stream_bandit.model import bundle, updates
 
 
 class _Interpreted(CPUDispatcher):
@@ -37,6 +38,10 @@ def interpret(modules: list[ModuleType]) -> None:
 
     # No object is of a known kind, so that contexts and candidates take the path through Python.
     objects.kind_of.__class__ = type("_Blind", (CPUDispatcher,), {"__call__": lambda *_: 0})
+    if updates.learn_one in chosen:
+        updates.address_of = id
+        updates.list_size = lambda address: len(_object_at(address))
+        updates.integer_item = lambda address, at: _object_at(address)[at]
     compiled_bind = bundle.bind
 
     def bind(kernel, arrays, *others):
@@ -47,6 +52,10 @@ def interpret(modules: list[ModuleType]) -> None:
     for module in gc.get_objects():
         if isinstance(module, ModuleType) and vars(module).get("bind") is compiled_bind:
             module.bind = bind
+
+
+def _object_at(address: int):
+    return ctypes.cast(address, ctypes.py_object).value
 
 
 def _callees(kernel: CPUDispatcher) -> list[CPUDispatcher]:
