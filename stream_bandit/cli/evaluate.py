@@ -63,7 +63,8 @@ def evaluate(
     if report:
         inputs = *rows.paths, *catalogue_paths(settings), *map(Path, [policy] if policy else [])
         check_output(report, *inputs, flag="--report")
-    own = {name: value for name, value in settings.items() if name in {"cap", *LEARNER_SETTINGS}}
+    wanted = {"cap", "held_out", *LEARNER_SETTINGS}
+    own = {name: value for name, value in settings.items() if name in wanted}
     if not log:  # these rewards are final only after the join's wait, whatever the delay
         own["window"] = JoinSettings.pick(settings).window
     items = open_catalogue(settings, with_topic=not log)

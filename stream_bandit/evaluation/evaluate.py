@@ -18,8 +18,9 @@ from stream_bandit.evaluation.backtests import (
     variants_of,
 )
 from stream_bandit.evaluation.blocks import blocks
+from stream_bandit.evaluation.flattery import flattery
 from stream_bandit.evaluation.outcome import FAIR, Outcome
-from stream_bandit.evaluation.overlap import learned_share
+from stream_bandit.evaluation.overlap import Seen, seen_by
 from stream_bandit.evaluation.policies import Fixed, Items, Learner, Policy, Uniform
 from stream_bandit.evaluation.result import Evaluation
 from stream_bandit.evaluation.scoring import score
@@ -62,7 +63,7 @@ def evaluate(
     refuse_unknown(settings, BanditSettings, JoinSettings, EvaluationSettings)
     if not (policy is None or isinstance(policy, Bandit) or policy == "uniform"):
         raise InputError(f'policy is {quote(policy)}, expected a Bandit, "uniform" or None')
-    cap, own = EvaluationSettings.pick(settings).cap, Backtest.of(settings)
+    asked, own = EvaluationSettings.pick(settings), Backtest.of(settings)
     variants = {name: Backtest.of(settings | each) for name, each in variants_of(compare).items()}
     name = "back-test" if policy is None else "policy" if isinstance(policy, Bandit) else policy
     backtests: dict[str, Backtest] = {name: own} if policy is None else {}
@@ -76,7 +77,9 @@ def evaluate(
             spool.add(block)
         if not survey.rows:
             raise InputError(". ".join(["the log has no rows to evaluate", *split.notes()]))
-        seen = learned_share(policy, spool, survey) if isinstance(policy, Bandit) else 0.0
+        seen = seen_by(policy, spool, survey) if isinstance(policy, Bandit) else Seen()
+        if asked.held_out:
+            seen = seen._replace(unchecked=0)
         reused = 0
         if survey.paged or survey.shelved:
             reused = arrange(spool, survey, into=arranged)
@@ -85,11 +88,11 @@ def evaluate(
             for block in spool:
                 survey.add(block)
         policies: dict[str, Policy] = {}
-        hash_features = own.settings.hash_features
+        hash_features, fixed = own.settings.hash_features, None
         if isinstance(policy, Bandit):
-            policies[name] = Fixed(policy, survey, catalogue)
+            policies[name] = fixed = Fixed(policy, survey, catalogue)
             hash_features = hash_features or policy.settings.hash_features
-            if seen:
+            if seen.share:
                 known = policy.provenance.join | settings
                 waits = {key: known[key] for key in WAIT_SETTINGS & known.keys()}
                 backtests[FAIR] = Backtest.of(vars(policy.settings) | waits)
@@ -98,20 +101,24 @@ def evaluate(
         backtests |= variants
         learners = _learners(backtests, spool, survey, catalogue)
         policies |= learners
-        tallies = {each: Tally(cap, survey.origin) for each in policies}
+        tallies = {each: Tally(asked.cap, survey.origin) for each in policies}
         for scored in score(spool, survey, list(policies.values()), hash_features):
             for tally, part in zip(tallies.values(), scored, strict=True):
                 tally.add(part)
+        flattered = 0.0
+        if fixed and seen.unchecked and tallies[name].result().verdict == "better":
+            flattered = flattery(fixed, seen.unchecked, spool, survey)
     results: dict[str, Evaluation] = {}
     for each, tally in tallies.items():
         result = tally.result(
             estimated_propensities=survey.rows_with_propensity < survey.rows,
-            in_sample=bool(seen) and each == name,
+            in_sample=bool(seen.share) and each == name,
+            flattery=flattered if each == name else 0.0,
         )
         notes = backtests[each].notes(survey, learners[each].learned) if each in learners else []
         notes += _on_slots(survey, reused) + split.notes()
         if each == name:
-            notes += _on_overlap(seen)
+            notes += _on_overlap(seen, flattered)
         results[each] = replace(result, caveats=[*_lacking(survey), *result.caveats, *notes])
     first, fair = results.pop(name), results.pop(FAIR, None)
     lift = lift_of(split.tests)
@@ -159,16 +166,20 @@ def _learners(
 
 def _warn_of_idle(settings: Mapping[str, Any], backtests: bool) -> None:
     used = LEARNER_SETTINGS if backtests else {"hash_features", *WAIT_SETTINGS}
-    if idle := sorted(settings.keys() - used - {"cap"}):
+    if idle := sorted(settings.keys() - used - {"cap", "held_out"}):
         logger.warning("ignoring %s, which nothing in this evaluation uses", ", ".join(idle))
 
 
-def _on_overlap(seen: float | None) -> list[str]:
-    if seen is None:
-        return [
-            "This is fair only if the policy learned from none of these rows, which is not known."
-        ]
-    return [f"It learned from about {seen:.0%} of the rows."] if 0 < seen < 0.95 else []
+def _on_overlap(seen: Seen, flattered: float) -> list[str]:
+    if seen.unchecked:
+        note = (
+            "This is fair only if the policy learned from none of these rows, which is not known "
+            f"of {seen.unchecked:,} of its examples."
+        )
+        if flattered:
+            note += f" If it did, the estimates may be about {flattered:.2g} too high."
+        return [note]
+    return [f"It learned from about {seen.share:.0%} of the rows."] if 0 < seen.share < 0.95 else []
 
 
 def _on_slots(survey: Survey, reused: int) -> list[str]:

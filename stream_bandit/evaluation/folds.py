@@ -15,10 +15,15 @@ def draws(first_row: int, rows: int, purpose: int) -> Floats:
     return np.random.Generator(np.random.PCG64(purpose).advance(first_row)).random(rows)
 
 
+def draws_by_page(block: Joined, first_row: int, purpose: int) -> Floats:
+    """The rows of a page share one."""
+    drawn = draws(first_row, len(block), purpose)
+    return drawn if (pages := page_starts(block)) is None else drawn[leaders(pages)]
+
+
 def folds_of(block: Joined, first_row: int) -> NDArray[np.int8]:
     """Random, since every third row may well be a top slot. A page stays in one fold."""
-    folds = (draws(first_row, len(block), purpose=0) * FOLDS).astype(np.int8)
-    return folds if (pages := page_starts(block)) is None else folds[leaders(pages)]
+    return (draws_by_page(block, first_row, purpose=0) * FOLDS).astype(np.int8)
 
 
 class Folds:

@@ -2,25 +2,30 @@
 
 import math
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from stream_bandit.bandit import Bandit
 from stream_bandit.evaluation.survey import Survey
 from stream_bandit.features.joined import Joined
 
 
-def learned_share(bandit: Bandit, log: Iterable[Joined], survey: Survey) -> float | None:
-    """The share of the log that the policy learned from, or None if nothing tells."""
-    own, totals = bandit.provenance, bandit.totals()
+class Seen(NamedTuple):
+    share: float = 0.0  # of the log, that the policy is known to have learned from
+    unchecked: int = 0  # its examples of which nothing tells whether they are in the log
+
+
+def seen_by(bandit: Bandit, log: Iterable[Joined], survey: Survey) -> Seen:
+    own = bandit.provenance
     share = own.overlap(log).share if own.rows else 0.0
     if share:
-        return share
+        return Seen(share)
     timed = survey.timed and not own.untimed_rows
-    unnoted = sum(count for count, _ in totals.values()) > own.rows
+    unnoted = max(sum(count for count, _ in bandit.totals().values()) - own.rows, 0)
     if (unnoted or (share is None and not timed)) and _has_the_totals(bandit, survey):
-        return 1.0
+        return Seen(1.0)
     if share is None and timed:
-        return 1.0  # rows from the very times that it learned from, and no sign that they differ
-    return None if unnoted else share
+        return Seen(1.0)  # rows from the very times that it learned, and no sign that they differ
+    return Seen(unchecked=unnoted + (own.rows if share is None else 0))
 
 
 def _has_the_totals(bandit: Bandit, survey: Survey) -> bool:

@@ -14,7 +14,7 @@ from stream_bandit.evaluation.survey import Survey
 from stream_bandit.features.joined import Joined
 from stream_bandit.features.menus import Menus
 from stream_bandit.ids import Id
-from stream_bandit.model.layout import Floats
+from stream_bandit.model.layout import Floats, Ints
 from stream_bandit.policy.forecast import each_menu
 from stream_bandit.policy.outlook import Outlook
 from stream_bandit.settings.bandit import BanditSettings
@@ -48,6 +48,19 @@ def menus_of(block: Joined, otherwise: Sequence[Id]) -> Menus:
     return Menus.of((logged.values[code] or otherwise for code in used.tolist()), codes)
 
 
+def logged_places(block: Joined, menus: Menus) -> Ints:
+    """Each row's action as a place in `menus.actions`, or −1."""
+    places = {str(action): place for place, action in enumerate(menus.actions)}
+    logged = np.array([places.get(str(action), -1) for action in block.actions.values], np.int32)
+    return logged.take(block.actions.codes)
+
+
+def chances_in_slots(outlook: Outlook, slots: Slots, menus: Menus, first_row: int) -> Floats:
+    """Of each cell, from an outlook that has a shelf for each list."""
+    lists = slots.lists, slots.depths, menus.cells
+    return slot_chances(*outlook.arguments, *lists, first_row * _DRAWS_TO_A_ROW, DRAWS)
+
+
 def _stock(bandit: Bandit, survey: Survey, catalogue: Items) -> None:
     """A row's `action_features` would tell its action from the others, so all rows get them."""
     logged = survey.features.items()
@@ -62,9 +75,7 @@ def _choose(bandit: Bandit, block: Joined, menus: Menus, first_row: int, survey:
     slots = Slots.of(block, survey.origin)
     firsts = slots.lists[:-1]
     outlook = Outlook(bandit.forecast_of(block.take(firsts), menus.take(firsts)), bandit.settings)
-    position = first_row * _DRAWS_TO_A_ROW
-    lists = slots.lists, slots.depths, menus.cells
-    chances = slot_chances(*outlook.arguments, *lists, position, DRAWS)
+    chances = chances_in_slots(outlook, slots, menus, first_row)
     if survey.slotted:
         return Choices(menus, chances, np.full(len(block), np.nan))
     return Choices(menus, chances, sums_by(menus.cells, chances * outlook.scores))
@@ -82,17 +93,20 @@ class Uniform:
 
 class Fixed:
     def __init__(self, bandit: Bandit, survey: Survey, catalogue: Items = None) -> None:
-        self._bandit = bandit.copy()  # the log's candidates would join the caller's own
+        self.bandit = bandit.copy()  # the log's candidates would join the caller's own
         self._survey, self.actions = survey, list(bandit.totals()) or survey.actions
-        _stock(self._bandit, survey, catalogue)
+        _stock(self.bandit, survey, catalogue)
 
     def choose(self, block: Joined, first_row: int) -> Choices:
+        return _choose(self.bandit, block, self.menus(block), first_row, self._survey)
+
+    def menus(self, block: Joined) -> Menus:
         menus = menus_of(block, self.actions)
-        if retired := self._bandit.retired:
+        if retired := self.bandit.retired:
             each = each_menu(replace(menus, codes=np.arange(len(menus.starts) - 1, dtype=np.int32)))
             left = ([action for action in menu if str(action) not in retired] for menu in each)
             menus = Menus.of((menu or self.actions for menu in left), menus.codes)
-        return _choose(self._bandit, block, menus, first_row, self._survey)
+        return menus
 
 
 class Learner:

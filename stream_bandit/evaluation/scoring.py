@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from stream_bandit.evaluation import lists
 from stream_bandit.evaluation.blocks import BLOCK_ROWS, blocks
 from stream_bandit.evaluation.folds import Folds
-from stream_bandit.evaluation.policies import Choices, Policy, menus_of
+from stream_bandit.evaluation.policies import Choices, Policy, logged_places, menus_of
 from stream_bandit.evaluation.rewards import RewardModel
 from stream_bandit.evaluation.scored import Scored
 from stream_bandit.evaluation.slots import Slots, page_starts
@@ -18,7 +18,7 @@ from stream_bandit.evaluation.support import CERTAIN, spread_of
 from stream_bandit.evaluation.survey import Survey
 from stream_bandit.features.joined import Joined
 from stream_bandit.features.menus import Menus
-from stream_bandit.model.layout import Floats, Ints, Offsets
+from stream_bandit.model.layout import Floats, Offsets
 
 # Rows × candidates in memory at a time.
 BLOCK_CELLS = 2**20
@@ -100,7 +100,9 @@ def _as_lists(
         return part
     outcomes = np.array([part.rewards, part.rewards - part.predicted])
     columns = np.vstack([np.ones(len(block)), given < CERTAIN, outcomes / attention])
-    crossed = lists.crossings(menus, choices.chances, _logged(block, menus), slots.lists, columns)
+    crossed = lists.crossings(
+        menus, choices.chances, logged_places(block, menus), slots.lists, columns
+    )
     offered = np.ones(len(block)) if survey.longest_menu else 1 - part.unsupported
     page_weights = lists.pseudo_inverse_weights(
         part.chances, crossed.anywhere, offered, sizes, slots.lists, part.pages
@@ -132,13 +134,6 @@ def _is_even(block: Joined, survey: Survey) -> bool:
     return lists.is_even(block.details.propensities, _sizes(block, survey), slots)
 
 
-def _logged(block: Joined, menus: Menus) -> Ints:
-    """Each row's action as a place in `menus.actions`, or −1."""
-    places = {str(action): place for place, action in enumerate(menus.actions)}
-    logged = np.array([places.get(str(action), -1) for action in block.actions.values], np.int32)
-    return logged.take(block.actions.codes)
-
-
 def _spread(
     block: Joined,
     survey: Survey,
@@ -153,7 +148,7 @@ def _spread(
         menus.starts,
         menus.codes,
         chances,
-        _logged(block, menus),
+        logged_places(block, menus),
         np.array(propensities),
         np.ones(len(block)) if weights is None else weights,
         np.array(block.times) if survey.timed else np.zeros(len(block)),

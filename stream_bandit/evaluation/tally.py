@@ -50,9 +50,16 @@ class Tally:
             self._pages.add(scored, k, w)
 
     def result(
-        self, *, estimated_propensities: bool = False, in_sample: bool = False
+        self,
+        *,
+        estimated_propensities: bool = False,
+        in_sample: bool = False,
+        flattery: float = 0.0,
     ) -> Evaluation:
-        """`in_sample` says that the policy learned from these rows: it is then never "better"."""
+        """`in_sample` says that the policy learned from these rows: it is then never "better".
+
+        If it only may have, it is "better" once it is so by more than `flattery`.
+        """
         sums = self._sums
         if not sums.rows:
             raise InputError("the log has no rows to evaluate")
@@ -62,6 +69,7 @@ class Tally:
         effective = float(sums.totals[Term.W] ** 2 / squares) if squares else 0.0
         doubts = Doubts(
             in_sample,
+            flattery,
             estimated_propensities,
             estimators.unsupported_share(sums),
             estimators.weight_excess(sums),

@@ -16,6 +16,7 @@ class Doubts(NamedTuple):
     """What stands between the estimates and a verdict."""
 
     in_sample: bool
+    flattery: float  # what having learned from these rows would add, where that is not known
     estimated_propensities: bool
     unsupported: float
     weight_excess: float
@@ -43,6 +44,12 @@ def judge(found: Weighted, logged: Estimate, rows: int, doubts: Doubts) -> Findi
         return Finding("worse", f"Worse than {against}: the difference is {figures}.")
     if doubts.in_sample:
         return _unknown("the policy learned from these very rows. Evaluate it on later ones")
+    if 0 < gain.low <= doubts.flattery:
+        return _unknown(
+            f"the difference from {against} is {figures}, but the policy may have learned from "
+            f"these rows, which could add about {doubts.flattery:.2g}. "
+            "If you know that it did not, give --held-out (held_out=True)"
+        )
     if gain.low > 0:
         return Finding("better", f"Better than {against}: the difference is {figures}.")
     reason = f"the difference from {against} is {figures}"

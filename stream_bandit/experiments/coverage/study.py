@@ -39,7 +39,7 @@ def trial(scenario: str, world: int, logs: int) -> list[Row]:
     widths, errors = [], []
     for _ in range(logs):
         log, terms = known.log()
-        found = evaluate(log, known.policy)
+        found = evaluate(log, known.policy, held_out=True)
         ips, margin = float(terms.mean()), Z * float(terms.std()) / len(terms) ** 0.5
         intervals = found.estimates | {"normal": Estimate(ips, ips - margin, ips + margin)}
         counts.update(name for name, each in intervals.items() if _holds(each, known.value))

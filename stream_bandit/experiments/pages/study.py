@@ -89,7 +89,7 @@ def _judge_frozen(
     for name, bandit in bandits.items():
         every = loop.serve(bandit, world, later, 1, rows=world.layout.shelves).pages
         own = Pages(*(each[:, : world.layout.rows] for each in every))
-        outcome = evaluate(log, "uniform" if name == RANDOM else bandit)
+        outcome = evaluate(log, "uniform" if name == RANDOM else bandit, held_out=True)
         assert outcome.page is not None
         found[name] = {
             "online": loop.clicks_a_page(
