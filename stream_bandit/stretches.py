@@ -34,6 +34,8 @@ def within(stretches: Sequence[Stretch], times: "NDArray[np.int64]") -> "NDArray
     """Which of these times, in milliseconds, lie in any stretch."""
     import numpy as np
 
+    if not stretches:
+        return np.zeros(np.shape(times), bool)
     starts, ends = np.sort(np.array(stretches, np.int64).reshape(-1, 2), axis=0).T
     begun, ended = (np.searchsorted(edges, times, "right") for edges in (starts, ends))
     return begun > ended

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_bandit.events.batches import ImpressionBatch, Rows
+from stream_bandit.events.batches import ImpressionBatch, Rows, concat_rows
 from stream_bandit.events.records import Source
 from stream_bandit.features.joined import Joined
 from stream_bandit.join.lanes import Waiting
@@ -17,6 +17,21 @@ class Piece(NamedTuple):
     source: Source
     waiting: Waiting
     taken: NDArray[np.int64]
+
+
+def in_order(pieces: Sequence[Piece]) -> tuple[Rows, NDArray[np.int64]]:
+    """The pieces' rows by their stamps, and the place of each among those of the pieces."""
+    rows = concat_rows([_rows_of(waiting.batch.rows, taken) for _, waiting, taken in pieces])
+    stamps = rows["stamp"]
+    if (stamps[1:] >= stamps[:-1]).all():
+        return rows, np.arange(len(rows))
+    order = np.argsort(stamps, kind="stable")
+    return rows.take(order), order
+
+
+def _rows_of(rows: Rows, taken: NDArray[np.int64]) -> Rows:
+    is_run = len(taken) and taken[-1] - taken[0] == len(taken) - 1
+    return rows[taken[0] : taken[-1] + 1] if is_run else rows.take(taken)
 
 
 def example_times(rows: Rows, grace: int) -> NDArray[np.int64]:

@@ -16,13 +16,12 @@ from stream_bandit.events.batches import (
     Batch,
     ImpressionBatch,
     Rows,
-    concat_rows,
     microseconds,
 )
 from stream_bandit.events.records import IMPRESSION, Refusal, Source
 from stream_bandit.features.joined import Joined
 from stream_bandit.join import mismatch
-from stream_bandit.join.examples import Piece, example_times, gather
+from stream_bandit.join.examples import Piece, example_times, gather, in_order
 from stream_bandit.join.lanes import Cursor, ImpressionLane, Lane, Probe, Waiting
 from stream_bandit.join.ledger import REASONS, Ledger, Matches
 from stream_bandit.join.matching import Outcome
@@ -160,9 +159,7 @@ class Joiner:
             return None
         if self._scout:
             self._scout.attribute(pieces)
-        rows = concat_rows([waiting.batch.rows.take(taken) for _, waiting, taken in pieces])
-        order = np.argsort(rows["stamp"], kind="stable")
-        rows = rows.take(order)
+        rows, order = in_order(pieces)
         self._hand_over(pieces, rows, order, self.ledger.close(rows), learn)
         return int(rows["stamp"][0])
 
@@ -326,25 +323,29 @@ class Joiner:
         """Learn the examples among the matches, and account for the rest. `rows` are in `order`."""
         outcomes, counts, stamps = matches.outcomes, self.ledger.counts, rows["stamp"]
         self.mismatched = mismatch.doubt_zeros(self.ledger, matches, stamps, self._closed_through())
-        outcomes[(stamps > self.pending_after) & (outcomes != Outcome.DUPLICATE)] = Outcome.PENDING
+        is_first = outcomes != Outcome.DUPLICATE.value
+        outcomes[(stamps > self.pending_after) & is_first] = Outcome.PENDING
         times = example_times(rows, self.ledger.window.grace)
         partitions = [source.partition for source, _, _ in pieces]
         partition_of = np.repeat(partitions, [len(taken) for *_, taken in pieces])[order]
         if self.leave_out:
             unwanted = self.leave_out(rows, partition_of, times // 1000)
-            outcomes[unwanted & (outcomes != Outcome.DUPLICATE)] = Outcome.LEFT_OUT
+            outcomes[unwanted & is_first] = Outcome.LEFT_OUT
+        is_example = outcomes <= Outcome.UNREWARDED.value
+        others = np.flatnonzero(~is_example)
         reasons = {
             int(index): REASONS[Outcome(outcomes[index])]
-            for index in np.flatnonzero(np.isin(outcomes, list(REASONS)))
+            for index in others[np.isin(outcomes[others], list(REASONS))]
         }
-        if len(learned := np.flatnonzero(outcomes <= Outcome.UNREWARDED)):
+        if len(learned := np.flatnonzero(is_example)):
             seconds = times[learned] / MICROSECONDS
             refused = learn(gather(pieces, order[learned], matches.values[learned], seconds))
             reasons |= {int(learned[row]): reason for row, reason in refused.items()}
             counts.examples += len(learned) - len(refused)
-        counts.duplicates += int((outcomes == Outcome.DUPLICATE).sum())
-        counts.pending += int((outcomes == Outcome.PENDING).sum())
-        counts.left_out += int((outcomes == Outcome.LEFT_OUT).sum())
+        totals = np.bincount(outcomes[others], minlength=len(Outcome)).tolist()
+        counts.duplicates += totals[Outcome.DUPLICATE]
+        counts.pending += totals[Outcome.PENDING]
+        counts.left_out += totals[Outcome.LEFT_OUT]
         if reasons:
             counts.rejected += len(reasons)
             for index, reason in reasons.items():

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from stream_bandit.compiled import exact_kernel
 from stream_bandit.events.batches import ANY_TIME, FOREVER, Rows
-from stream_bandit.join.table import LINK, View, link, newest, older, table_kernel
+from stream_bandit.join.table import LINK, View, expect, link, newest, older, table_kernel
 from stream_bandit.settings.join import COMBINE_RULES
 
 SEEN_ROW = np.dtype([*LINK, ("stamp", "<i8"), ("time", "<i8")])
@@ -154,6 +154,8 @@ def close(
     found = [(0, 0.0, 0) for _ in range(0)]
     for index in range(len(impressions)):
         impression = impressions[index]
+        expect(seen, impressions, index)
+        expect(held, impressions, index)
         if is_repeat(impression, impression, seen, window):
             outcomes[index] = Outcome.DUPLICATE.value
             continue

@@ -33,7 +33,8 @@ def doubt_zeros(ledger: Ledger, matches: Matches, stamps: NDArray[np.int64], clo
     else:
         # In a backfill, rewards for later stamps come before their impressions.
         closed = min(closed, int(stamps[-1]))
-    matched = stamps[np.unique(matches.used[:, 0])]
+    rewarded = matches.used[:, 0]  # in order
+    matched = stamps[rewarded[np.diff(rewarded, prepend=-1) > 0]]
     if ledger.attributes:  # organic rewards come in runs of any length
         _note_match(ledger, matches, matched)
         return False
@@ -49,8 +50,9 @@ def doubt_zeros(ledger: Ledger, matches: Matches, stamps: NDArray[np.int64], clo
         ).sum()
     usual = marks.run_lengths / (marks.runs + _USUAL_RUNS)
     is_long = runs >= max(SHORTEST_RUN, _USUAL_RUNS * usual)
-    doubted = is_long[np.searchsorted(matched, stamps)]
-    outcomes[doubted & (outcomes == Outcome.UNREWARDED)] = Outcome.UNMATCHED
+    if is_long.any():
+        doubted = is_long[np.searchsorted(matched, stamps)]
+        outcomes[doubted & (outcomes == Outcome.UNREWARDED)] = Outcome.UNMATCHED
     return bool(is_long[-1])
 
 

@@ -23,3 +23,14 @@ def test_the_table_finds_what_a_list_would_through_growth_and_forgetting():
             assert found[::-1] == expected
     assert len(table) <= 2 * len(table.view.buckets)
     assert len(table.view.rows) < 1.2 * len(table) + 3000
+
+
+def test_marks_hide_no_key_that_the_table_holds():
+    rng, table = np.random.default_rng(1), Table(SEEN_ROW, 2**40)
+    rows = np.zeros(3_000, SEEN_ROW)
+    rows["key"] = rng.integers(0, 2**64, len(rows), np.uint64) & ~np.uint64(0xFF00)
+    for part in np.split(rows[:2_500], 5):
+        table.append(part)
+        table.first += 100
+    found = [newest(table.view, row) for row in rows]
+    assert found == [-1] * 500 + list(range(table.first, table.end)) + [-1] * 500

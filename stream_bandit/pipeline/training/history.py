@@ -52,7 +52,9 @@ class HistoryJoin:
         self, history: History, settings: PipelineSettings, clock: float, seed: Seed
     ) -> None:
         cursors = {source: Cursor() for source in history.ends}
-        joiner = Joiner(settings.join, settings.due_age, cursors, Capacity())
+        joiner = Joiner(settings.join, settings.due_age, cursors, capacity := Capacity())
+        ends = [end for source, end in history.ends.items() if source.kind == IMPRESSION]
+        joiner.ledger.seen.reserve(min(sum(ends), capacity.remembered))
         # Pending impressions go through the join too, so that their rewards are not called orphans.
         joiner.pending_after = microseconds(clock) - microseconds(settings.due_age)
         joiner.leave_out = seed.leaves_out
@@ -60,7 +62,6 @@ class HistoryJoin:
         self._history, self._joiner, self.counts = history, joiner, joiner.ledger.counts
         self.read: TopicRead | None = None
         if isinstance(history, TopicHistory):
-            ends = [end for source, end in history.ends.items() if source.kind == IMPRESSION]
             self.read = TopicRead(history.name(IMPRESSION), ends, max(joiner.pending_after, 0))
             self.counts.left_out = history.passed_over
 
