@@ -29,6 +29,11 @@ def _bits(value: float) -> np.uint64:
 
 
 @exact_kernel
+def _finish(context: np.uint64, action: np.uint64, reward: float) -> np.uint64:
+    return _mix(_mix(context + action) + _bits(reward))
+
+
+@exact_kernel
 def fingerprints(
     starts: NDArray[np.int64],
     codes: NDArray[np.int32],
@@ -43,7 +48,21 @@ def fingerprints(
         total = np.uint64(0)
         for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
             total += names[np.uint32(codes[entry])] * _bits(values[entry])
-        found[row] = _mix(_mix(total + actions[row]) + _bits(rewards[row]))
+        found[row] = _finish(total, actions[row], rewards[row])
+    return found
+
+
+@exact_kernel
+def matrix_fingerprints(
+    matrix: NDArray[np.float64], names: Hashes, actions: Hashes, rewards: NDArray[np.float64]
+) -> Hashes:
+    """The same for rows that each have every name."""
+    found = np.empty(len(rewards), np.uint64)
+    for row in range(len(rewards)):
+        total = np.uint64(0)
+        for column in range(len(names)):
+            total += names[column] * _bits(matrix[row, column])
+        found[row] = _finish(total, actions[row], rewards[row])
     return found
 
 

@@ -8,9 +8,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_bandit.features.batch import MatrixBatch
 from stream_bandit.features.context import Name, label, text_hash
 from stream_bandit.features.joined import Joined
-from stream_bandit.model.fingerprints import Hashes, fingerprints, hashes, with_times
+from stream_bandit.model.fingerprints import (
+    Hashes,
+    fingerprints,
+    hashes,
+    matrix_fingerprints,
+    with_times,
+)
 from stream_bandit.stretches import Stretch, milliseconds, within
 
 SKETCH_SIZE = 512
@@ -185,8 +192,10 @@ def _fingerprints(joined: Joined, fields: int | None) -> Hashes:
         text_hash(label(name)) | 1 if fields is None or fields & _field_bit(_field_of(name)) else 0
         for name in contexts.names
     )
-    shown = hashes(text_hash(str(action)) for action in actions.values)[actions.codes]
+    shown = hashes(text_hash(str(action)) for action in actions.values).take(actions.codes)
     rewards = np.array(joined.rewards, np.float64)
+    if isinstance(contexts, MatrixBatch):
+        return matrix_fingerprints(contexts.matrix, names, shown, rewards)
     return fingerprints(contexts.starts, contexts.codes, contexts.values, names, shown, rewards)
 
 
@@ -202,10 +211,12 @@ def _covering(stretches: tuple[Stretch, ...], times: NDArray[np.int64]) -> tuple
     if not len(times):
         return stretches
     edges = np.array(stretches, np.int64).reshape(-1, 2) - [0, 1]
-    points: NDArray[np.int64] = np.sort(np.concatenate([edges.ravel(), times]))
+    points: NDArray[np.int64] = np.concatenate([edges.ravel(), times])
+    if (points[1:] < points[:-1]).any():
+        points.sort()
     apart = np.bitwise_xor(points[1:], points[:-1])
     if len(apart) >= MOST_STRETCHES:
         apart >>= int(np.partition(apart, -MOST_STRETCHES)[-MOST_STRETCHES]).bit_length()
-    cuts = np.flatnonzero(apart)
+    cuts = np.flatnonzero(apart != 0)
     starts, ends = points[np.append(0, cuts + 1)], points[np.append(cuts, -1)] + 1
     return tuple(map(Stretch, starts.tolist(), ends.tolist()))

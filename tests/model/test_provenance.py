@@ -82,3 +82,12 @@ def test_weights_count_and_refused_rows_are_not_noted():
     refused = bandit.learn_valid(Joined(contexts, IdColumn.of("aaa"), np.ones(3), None, details))
     assert (list(refused), bandit.provenance.rows) == ([2], 2)
     assert bandit.estimate({})["a"][0] == pytest.approx(4 / 5)
+
+
+def test_a_matrix_has_the_fingerprints_of_its_rows():
+    log = made(0, times="fine", rows=300)
+    values = np.random.default_rng(0).normal(size=(300, 3)).round()
+    dense = ContextBatch.build(values)[0]
+    sparse = ContextBatch(dense.names, dense.starts, dense.codes, dense.values)
+    one, other = (Provenance().extended(replace(log, contexts=each)) for each in (dense, sparse))
+    assert one.timed.prints.tolist() == other.timed.prints.tolist()
