@@ -8,17 +8,18 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from benchmarks.rows import Plan, Row
+from benchmarks.rows import Limit, Plan, Row
 from stream_bandit import Bandit, load
 
 # Actions, features and rows.
-SIZES = [(10, 8, 1_000_000), (100, 32, 200_000)]
+SIZES = [(10, 8, 1_000_000), (100, 32, 1_000_000)]
 FORMATS = {"csv": "CSV", "jsonl": "JSON Lines", "parquet": "Parquet"}
 FIRST_TIME, SECONDS_APART = 1_770_000_000, 0.01
 PEER = "Vowpal Wabbit"
@@ -95,6 +96,16 @@ def commands(actions: int) -> dict[str, list[str]]:
     }
 
 
+def floors() -> dict[str, list[str]]:
+    """For each of our commands, a process that only imports the libraries and reads its files."""
+    program = str(Path(__file__).parents[1] / "limits" / "files.py")
+    return {
+        f"{command}, {name}": ["-P", program, *(f"{stem}.{suffix}" for stem in stems)]
+        for command, stems in {"fit": ["log"], "replay": ["impressions", "rewards"]}.items()
+        for suffix, name in FORMATS.items()
+    }
+
+
 def run(words: list[str], folder: Path) -> Run:
     # A process's peak starts at its parent's size, so a small one stands between.
     timer = Path(__file__).parents[1] / "whole_command.py"
@@ -149,7 +160,15 @@ def measure(plan: Plan) -> Iterator[Row]:
                     runs[work].append(run(words, log.folder))
                 if (time.perf_counter() - start) * (finished + 1) / finished > _SECONDS_FOR_A_SIZE:
                     break
-            yield from _rows(log, runs, small, f"{actions} × {features}, {rows:,} rows")
+            size = f"{actions} × {features}, {rows:,} rows"
+            for row in _rows(log, runs, small, size):
+                is_missed = row.peers and row.verdict
+                yield replace(row, limit=_limit(log, row.work, plan)) if is_missed else row
+
+
+def _limit(log: Log, work: str, plan: Plan) -> Limit:
+    seconds = statistics.median(run(floors()[work], log.folder).seconds for _ in range(plan.rounds))
+    return Limit("importing numba and Arrow, and reading", len(log.rewards) / seconds)
 
 
 def _rows(log: Log, runs: dict[str, list[Run]], small: dict[str, Run], size: str) -> Iterator[Row]:
