@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from stream_bandit.errors import InputError
 from stream_bandit.events.batches import MICROSECONDS, NO_TIME
-from stream_bandit.events.details import CARRIED, DESCRIBING
+from stream_bandit.events.details import CARRIED, CHANCES, DESCRIBING
 from stream_bandit.events.parse import (
     MAX_EVENT_BYTES,
     TIME_SECONDS_AHEAD,
@@ -98,7 +98,7 @@ class Run:
         carried = list(roles.keys() & CARRIED.keys() - parser.unread)
         columns = self._scanned.columns([(self._names[role],) for role in carried])
         given = {
-            role: column.values()
+            role: _values(role, column)
             for role, column in zip(carried, columns, strict=True)
             if not column.has(_NONE).all()
         }
@@ -123,6 +123,15 @@ class Run:
         columns = {"stamp": self._stamps, "time": self._times, "offset": self._offsets, **further}
         ids = self._roles["id"].take(places).texts()
         return Events(places, ids, {name: each[places] for name, each in columns.items()})
+
+
+def _values(role: str, column: Column) -> Any:
+    """A list, or an array if every row has a valid chance."""
+    if role in CHANCES and column.has(INTEGER | FLOAT).all():
+        numbers = column.numbers
+        if ((numbers > 0) & (numbers <= 1)).all():
+            return numbers
+    return column.values()
 
 
 def _are_ids(column: Column, texts: int) -> NDArray[np.bool_]:

@@ -30,8 +30,8 @@ def _numbers(values: list[Any], name: str, invalid: dict[int, str]) -> Any:
     return np.array(values, np.float64)
 
 
-def _chances(values: list[Any], name: str, invalid: dict[int, str]) -> Any:
-    column = _numbers(values, name, invalid)
+def _chances(values: Any, name: str, invalid: dict[int, str]) -> Any:
+    column = values if isinstance(values, np.ndarray) else _numbers(values, name, invalid)
     for row in np.flatnonzero(~((column > 0) & (column <= 1))).tolist():
         if (value := values[row]) is not None:
             invalid[row] = f"{name} is {quote(value)}, expected a number above 0, at most 1"
@@ -119,6 +119,8 @@ CARRIED = {
     "action_features": Carried("action_features", read_features),
     "candidate_features": Carried("candidate_features", read_described, on_request=True),
 }
+# These may be given as an array.
+CHANCES = ("propensity", "shelf_propensity")
 # Either of these may be an object that gives candidates their features. The first one wins.
 DESCRIBING = ("candidate_features", "candidates")
 

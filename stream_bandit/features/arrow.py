@@ -1,5 +1,6 @@
 """Arrow arrays to and from NumPy's. Arrow's own ways import pandas, which slows every command."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -29,5 +30,20 @@ def to_doubles(column: Any) -> NDArray[np.float64]:
 
 
 def from_doubles(numbers: NDArray[np.float64], absent: NDArray[np.bool_]) -> Any:
+    return _array(pa.float64(), absent, numbers)
+
+
+def from_texts(texts: Sequence[str | None], codes: NDArray[np.integer] | None = None) -> Any:
+    """With `codes`, row i has `texts[codes[i]]`."""
+    encoded = [text.encode() if text else b"" for text in texts]
+    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    absent = np.array([text is None for text in texts], bool)
+    column = _array(pa.large_string(), absent, ends, b"".join(encoded)).cast(pa.string())
+    if codes is None:
+        return column
+    return column.take(_array(pa.int64(), np.zeros(len(codes), bool), codes.astype(np.int64)))
+
+
+def _array(kind: Any, absent: NDArray[np.bool_], *buffers: Any) -> Any:
     present = pa.py_buffer(np.packbits(~absent, bitorder="little")) if absent.any() else None
-    return pa.Array.from_buffers(pa.float64(), len(numbers), [present, pa.py_buffer(numbers)])
+    return pa.Array.from_buffers(kind, len(absent), [present, *map(pa.py_buffer, buffers)])

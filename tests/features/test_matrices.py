@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from stream_bandit.features.arrow import from_doubles, is_present, to_doubles
+from stream_bandit.features.arrow import from_doubles, from_texts, is_present, to_doubles
 from stream_bandit.features.batch import ContextBatch, MatrixBatch
 
 
@@ -40,6 +40,13 @@ def test_arrow_columns_convert_as_arrow_would_convert_them(kind, part):
     np.testing.assert_array_equal(doubles, column.cast(pa.float64()).to_numpy(False))
     assert present.tolist() == column.is_valid().to_pylist()
     assert from_doubles(doubles, ~present) == column.cast(pa.float64())
+
+
+@pytest.mark.parametrize("texts", [[], [None], [""], ["é", None, "", "ab"]])
+def test_texts_become_the_column_that_arrow_would_make(texts):
+    codes = np.arange(len(texts)).repeat(2)[::-1]
+    assert from_texts(texts) == pa.array(texts, pa.string())
+    assert from_texts(texts, codes) == pa.array(texts, pa.string()).take(codes)
 
 
 def test_a_column_of_nulls_gives_no_features():

@@ -84,4 +84,5 @@ class Block:
 def holds(texts: Any, *needles: bytes) -> bool:
     """Search a whole column's bytes at once, far faster than cell by cell."""
     data = bytes(texts.buffers()[2] or b"")
-    return any(needle in data for needle in needles)
+    # The search for one byte is many times quicker than that for two.
+    return any(needle[-1] in data and needle in data for needle in needles)

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from stream_bandit.errors import InputError, quote
+from stream_bandit.features.arrow import from_doubles, from_texts, is_present, stored, to_doubles
 from stream_bandit.ids import MAX_ID_LENGTH, Coded, Id, IdColumn
 from stream_bandit.times import MILLISECONDS_FROM
 from stream_bandit_connectors.files import cells, dates
@@ -36,13 +37,16 @@ def read_numbers(
     if (numbers := cast_numbers(column, block.decimal_comma)) is not None:
         return numbers
     values, codes = parse_distinct(column, lambda cell: block.number(cell, words), name, reasons)
-    return pa.array(values, pa.float64()).take(codes)
+    is_absent = np.array([value is None for value in values], bool)
+    return from_doubles(np.array(values, np.float64)[codes], is_absent[codes])
 
 
 def cast_numbers(column: Column, decimal_comma: bool) -> Any:
     """Return the column as doubles, or None if a cell needs a closer look."""
     if isinstance(column, list):
         return None
+    if column.type == pa.float64():
+        return column
     if decimal_comma:
         if pc.any(pc.match_substring(column, ".")).as_py():
             return None
@@ -54,7 +58,7 @@ def cast_numbers(column: Column, decimal_comma: bool) -> Any:
 
 def read_rewards(block: Block, name: str, reasons: Reasons) -> NDArray[np.float64]:
     numbers = read_numbers(block, name, reasons, cells.ANSWERS)
-    rewards: NDArray[np.float64] = numbers.to_numpy(zero_copy_only=False)
+    rewards = to_doubles(numbers)
     _refuse(~np.isfinite(rewards), block, name, "a finite number", reasons)
     return rewards
 
@@ -62,15 +66,15 @@ def read_rewards(block: Block, name: str, reasons: Reasons) -> NDArray[np.float6
 def read_propensities(block: Block, name: str, reasons: Reasons) -> NDArray[np.float64]:
     """An empty cell gives NaN."""
     numbers = read_numbers(block, name, reasons, {})
-    values: NDArray[np.float64] = numbers.to_numpy(zero_copy_only=False)
-    invalid = np.asarray(numbers.is_valid()) & ~((values > 0) & (values <= 1))
+    values = to_doubles(numbers)
+    invalid = is_present(numbers) & ~((values > 0) & (values <= 1))
     _refuse(invalid, block, name, "a probability above 0 and at most 1", reasons)
     return values
 
 
 def read_positions(block: Block, name: str, reasons: Reasons) -> NDArray[np.float64]:
     """An empty cell gives NaN."""
-    values: NDArray[np.float64] = read_numbers(block, name, reasons, {}).to_numpy(False)
+    values = to_doubles(read_numbers(block, name, reasons, {}))
     _refuse(np.isinf(values), block, name, "a finite number", reasons)
     return values
 
@@ -119,13 +123,13 @@ def _cast_times(column: Column) -> NDArray[np.float64] | None:
     # A cast that fails does so slowly, so each is first tried on one cell.
     if cast_numbers(column[:1], False) is not None:
         if (numbers := cast_numbers(column, False)) is not None:
-            seconds = numbers.to_numpy()
+            seconds = to_doubles(numbers)
             seconds = np.where(seconds >= MILLISECONDS_FROM, seconds / 1000, seconds)
     else:
         for kind in (pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in ("UTC", None)):
             with suppress(pa.ArrowException):
                 column[:1].cast(kind)
-                ticks = column.cast(kind).cast(pa.int64()).to_numpy()
+                ticks = stored(column.cast(kind), np.int64)
                 seconds = (ticks // 1000 if kind.unit == "ns" else ticks) / 1e6
                 break
     in_range = seconds is not None and np.all((seconds >= 0) & (seconds < MILLISECONDS_FROM))
@@ -176,18 +180,18 @@ def read_event_ids(block: Block, name: str, reasons: Reasons) -> Any:
     column = block.column(name)
     if not block.is_json and (column.type == pa.string() or pa.types.is_integer(column.type)):
         texts = column.cast(pa.string())
-        lengths = pc.binary_length(texts)
-        odd = pc.or_(pc.equal(lengths, 0), pc.greater(lengths, MAX_ID_LENGTH))
-        if holds(texts, b"+"):
-            odd = pc.or_(odd, pc.match_substring_regex(texts, cells.ROUNDED_ID))
-        if not pc.any(odd).as_py():
+        lengths = pc.min_max(pc.binary_length(texts)).as_py()
+        is_odd = lengths["min"] == 0 or (lengths["max"] or 0) > MAX_ID_LENGTH
+        if not is_odd and holds(texts, b"+"):
+            is_odd = pc.any(pc.match_substring_regex(texts, cells.ROUNDED_ID)).as_py()
+        if not is_odd:
             return texts
 
     def parse(cell: object) -> str | None:
         return None if cell is None or cell == "" else str(cells.parse_id(cell, block.untyped))
 
     values, codes = parse_distinct(column, parse, name, reasons)
-    return pa.array(values, pa.string()).take(codes)
+    return from_texts(values, codes)
 
 
 def parse_distinct(
@@ -199,7 +203,7 @@ def parse_distinct(
         codes = np.arange(len(distinct))
     else:
         encoded = column.dictionary_encode(null_encoding="encode")
-        distinct, codes = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+        distinct, codes = encoded.dictionary.to_pylist(), stored(encoded.indices, np.int32)
     values: list[Any] = []
     errors = {}
     for code, cell in enumerate(distinct):
@@ -208,7 +212,7 @@ def parse_distinct(
         except InputError as error:
             values.append(None)
             errors[code] = f"{name} {error}"
-    for row in np.flatnonzero(np.isin(codes, list(errors))).tolist():
+    for row in np.flatnonzero(np.isin(codes, list(errors))).tolist() if errors else ():
         reasons.setdefault(row, errors[codes[row]])
     return values, codes
 

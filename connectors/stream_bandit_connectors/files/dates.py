@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_bandit.errors import InputError, quote
+from stream_bandit.features.arrow import from_texts
 from stream_bandit.times import parse_time
 
 # 01/03/2026, 1-3-26 or 01.03.2026, anywhere in the text.
@@ -28,7 +29,7 @@ def has_numeric_dates(column: Any) -> bool:
 
 def _numeric_dates(column: Any) -> list[str]:
     if isinstance(column, list):
-        column = pa.array([cell for cell in column if isinstance(cell, str)], pa.string())
+        column = from_texts([cell for cell in column if isinstance(cell, str)])
     if column.type != pa.string():
         return []
     found = pc.extract_regex(column, f"(?P<date>{_NUMERIC})").drop_null()

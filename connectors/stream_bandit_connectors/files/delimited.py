@@ -16,6 +16,7 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from stream_bandit.errors import InputError, quote
+from stream_bandit.features.arrow import is_present
 from stream_bandit_connectors.files.block import Block, Rejected, holds
 from stream_bandit_connectors.files.source import File
 
@@ -141,6 +142,11 @@ class _LineCounter:
 
     def advance(self, rows: Any) -> tuple[NDArray[np.int64], list[Rejected]]:
         """Return the line of each of `rows`, and the ragged rows among and right after them."""
+        multiline = [column for column in rows.columns if holds(column, b"\n", b"\r")]
+        if not (multiline or self.ragged):
+            self._next_row += len(rows)
+            self._next_line += len(rows)
+            return np.arange(self._next_line - len(rows), self._next_line), []
         ragged: dict[int, Any] = {}
         while self.ragged and self.ragged[0].number <= self._next_row + len(rows) + len(ragged):
             row = self.ragged.popleft()
@@ -148,9 +154,8 @@ class _LineCounter:
         whole = np.ones(len(rows) + len(ragged), bool)
         whole[list(ragged)] = False
         breaks, delimiters = np.zeros((2, len(whole)), np.int64)
-        multiline = [(whole, column) for column in rows.columns if holds(column, b"\n", b"\r")]
         for where, texts in [
-            *multiline,
+            *((whole, column) for column in multiline),
             (~whole, pa.array([r.text for r in ragged.values()], "str")),
         ]:
             texts = texts.fill_null("")
@@ -185,7 +190,7 @@ def _block(rows: Any, counter: _LineCounter, layout: _Layout) -> Block:
     lines, unreadable = counter.advance(rows)
     rows = pa.record_batch([_trimmed(column) for column in rows.columns], names=layout.names)
     if all(column.null_count for column in rows.columns):
-        filled = np.any([np.asarray(column.is_valid()) for column in rows.columns], axis=0)
+        filled = np.any([is_present(column) for column in rows.columns], axis=0)
         rows, lines = rows.filter(filled), lines[filled]
     return Block(
         rows,
@@ -201,4 +206,5 @@ def _trimmed(texts: Any) -> Any:
     if not holds(texts, b" ", b"\t", "\N{NO-BREAK SPACE}".encode()):
         return texts
     texts = pc.utf8_trim_whitespace(texts)
-    return pc.if_else(pc.equal(texts, ""), None, texts)
+    is_filled = pc.binary_length(texts).cast(pa.bool_())
+    return pc.if_else(is_filled, texts, pa.nulls(len(texts), pa.string()))

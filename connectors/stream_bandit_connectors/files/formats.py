@@ -1,9 +1,8 @@
 """A file of any format as blocks of rows."""
 
 from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,24 +14,26 @@ from stream_bandit_connectors.files.block import Block
 from stream_bandit_connectors.files.delimited import HeaderScore, read_delimited
 from stream_bandit_connectors.files.json_table import read_json
 from stream_bandit_connectors.files.source import File
+from stream_bandit_connectors.files.threads import ahead
 
 PARQUET_BLOCK_CELLS = 1 << 20
-_T = TypeVar("_T")
+_BLOCKS_AHEAD = 4
 
 
 def read_blocks(file: File, score: HeaderScore) -> Generator[Block]:
+    blocks: Iterator[Block]
     with file.reading():
         match file.format:
             case "jsonl":
-                blocks = ahead(read_json(file))
+                blocks = ahead(read_json(file), _BLOCKS_AHEAD)
             case "dsjson":
                 blocks = vowpal.read_dsjson(file)
             case "vw":
                 blocks = vowpal.read_text(file)
             case "parquet":
-                blocks = ahead(_read_parquet(file))
+                blocks = ahead(_read_parquet(file), _BLOCKS_AHEAD)
             case _:
-                blocks = ahead(read_delimited(file, score))
+                blocks = ahead(read_delimited(file, score), _BLOCKS_AHEAD)
         for block in blocks:
             yield _with_partition(block, file.partition) if file.partition else block
 
@@ -52,15 +53,6 @@ def _with_partition(block: Block, partition: dict[str, str | None]) -> Block:
             cell = pa.scalar(value) if fits else pa.scalar(partition[name], pa.string())
             rows = rows.append_column(name, pa.repeat(cell, len(rows)))
     return replace(block, rows=rows)
-
-
-def ahead(blocks: Iterator[_T]) -> Iterator[_T]:
-    """Parsing needs no interpreter's lock, so the next block is read meanwhile."""
-    with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, blocks, None)
-        while (block := coming.result()) is not None:
-            coming = thread.submit(next, blocks, None)
-            yield block
 
 
 def _read_parquet(file: File) -> Iterator[Block]:
@@ -88,8 +80,7 @@ def _plain(column: Any) -> Any:
         column = column.cast(column.type.value_type)
     if column.type in (pa.large_string(), pa.string_view(), pa.null()):
         return column.cast(pa.string())
-    if (pa.types.is_decimal(column.type) and column.type.scale) or pa.types.is_floating(
-        column.type
-    ):
+    is_fraction = pa.types.is_decimal(column.type) and column.type.scale
+    if is_fraction or column.type in (pa.float16(), pa.float32()):
         return column.cast(pa.float64())
     return column

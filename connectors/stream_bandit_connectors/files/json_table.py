@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain
+from functools import partial
+from itertools import chain, islice
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -21,8 +22,9 @@ from stream_bandit.events.scanning import (
     TEXT,
     TRUTH,
 )
+from stream_bandit.features.arrow import from_doubles, from_texts
 from stream_bandit.features.context import MAX_DEPTH
-from stream_bandit_connectors.files.block import Block
+from stream_bandit_connectors.files.block import SAMPLE_CELLS, Block
 from stream_bandit_connectors.files.lines import (
     filled,
     filled_lines,
@@ -31,6 +33,7 @@ from stream_bandit_connectors.files.lines import (
     read_json_texts,
 )
 from stream_bandit_connectors.files.source import File
+from stream_bandit_connectors.files.threads import results
 
 # Past this many cells for each value, columns are mostly gaps and no faster than objects.
 _MOST_CELLS_PER_VALUE = 4
@@ -55,14 +58,34 @@ _SCALARS = {
 
 
 def read_json(file: File) -> Iterator[Block]:
-    shape = None
-    for first, text in read_json_texts(file):
-        block = _as_table(first, text, shape) if shape else None
-        if block is None:
-            block = parse_block(filled(first, text), parse_object)
-        yield block
-        if first == 1:
-            shape = _shape_of(block.rows, 0) if block.rows else None
+    texts = read_json_texts(file)
+    for first, text in islice(texts, 1):
+        shape, blocks = _opening(first, text)
+        yield from blocks
+        yield from results(partial(_as_block, *each, shape) for each in texts)
+
+
+def _opening(first: int, text: bytes) -> tuple[_Shape | None, list[Block]]:
+    """The first lines are read as objects: all of them, unless a sample stands for the rest."""
+    *sampled, rest = text.split(b"\n", SAMPLE_CELLS)
+    if rest:
+        sample = _as_block(first, text[: -len(rest)], None)
+        shape = _shape_of(sample.rows, 0) if len(sample) == len(sampled) else None
+        whole = shape and _as_table(first, text, shape)
+        if whole and not any(map(_has_gaps, whole.rows.columns)):
+            return shape, [sample, Block(whole.rows[len(sample) :], whole.lines[len(sample) :])]
+    block = _as_block(first, text, None)
+    return _shape_of(block.rows, 0) if block.rows else None, [block]
+
+
+def _has_gaps(column: Any) -> bool:
+    fields = column.flatten() if pa.types.is_struct(column.type) else ()
+    return bool(column.null_count) or any(map(_has_gaps, fields))
+
+
+def _as_block(first: int, text: bytes, shape: _Shape | None) -> Block:
+    table = _as_table(first, text, shape) if shape else None
+    return table or parse_block(filled(first, text), parse_object)
 
 
 def _as_table(first: int, text: bytes, shape: _Shape) -> Block | None:
@@ -97,9 +120,13 @@ def _array(column: Column, shape: _Shape) -> Any:
     if shape.kinds == LIST:
         return pa.array(msgspec.convert(column.values(), list[list[shape.items]]), shape.arrow)  # type: ignore[name-defined]
     numbers, is_absent = column.numbers, column.has(_NONE)
-    if shape.arrow == pa.string() or (shape.kinds & FLOAT == 0 and abs(numbers).max() >= 2**53):
+    if shape.arrow == pa.string():
+        texts = column.coded()
+        return from_texts(texts.values, texts.codes)
+    if shape.kinds & FLOAT == 0 and abs(numbers).max() >= 2**53:
         return pa.array(column.values(), shape.arrow)
-    return pa.array(numbers, mask=is_absent if is_absent.any() else None).cast(shape.arrow)
+    doubles = from_doubles(numbers, is_absent)
+    return doubles if shape.kinds & FLOAT else doubles.cast(shape.arrow)
 
 
 def _shape_of(values: list[Any], depth: int) -> _Shape | None:

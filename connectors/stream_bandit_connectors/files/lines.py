@@ -15,7 +15,8 @@ from stream_bandit.events.records import Lines
 from stream_bandit_connectors.files.block import Block, Rejected
 from stream_bandit_connectors.files.source import File
 
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 4 << 20
+_FIRST_BYTES = 1 << 20  # these are looked at more closely
 
 Row = dict[str, Any]
 _T = TypeVar("_T")
@@ -31,7 +32,9 @@ def read_texts(file: File) -> Iterator[tuple[int, bytes]]:
             stream.read(len(codecs.BOM_UTF8))
         if b"\r" in start.rstrip() and b"\n" not in start.rstrip():
             raise InputError(f"{file} ends its lines with CR alone; save it with LF or CRLF")
-        while text := stream.read(BLOCK_BYTES - 1) + stream.readline():
+        size = min(_FIRST_BYTES, BLOCK_BYTES)
+        while text := stream.read(size - 1) + stream.readline():
+            size = BLOCK_BYTES
             yield first, text if text.endswith(b"\n") else text + b"\n"
             first += int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
 

@@ -4,10 +4,10 @@ import re
 from itertools import pairwise
 from typing import Any
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_bandit.errors import InputError, quote
+from stream_bandit.features.arrow import from_texts
 from stream_bandit_connectors.files import cells
 from stream_bandit_connectors.files.block import SAMPLE_CELLS, Block
 from stream_bandit_connectors.files.columns import cast_numbers
@@ -38,7 +38,7 @@ def looks_numeric(path: str, block: Block, name: str, flag: str) -> bool | None:
         return False
     if len(texts) and cast_numbers(texts[:SAMPLE_CELLS], block.decimal_comma) is not None:
         return True
-    texts = texts.filter(pc.invert(pc.is_in(pc.utf8_lower(texts), pa.array(cells.MISSING))))
+    texts = texts.filter(pc.invert(pc.is_in(pc.utf8_lower(texts), from_texts(list(cells.MISSING)))))
     if not (sample := texts[:SAMPLE_CELLS].to_pylist()):
         return None
     amounts = [text for text in sample if _AMOUNT.fullmatch(text)]

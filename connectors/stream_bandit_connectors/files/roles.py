@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from stream_bandit.errors import InputError, quote
 from stream_bandit.settings.columns import ColumnSettings
@@ -50,6 +51,7 @@ NONE = "none"
 _MOST_LISTED = 12
 
 
+@lru_cache(1 << 12)
 def plain(name: str) -> str:
     """Make `Item ID`, `itemId` and `item_id` one name."""
     return re.sub(r"[\s_-]+", "", name.casefold())

@@ -1,6 +1,8 @@
 """Event files give the same batches by any path, and in any order."""
 
+import json
 import random
+import tracemalloc
 from contextlib import closing
 
 import pytest
@@ -9,6 +11,7 @@ from stream_bandit.events.records import KINDS, Refusal, Source
 from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit.settings.fields import FieldSettings
 from stream_bandit_connectors.files import delimited
+from stream_bandit_connectors.files import lines as json_lines
 from stream_bandit_connectors.files.history import ordering, tabular
 from stream_bandit_connectors.files.history.files import FileHistory
 from tests.events.test_columnar import NOW, by_row
@@ -85,3 +88,36 @@ def test_a_refusal_names_the_line_that_the_event_had_before_sorting(write, caplo
     with open_history(write, lines) as history:
         history.report([Refusal(Source("impression", 0), 0, "rejected", "no good")])
     assert caplog.messages[-1].endswith(f"line {ROWS + 1}: no good")
+
+
+@pytest.mark.parametrize("memory", [0, 50_000])
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_events_are_the_same_from_memory_and_from_disk(write, monkeypatch, memory, shuffled):
+    lines = tables(draw := random.Random(1), 0.01)
+    if shuffled:
+        lines = {kind: draw.sample(each, ROWS) for kind, each in lines.items()}
+    from_memory = read(write, lines)
+    monkeypatch.setattr(ordering, "MEMORY_BYTES", memory)
+    assert read(write, lines) == from_memory
+
+
+def test_what_is_kept_in_memory_stays_within_its_budget(write, monkeypatch):
+    def held(memory):
+        monkeypatch.setattr(ordering, "MEMORY_BYTES", memory)
+        tracemalloc.start()
+        try:
+            with closing(FileHistory(shown, rewards, ColumnSettings(), FieldSettings(), NOW)):
+                return tracemalloc.get_traced_memory()[0]
+        finally:
+            tracemalloc.stop()
+
+    monkeypatch.setattr(json_lines, "BLOCK_BYTES", 50_000)
+    unread = {f"f{number}": 1 for number in range(20)}
+    events = (
+        {"id": row, "time": NOW - 5, "action": 1, "context": {"user": f"u{row}"}} | unread
+        for row in range(5_000)
+    )
+    shown = write("\n".join(map(json.dumps, events)), "shown.jsonl")
+    rewards = write('{"id": 1, "time": 5}', "rewards.jsonl")
+    held(0)  # imports and compiles
+    assert 100_000 < held(500_000) - held(0) < 500_000

@@ -52,3 +52,20 @@ def test_a_field_that_starts_late_keeps_its_role(write, monkeypatch):
     assert [list(log)[-1].details.propensities[-1] for _ in range(2)] == [0.5, 0.5]
     with pytest.raises(InputError, match='has no "time" in its first 20 lines'):
         whole(write(early + '{"action": 1, "reward": 1, "time": 5}', "log.jsonl"))
+
+
+@pytest.mark.parametrize(
+    ("late", "in_columns"),
+    [({}, True), ({"x": None}, False), ({"x": "text"}, False), ({"new": 1}, False)],
+)
+def test_a_sample_stands_for_the_first_block_only_if_that_is_regular(
+    write, monkeypatch, late, in_columns
+):
+    rows = [{"action": row % 3, "reward": 1, "x": row % 5 / 2} for row in range(1_200)]
+    rows[-1] |= late
+    path = write("\n".join(map(json.dumps, rows)), "log.jsonl")
+    chunks, fast = list(open_log(path).chunks()), rows_of(path)
+    assert [line for chunk in chunks for line in chunk.lines] == list(range(1, 1_201))
+    assert isinstance(chunks[-1].contexts, list) != in_columns
+    monkeypatch.setattr(json_table, "_shape_of", lambda rows, depth: None)
+    assert rows_of(path) == fast

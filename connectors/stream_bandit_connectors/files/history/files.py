@@ -1,8 +1,9 @@
 """Two event files as a `History`."""
 
 from array import array
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, closing
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,13 +27,16 @@ from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit.settings.fields import FieldSettings
 from stream_bandit_connectors.files import Inputs, InvalidRow, Rejects
 from stream_bandit_connectors.files.events import as_json, event_blocks
-from stream_bandit_connectors.files.formats import ahead
 from stream_bandit_connectors.files.history.ordering import Ordering, merged
 from stream_bandit_connectors.files.history.spool import Spool
 from stream_bandit_connectors.files.history.tabular import TableDecoder
 from stream_bandit_connectors.files.inputs import Where
 from stream_bandit_connectors.files.lines import filled_lines
 from stream_bandit_connectors.files.records import Records
+from stream_bandit_connectors.files.threads import ahead, results
+
+# With the offsets and the reasons of the records that were rejected.
+_Decoded = tuple[Batch, list[tuple[int, str]]]
 
 
 def event_inputs(
@@ -76,8 +80,10 @@ class EventFiles:
 
     def read(self, columns: ColumnSettings, spool: Spool | None) -> None:
         """The `spool` gets each event's JSON."""
-        for batch in ahead(self._batches(columns, spool)):
-            self.ordering.add(batch)
+        with closing(results(self._tasks(columns, spool))) as decoded:
+            for batch, rejected in decoded:
+                self.rejects.add((self._places[offset], reason) for offset, reason in rejected)
+                self.ordering.add(batch)
         if self.rejects.count > self.ordering.valid:
             self.rejects.finish(self.ordering.valid)
         self.ordering.sort()
@@ -87,16 +93,21 @@ class EventFiles:
     def place_of(self, offset: int) -> int:
         return self._places[int(self.ordering.order[offset])]
 
-    def _batches(self, columns: ColumnSettings, spool: Spool | None) -> Iterator[Batch]:
-        """Their offsets count the records in the order of the files."""
+    def _tasks(
+        self, columns: ColumnSettings, spool: Spool | None
+    ) -> Iterator[Callable[[], _Decoded]]:
+        """The offsets count the records in the order of the files."""
         for start, block in event_blocks(self.inputs, self._kind, columns, self._fields):
             if isinstance(block, Records):
-                yield self._decode_table(start, block)
+                unreadable = np.array([line for line, _ in block.block.unreadable], np.int64)
+                lines = np.sort(np.append(block.block.lines, unreadable), kind="stable")
+                span = self._note(start + lines)
+                yield partial(self._decode_table, block, lines, unreadable, span)
             else:
                 lines, records = filled_lines(*block)
                 span = self._note(start + lines)
                 records.offsets = np.arange(span.first, span.next)
-                yield self._decode(records, span)
+                yield partial(self._decode, records, span)
             if spool is not None:
                 for _, value in as_json(block, self._kind, self._fields):
                     spool.keep(value)
@@ -105,29 +116,27 @@ class EventFiles:
         self._places.frombytes(places.tobytes())
         return Span(len(self._places) - len(places), len(self._places))
 
-    def _decode_table(self, start: int, records: Records) -> Batch:
-        unreadable = np.array([line for line, _ in records.block.unreadable], np.int64)
-        lines = np.sort(np.append(records.block.lines, unreadable))
-        span = self._note(start + lines)
+    def _decode_table(
+        self, records: Records, lines: NDArray[np.int64], unreadable: NDArray[np.int64], span: Span
+    ) -> _Decoded:
         offsets = np.delete(np.arange(span.first, span.next), np.searchsorted(lines, unreadable))
         direct = self._tables.decode(records, offsets, span)
         if direct is not None:
             if len(direct.rows) == len(lines):
-                return direct
+                return direct, []
             records = records.take(np.flatnonzero(~np.isin(offsets, direct.rows["offset"])))
         events = dict(as_json(records, self._kind, self._fields))
         pairs = zip(np.searchsorted(lines, list(events)).tolist(), events.values(), strict=True)
         left = [PlainRecord(span.first + row, NO_TIMESTAMP, None, value) for row, value in pairs]
-        others = self._decode(left, span)
-        return others if direct is None else merged(others.span, [direct, others])
+        others, rejected = self._decode(left, span)
+        return others if direct is None else merged(others.span, [direct, others]), rejected
 
-    def _decode(self, records: Sequence[Record], span: Span) -> Batch:
+    def _decode(self, records: Sequence[Record], span: Span) -> _Decoded:
         batch, _, refusals = self._decoder.decode(Source(self._kind, 0), records, span, self._now)
         # A table's row has its reason in the file's own terms.
         rows = () if isinstance(records, Lines) or not refusals else records
         own = {r.offset: r.value.reason for r in rows if isinstance(r.value, InvalidRow)}
-        self.rejects.add((self._places[at], own.get(at, reason)) for _, at, _, reason in refusals)
-        return batch
+        return batch, [(at, own.get(at, reason)) for _, at, _, reason in refusals]
 
 
 class FileHistory:
@@ -149,6 +158,7 @@ class FileHistory:
             for kind, each in inputs.items()
         }
         self.spools = {kind: Spool(inputs[kind], kind, fields, now) for kind in inputs if keep_json}
+        self._batches = {Source(kind, 0): ahead(self.batches(kind)) for kind in inputs}
         with ExitStack() as on_failure:
             on_failure.callback(self.close)
             for kind, files in self._files.items():
@@ -157,7 +167,6 @@ class FileHistory:
         orderings = {Source(kind, 0): files.ordering for kind, files in self._files.items()}
         self.ends = {source: each.count for source, each in orderings.items()}
         self.clock = max(each.last_valid_stamp for each in orderings.values()) / MICROSECONDS
-        self._batches = {source: self.batches(source.kind) for source in orderings}
 
     def name(self, kind: EventKind) -> str:
         return str(self._files[kind].inputs)
@@ -178,6 +187,8 @@ class FileHistory:
                 files.rejects.add([(files.place_of(offset), reason)])
 
     def close(self) -> None:
+        for batches in self._batches.values():
+            batches.close()
         for files in self._files.values():
             files.ordering.close()
         for spool in self.spools.values():

@@ -1,4 +1,4 @@
-"""Decoded events put in time order. They wait in a temporary file, with an index in memory."""
+"""Decoded events put in time order. Those that do not fit in memory wait in a temporary file."""
 
 import tempfile
 from collections import defaultdict
@@ -22,6 +22,11 @@ from stream_bandit.ids import Coded
 
 # Of events that are sorted together.
 BUCKET_BYTES = 4 << 20
+MEMORY_BYTES = 96 << 20
+_NAME_BYTES = 200  # about what a category or an id takes in Python
+
+# A batch, or its place in the file.
+_Stored = Batch | slice
 
 
 class _Fate(IntEnum):
@@ -39,7 +44,8 @@ class Ordering:
         self.count = self.valid = 0  # of all records, and of the valid ones
         self.last_valid_stamp = 0
         self._file, self._size = tempfile.TemporaryFile(), 0  # noqa: SIM115
-        self._stored: list[slice] = []
+        self._stored: list[_Stored] = []
+        self._weight = 0  # of all that was stored, as it would be in memory
         self._stamps, self._fates = [self.stamps], [np.empty(0, np.int8)]
         self._last_stamp = 0
 
@@ -51,17 +57,22 @@ class Ordering:
         fates = np.zeros(span.next - span.first, np.int8)
         fates[np.array(span.rejected, np.int64) - span.first] = _Fate.REJECTED
         fates[np.array(span.skipped, np.int64) - span.first] = _Fate.SKIPPED
-        places, is_timed = rows["offset"] - span.first, rows["time"] != ANY_TIME
-        stamps = np.full(len(fates) + 1, NO_TIME)
-        stamps[0], stamps[places[is_timed] + 1] = self._last_stamp, rows["stamp"][is_timed]
-        stamps = stamps[np.maximum.accumulate(np.arange(len(stamps)) * (stamps != NO_TIME))]
-        rows["stamp"] = stamps[places + 1]
+        places = rows["offset"] - span.first
         is_valid = np.zeros(len(fates), bool)
-        is_valid[places] = fates[places] == _Fate.READ
-        self.last_valid_stamp = int(stamps[1:].max(where=is_valid, initial=self.last_valid_stamp))
-        self.count, self.valid = span.next, self.valid + int(is_valid.sum())
+        is_valid[places] = True
+        is_timed = rows["time"] != ANY_TIME
+        if len(rows) == len(fates) and is_valid.all() and is_timed.all():
+            stamps = rows["stamp"].copy()
+        else:
+            stamps = np.full(len(fates) + 1, NO_TIME)
+            stamps[0], stamps[places[is_timed] + 1] = self._last_stamp, rows["stamp"][is_timed]
+            stamps = stamps[np.maximum.accumulate(np.arange(len(stamps)) * (stamps != NO_TIME))][1:]
+            rows["stamp"] = stamps[places]
+        is_valid &= fates == _Fate.READ.value
+        self.last_valid_stamp = int(stamps[is_valid].max(initial=self.last_valid_stamp))
+        self.count, self.valid = span.next, self.valid + int(np.count_nonzero(is_valid))
         self._last_stamp = int(stamps[-1])
-        self._stamps.append(stamps[1:])
+        self._stamps.append(stamps)
         self._fates.append(fates)
         self._stored.append(self._store(batch))
 
@@ -75,14 +86,15 @@ class Ordering:
         return self._distributed()
 
     def close(self) -> None:
+        self._stored = []
         self._file.close()
 
     def _distributed(self) -> Iterator[Batch]:
         """Deal the rows to buckets by their places, so that each is read twice in any order."""
-        size = max(BUCKET_BYTES * self.count // self._size, 1)
+        size = max(BUCKET_BYTES * self.count // max(self._weight, 1), 1)
         places = np.empty(self.count, np.int64)
         places[self.order] = np.arange(self.count)
-        buckets: defaultdict[int, list[slice]] = defaultdict(list)
+        buckets: defaultdict[int, list[_Stored]] = defaultdict(list)
         for batch in map(self._load, self._stored):
             batch = replace(batch, span=Span(0, 0), rows=batch.rows.copy())
             batch.rows["offset"] = places[batch.rows["offset"]]
@@ -103,14 +115,43 @@ class Ordering:
             span = Span(first, first + len(own), rejected=rejected, skipped=skipped)
             yield merged(span, list(map(self._load, buckets.pop(bucket, []))) or [nothing])
 
-    def _store(self, batch: Batch) -> slice:
+    def _store(self, batch: Batch) -> _Stored:
+        batch = _dense(batch)
+        self._weight += _weight(batch)
+        if self._weight <= MEMORY_BYTES:
+            return batch
         start = self._file.seek(self._size)
         self._size += self._file.write(batch.to_bytes())
         return slice(start, self._size)
 
-    def _load(self, stored: slice) -> Batch:
+    def _load(self, stored: _Stored) -> Batch:
+        if not isinstance(stored, slice):
+            return stored
         self._file.seek(stored.start)
-        return batch_from_bytes(self._file.read(stored.stop - stored.start))
+        return _dense(batch_from_bytes(self._file.read(stored.stop - stored.start)))
+
+
+def _dense(batch: Batch) -> Batch:
+    """A matrix is smaller, and quicker to join and to learn."""
+    if not isinstance(batch, ImpressionBatch):
+        return batch
+    contexts = batch.contexts
+    # A decoder may have left room for far more, which would be kept too.
+    if getattr(contexts.values.base, "nbytes", 0) > 2 * contexts.values.nbytes:
+        contexts = contexts.take(np.arange(len(contexts)))
+    return replace(batch, contexts=contexts.as_matrix())
+
+
+def _weight(batch: Batch) -> int:
+    """About the bytes that it takes in memory."""
+    if not isinstance(batch, ImpressionBatch):
+        return batch.rows.nbytes
+    columns = [each for each in vars(batch.details).values() if each is not None]
+    names = len(batch.contexts.names)
+    names += sum(len(each.values) for each in (batch.actions, *columns) if isinstance(each, Coded))
+    arrays = batch.rows, batch.actions.codes, batch.contexts, batch.details
+    cells = len(batch.rows) * len(columns)
+    return sum(each.nbytes for each in arrays) + 8 * cells + _NAME_BYTES * names
 
 
 def merged(span: Span, parts: list[Any]) -> Batch:

@@ -1,6 +1,7 @@
 """A table's ordinary rows as a batch of events, without the detour through JSON."""
 
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,10 @@ from stream_bandit.events.batches import (
 )
 from stream_bandit.events.columnar import Events, event_times, is_columnar
 from stream_bandit.events.decode import rows_of
-from stream_bandit.events.details import CARRIED
+from stream_bandit.events.details import CARRIED, CHANCES
 from stream_bandit.events.parse import ImpressionParser
 from stream_bandit.events.records import IMPRESSION, EventKind
+from stream_bandit.features.arrow import is_present
 from stream_bandit.features.batch import ContextBatch
 from stream_bandit.settings.fields import FieldSettings
 from stream_bandit_connectors.files.events import cells_of
@@ -28,8 +30,6 @@ from stream_bandit_connectors.files.records import Records
 
 _NEEDED = {"id", "time"}
 _LEFT_TO_THE_DECODER = {"reward_id", "candidate_features"}
-# The table's reader has checked these as the decoder would.
-_CHANCES = ("propensity", "shelf_propensity")
 
 
 class TableDecoder:
@@ -47,16 +47,17 @@ class TableDecoder:
         if not (self._is_plain and is_known):
             return None
         times = event_times(columns["time"], self._now)
-        taken = (times != NO_TIME) & np.asarray(columns["id"].is_valid())
+        taken = (times != NO_TIME) & is_present(columns["id"])
         taken[list(records.reasons)] = False
         fields: dict[str, NDArray[Any]] = {"stamp": times, "time": times, "offset": offsets}
         if self._kind != IMPRESSION:
             fields["value"] = columns.get("reward", np.ones(len(times)))
             return RewardBatch(span, rows_of(_events(columns["id"], fields, taken), REWARD_ROW))
         contexts, invalid = ContextBatch.build(columns["context"])
-        spelled = columns.keys() & CARRIED.keys() - self._parser.unread - set(_CHANCES)
+        spelled = columns.keys() & CARRIED.keys() - self._parser.unread - set(CHANCES)
         details = self._parser.read_details({r: cells_of(r, columns[r]) for r in spelled}, invalid)
-        details = replace(details, **{CARRIED[role].column: columns.get(role) for role in _CHANCES})
+        # The table's reader has checked these as the decoder would.
+        details = replace(details, **{CARRIED[role].column: columns.get(role) for role in CHANCES})
         taken[list(invalid)] = False
         events = _events(columns["id"], fields, taken)
         parts = columns["action"], contexts, details
@@ -65,5 +66,8 @@ class TableDecoder:
 
 
 def _events(ids: Any, fields: dict[str, NDArray[Any]], taken: NDArray[np.bool_]) -> Events:
-    texts = ids.cast(pa.binary()).to_numpy(zero_copy_only=False)[taken].tolist()
-    return Events(np.flatnonzero(taken), texts, {n: each[taken] for n, each in fields.items()})
+    texts = ids.cast(pa.binary()).to_pylist()
+    if not taken.all():
+        texts = list(compress(texts, taken.tolist()))
+        fields = {name: each[taken] for name, each in fields.items()}
+    return Events(np.flatnonzero(taken), texts, fields)
