@@ -40,12 +40,11 @@ FORMS = {
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize(("form", "width"), [*((each, 5) for each in FORMS), ("array", 200)])
-@pytest.mark.parametrize("open_bytes", [0, 2**30])
-def test_a_large_batch_leaves_the_sums_and_stats_of_its_rows(
-    form, width, weighted, open_bytes, monkeypatch
-):
-    monkeypatch.setattr("stream_bandit.model.blocks._MOST_OPEN_BYTES", open_bytes)
+@pytest.mark.parametrize(
+    ("form", "width"),
+    [*((each, 5) for each in FORMS), *(("array", each) for each in (1, 6, 7, 14, 22, 31, 200))],
+)
+def test_a_large_batch_leaves_the_sums_and_stats_of_its_rows(form, width, weighted):
     matrix, actions, rewards = log(9_000, width)
     actions[[7, 4_000]] = ACTIONS  # too rare for a block
     weights = np.random.default_rng(1).random(len(rewards)) if weighted else np.ones(len(rewards))

@@ -20,6 +20,7 @@ from stream_bandit.features.context import (
     place,
     too_many,
 )
+from stream_bandit.features.matrices import nonzero_entries
 from stream_bandit.features.rows import Matrix, Rows, read_array, read_list, read_sparse
 from stream_bandit.ids import Coded
 
@@ -197,9 +198,7 @@ class MatrixBatch(ContextBatch):
 
     @cached_property
     def _without_zeros(self) -> ContextBatch:
-        entries = np.flatnonzero(self.values != 0)
-        starts, codes = np.searchsorted(entries, self.starts), entries % len(self.names)
-        return ContextBatch(self.names, starts, codes.astype(np.int32), self.values[entries])
+        return ContextBatch(self.names, *nonzero_entries(self.matrix))
 
     def __len__(self) -> int:
         return len(self.matrix)

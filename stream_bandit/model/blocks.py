@@ -1,12 +1,11 @@
 """Many examples at a time: by rank-one updates for an action that has few, else by sums alone."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import NDArray
 
-from stream_bandit.compiled import long_kernel
+from stream_bandit.compiled import inner, long_kernel
 from stream_bandit.features.batch import ContextBatch
-from stream_bandit.features.vocabulary import CONSTANT, REWARD
+from stream_bandit.features.vocabulary import CONSTANT, FIRST_FEATURE, REWARD
 from stream_bandit.model.entries import (
     dense_entries,
     is_dense,
@@ -17,7 +16,9 @@ from stream_bandit.model.entries import (
 from stream_bandit.model.layout import (
     COUNT,
     EXAMPLES,
+    MIN_MAGNITUDE,
     NEXT_REFIT,
+    PEAK,
     REWARD_SUM,
     SIZE,
     STALE,
@@ -25,21 +26,35 @@ from stream_bandit.model.layout import (
     Floats,
     Ints,
     Offsets,
-    add_scaled,
     gather,
     packed_size,
-    row_start,
 )
-from stream_bandit.model.observing import add_lanes, lanes_for, observe_rows
+from stream_bandit.model.observing import add_lanes, observe_rows
+from stream_bandit.model.products import FULL, add_gram
 from stream_bandit.model.ridge import RidgeModel
 from stream_bandit.model.updates import fade_sums, learn_entries
+from stream_bandit.model.vectors import (
+    LANES,
+    aligned_zeros,
+    if_less,
+    load,
+    load_first,
+    magnitude,
+    prefetch,
+    row_step,
+    splat,
+    splat_at,
+    store,
+)
 
 _CACHE_BYTES = 2**20
 _LARGE_BATCH = 1024
 _FEWEST_IN_BLOCKS = 4
-_SHORTEST_BLOCK, _LONGEST_BLOCK = 32, 256
-_MOST_OPEN_BYTES = 2**22
-_WIDEST_PANEL = 96
+_SHORTEST_BLOCK, _BLOCK_VALUES = 160, 4096
+# Rows are sorted by action a stretch at a time, which has about this many blocks for each.
+_BLOCKS_IN_A_STRETCH = 4
+# Enough of the coming rows are asked for to keep the memory busy.
+_ROWS_AHEAD, _VALUES_AHEAD = 48, 768
 
 
 def learn_batch(
@@ -63,10 +78,11 @@ def learn_batch(
     updated = np.flatnonzero((shares > 0) & (shares <= most_updates)).astype(np.int32)
     if large and is_dense(contexts, size):
         in_blocks = shares >= max(most_updates + 1, _FEWEST_IN_BLOCKS)
-        entries, lanes = dense_entries(contexts, columns, size), lanes_for(size)
-        rows, plan = (*entries, actions, rewards, weights), _plan(size, actions, shares * in_blocks)
-        _learn_blocks(sums, ledger, lanes, meter, *rows, *plan)
-        add_lanes(stats[:, :size], lanes)
+        rows = *dense_entries(contexts, columns, size), actions, rewards
+        unequal = weights[:0] if (weights == 1).all() else weights
+        length = max(_SHORTEST_BLOCK, _BLOCK_VALUES // (size + LANES))
+        lanes = _learn_blocks(sums, ledger, meter, *rows, unequal, in_blocks, length)
+        add_lanes(stats[:, :size], lanes.reshape(PEAK + 1, 1, -1)[:, :, :size])
         if not shares[~in_blocks].any():
             return
         left = np.flatnonzero(~in_blocks[actions])
@@ -82,20 +98,6 @@ def learn_batch(
 def _by_action(actions: Ints) -> Offsets:
     """One action at a time keeps its sums in the cache; 16 bits get NumPy's radix sort."""
     return np.argsort(actions.astype(np.min_scalar_type(actions.max())), kind="stable")
-
-
-def _plan(size: int, actions: Ints, shares: Offsets) -> tuple[Offsets, Offsets, Offsets, int]:
-    """The order of the rows (empty for their own), the shares, where each block begins, its length.
-
-    Memory is quickest read in order, with a block open for each action. Where those would
-    not fit in the cache, the actions take turns with one.
-    """
-    fitting = _CACHE_BYTES // (16 * size * max(int(np.count_nonzero(shares)), 1))
-    length = min(max(fitting, _SHORTEST_BLOCK, size), _LONGEST_BLOCK)
-    lengths = np.minimum(shares, length)
-    if lengths.sum() * size * 8 <= _MOST_OPEN_BYTES:
-        return np.empty(0, np.int64), shares, np.cumsum(lengths) - lengths, length
-    return _by_action(actions), shares, np.zeros_like(shares), _LONGEST_BLOCK
 
 
 @long_kernel
@@ -134,7 +136,6 @@ def _learn_rows(
 def _learn_blocks(
     sums: Floats,
     ledger: Floats,
-    lanes: Floats,
     meter: Floats,
     columns: Ints,
     values: Floats,
@@ -142,24 +143,51 @@ def _learn_blocks(
     actions: Ints,
     rewards: Floats,
     weights: Floats,
-    order: Offsets,
-    shares: Offsets,
-    firsts: Offsets,
+    in_blocks: NDArray[np.bool_],
     length: int,
-) -> None:
-    """Put each row in its action's block, unless its share is 0. `shares` are counted down."""
-    size, places, ends = int(meter[SIZE]), firsts.copy(), firsts + np.minimum(shares, length)
-    z, w = np.empty(ends.max() * size), np.empty(ends.max())
-    rows = columns, values, starts, actions, rewards, weights, order
-    done: Any = np.int64(0)  # a literal would compile `_fill` a second time
-    while True:
-        done, action = _fill(*rows, done, size, ends, places, z, w, ledger)
-        if action < 0:
-            return
-        first, count = firsts[action], ends[action] - firsts[action]
-        _add_block(sums, ledger, lanes, meter, action, z, w, first, count)
-        shares[action] -= count
-        places[action], ends[action] = first, first + min(shares[action], length)
+) -> Floats:
+    """sums += ZᵀWZ for the actions that are `in_blocks`. Returns the lanes that observed Z.
+
+    `weights` are empty if all are 1.
+    """
+    size = int(meter[SIZE])
+    step, places = row_step(size), np.arange(size)
+    lanes = aligned_zeros((PEAK + 1) * step)
+    z = aligned_zeros(length * step + LANES)
+    weighted = aligned_zeros(length * step) if len(weights) else z
+    stretch = min(_BLOCKS_IN_A_STRETCH * length * len(in_blocks), len(actions))
+    order, rows = np.zeros(stretch + _ROWS_AHEAD, np.int64), (columns, values, starts, rewards)
+    for first in range(0, len(actions), stretch):
+        bounds = _group(actions, first, min(first + stretch, len(actions)), len(in_blocks), order)
+        for action in range(len(in_blocks)):
+            for at in range(bounds[action], bounds[action + 1] if in_blocks[action] else 0, length):
+                count, own = min(length, bounds[action + 1] - at), order[at:]
+                reward_sum = _fill(*rows, own, count, size, z, ledger[action, REWARD_SUM])
+                for turn in range(count if len(weights) else 0):
+                    for entry in range(turn * step, (turn + 1) * step, LANES):
+                        store(weighted, entry, splat_at(weights, own[turn]) * load(z, entry))
+                observe_rows(lanes, z, count * step)
+                fade_sums(sums[action], ledger, meter, action)
+                add_gram(sums[action], places, weighted, z, step, count, FULL)
+                ledger[action, REWARD_SUM] = reward_sum
+                ledger[action, COUNT] += count
+                meter[EXAMPLES] += count
+    return lanes
+
+
+@inner
+def _group(actions: Ints, first: int, end: int, known: int, order: Offsets) -> Offsets:
+    """Write these rows to `order` by action. Returns where each action's rows begin, and end."""
+    bounds = np.zeros(known + 2, np.int64)
+    for row in range(first, end):
+        bounds[np.uint64(actions[np.uint64(row)] + 2)] += 1
+    for action in range(known):
+        bounds[action + 2] += bounds[action + 1]
+    for row in range(first, end):
+        after = np.uint64(actions[np.uint64(row)] + 1)
+        at = bounds[after]
+        order[np.uint64(at)], bounds[after] = row, at + 1
+    return bounds
 
 
 @row_kernel
@@ -167,86 +195,29 @@ def _fill(
     columns: Ints,
     values: Floats,
     starts: Offsets,
-    actions: Ints,
     rewards: Floats,
-    weights: Floats,
     order: Offsets,
-    done: int,
-    size: int,
-    ends: Offsets,
-    places: Offsets,
-    z: Floats,
-    w: Floats,
-    ledger: Floats,
-) -> tuple[int, int]:
-    """Go on until a block is full. Return the number of rows done, and its action or else -1."""
-    for turn in range(done, len(actions)):
-        row = order[np.uint64(turn)] if len(order) else turn
-        action, reward = np.uint32(actions[np.uint64(row)]), rewards[np.uint64(row)]
-        place = places[action]
-        if place < ends[action]:
-            z[np.uint64(place * size + REWARD)] = reward
-            z[np.uint64(place * size + CONSTANT)] = 1.0
-            write_row(columns, values, starts, row, size, z, place * size, 1)
-            w[np.uint64(place)], places[action] = weights[np.uint64(row)], place + 1
-            ledger[action, REWARD_SUM] += reward
-            if place + 1 == ends[action]:
-                return turn + 1, int(actions[row])
-    return len(actions), -1
-
-
-@long_kernel
-def _add_block(
-    sums: Floats,
-    ledger: Floats,
-    lanes: Floats,
-    meter: Floats,
-    action: int,
-    blocks: Floats,
-    weights: Floats,
-    first: int,
     count: int,
-) -> None:
-    """sums += ZᵀWZ by BLAS. Wide rows go in panels of columns, to skip the upper triangle."""
-    size, own_sums = int(meter[SIZE]), sums[action]
-    flat = blocks[first * size : (first + count) * size]
-    observe_rows(lanes, flat)
-    fade_sums(own_sums, ledger, meter, action)
-    ledger[action, COUNT] += count
-    meter[EXAMPLES] += count
-    unweighted = True
-    for row in range(count):
-        unweighted &= weights[np.uint64(first + row)] == 1
-    if size <= _WIDEST_PANEL and unweighted:
-        _add_product(own_sums, flat.reshape(count, size), 0, flat.reshape(count, size), 0)
-        return
-    width = -(-size // -(-size // _WIDEST_PANEL))
-    weighted = [
-        _panel(flat, size, left, width, weights[first : first + count])
-        for left in range(0, size, width)
-    ]
-    for top in range(0, size, width):
-        plain = weighted[top // width]
-        if not unweighted:
-            plain = _panel(flat, size, top, width, np.ones(count))
-        for left in range(0, top + 1, width):
-            _add_product(own_sums, plain, top, weighted[left // width], left)
-
-
-@long_kernel
-def _panel(flat: Floats, size: int, left: int, width: int, weights: Floats) -> Floats:
-    width = min(width, size - left)
-    panel = np.empty((len(weights), width))
-    for row in range(len(weights)):
-        for column in range(width):
-            panel[row, column] = weights[row] * flat[np.uint64(row * size + left + column)]
-    return panel
-
-
-@long_kernel
-def _add_product(sums: Floats, rows: Floats, top: int, columns: Floats, left: int) -> None:
-    """Add the part of rowsᵀ·columns that is in the lower triangle when placed at (top, left)."""
-    width, product = columns.shape[1], np.dot(rows.T, columns).ravel()
-    for i in range(rows.shape[1]):
-        length = min(width, top + i + 1 - left)
-        add_scaled(sums, row_start(top + i) + left, 1.0, product, i * width, length)
+    size: int,
+    z: Floats,
+    reward_sum: float,
+) -> float:
+    """Write the first rows of `order` to z, and add their rewards to `reward_sum`."""
+    step, width = row_step(size), size - FIRST_FEATURE
+    ahead = min(1 + _VALUES_AHEAD // step, _ROWS_AHEAD)
+    for turn in range(count):
+        row, at = order[turn], turn * step
+        if len(starts):
+            write_row(columns, values, starts, row, size, z, at, 1)
+        else:
+            coming = order[np.uint64(turn + ahead)] * width
+            for column in range(0, width, LANES):
+                prefetch(values, coming + column)
+                given = load_first(values, row * width + column, width - column)
+                given = if_less(magnitude(given), splat(MIN_MAGNITUDE), splat(0.0), given)
+                store(z, at + FIRST_FEATURE + column, given)
+            prefetch(values, coming + width - 1)
+        reward = rewards[np.uint64(row)]
+        z[np.uint64(at + REWARD)], z[np.uint64(at + CONSTANT)] = reward, 1.0
+        reward_sum += reward
+    return reward_sum

@@ -1,4 +1,4 @@
-"""The inverse of B = I + (a positive semi-definite matrix), by blocks so that BLAS does the work.
+"""The inverse of B = I + SGS, for a diagonal S and a positive semi-definite G.
 
 LAPACK would give up on a pivot that rounding has spoiled. Here it is mended.
 """
@@ -7,69 +7,68 @@ import math
 
 import numpy as np
 
-from stream_bandit.compiled import inner
-from stream_bandit.model.layout import Floats, add_scaled, dot, row_start
+from stream_bandit.compiled import inner, long_kernel
+from stream_bandit.model.layout import Floats, Offsets, row_start
+from stream_bandit.model.products import add_strip
+from stream_bandit.model.vectors import (
+    LANES,
+    aligned_zeros,
+    load,
+    padded,
+    row_step,
+    splat,
+    splat_at,
+    store,
+)
 
 _ROUNDING = 1e-15
-_ROOT_ROWS, _SQUARE_ROWS = 24, 48
 
 
 @inner
-def _part(matrix: Floats, top: int, bottom: int, left: int, right: int) -> Floats:
-    part = np.empty((bottom - top, right - left))
-    for i in range(bottom - top):
-        for j in range(right - left):
-            part[i, j] = matrix[np.uint64(top + i), np.uint64(left + j)]
-    return part
+def _finish_row(root: Floats, step: int, top: int, i: int, whole: float) -> None:
+    """Forward substitution from the rows since `top`. `whole` is Bᵢᵢ."""
+    pivot = -root[np.uint64(i * step + i)]
+    for k in range(top, i):
+        pivot -= root[np.uint64(k * step + i)] ** 2
+    # A true pivot is at least 1. One below the rounding error would only magnify that.
+    reciprocal = 1 / math.sqrt(max(pivot, 1.0, _ROUNDING * (i + 1) * whole))
+    for j in range(0, step, LANES):
+        row = load(root, i * step + j)
+        for k in range(top, i):
+            row += splat_at(root, k * step + i) * load(root, k * step + j)
+        store(root, i * step + j, row * splat(-reciprocal))
+    root[np.uint64(i * step + i)] = reciprocal
+    for k in range(top, i):
+        root[np.uint64(k * step + i)] = 0.0
 
 
-@inner
-def inverse_root(matrix: Floats, size: int) -> Floats:
-    """L⁻¹ in full, where LLᵀ is the packed `matrix`, which is spoiled.
+@long_kernel
+def inverse_root(sums: Floats, kept: float, places: Offsets, scale: Floats) -> Floats:
+    """L⁻¹, with rows `row_step` apart, where LLᵀ = B. G is `kept` · the `places` of packed `sums`.
 
-    While it runs, the result also holds Lᵀ to the right of the rows that are done.
+    While it runs, a row that is done has Lᵀ to the right of the diagonal, and any other has −B.
     """
-    root = np.zeros((size, size))
-    flat = root.reshape(size * size)
-    for top in range(0, size, _ROOT_ROWS):
-        end = min(top + _ROOT_ROWS, size)
-        known = _part(root, 0, top, top, end)
-        for i in range(top):
-            for j in range(end - top):
-                root[i, np.uint64(top + j)] = 0.0
-        used = np.zeros((end - top, end - top))
-        if top:
-            np.dot(known.T, known, used)
-            np.dot(known.T, root[:top], root[top:end])
-        for j in range(end, size):
-            for i in range(top, end):
-                root[np.uint64(i), np.uint64(j)] -= matrix[np.uint64(row_start(j) + i)]
-        for i in range(top, end):
-            # The row is now minus its right-hand side, and goes on to forward substitution.
-            row, root[i, i] = row_start(i) + top, -1.0
-            for j in range(i - top):
-                other = row_start(top + j) + top
-                left = matrix[row + j] - used[i - top, j] - dot(matrix, row, matrix, other, j)
-                matrix[row + j] = left / matrix[other + j]
-                add_scaled(flat, i * size, matrix[row + j], flat, (top + j) * size, size)
-            # A true pivot is at least 1. One below the rounding error would only magnify that.
-            whole = matrix[row + i - top]
-            pivot = whole - used[i - top, i - top] - dot(matrix, row, matrix, row, i - top)
-            matrix[row + i - top] = math.sqrt(max(pivot, 1.0, _ROUNDING * (i + 1) * whole))
-            factor = -1 / matrix[row + i - top]
-            for j in range(size):
-                flat[np.uint64(i * size + j)] *= factor
+    size, step = len(places), row_step(len(places))
+    root, diagonal = aligned_zeros(padded(size) * step), np.empty(size)
+    for i in range(size):
+        source, factor = row_start(places[i]), -kept * scale[i]
+        for j in range(i + 1):
+            root[np.uint64(j * step + i)] = factor * sums[np.uint64(source + places[j])] * scale[j]
+        root[i * step + i] -= 1
+        diagonal[i] = -root[i * step + i]
+    for top in range(0, size, LANES):
+        at = top * step
+        for left in range(0, top, 2 * LANES):
+            first, width = left * step, min(2 * LANES, top - left)
+            add_strip(
+                root, at + left, root, first + top, root, first + left, step, top - left, width
+            )
+        add_strip(root, at + top, root, top, root, top, step, top, size - top)
+        for k in range(top):
+            store(root, k * step + top, splat(0.0))
+        for i in range(top, min(top + LANES, size)):
+            for j in range(top, i):
+                root[np.uint64(i * step + j)] = 0.0
+        for i in range(top, min(top + LANES, size)):
+            _finish_row(root, step, top, i, diagonal[i])
     return root
-
-
-@inner
-def square(root: Floats, matrix: Floats) -> None:
-    """The packed `matrix` = rootᵀ·root, for a lower triangular root."""
-    size = len(root)
-    for top in range(0, size, _SQUARE_ROWS):
-        end = min(top + _SQUARE_ROWS, size)
-        rows = np.empty((end - top, end))
-        np.dot(_part(root, top, size, top, end).T, _part(root, top, size, 0, end), rows)
-        for i in range(end - top):
-            for j in range(top + i + 1):
-                matrix[np.uint64(row_start(top + i) + j)] = rows[i, j]

@@ -1,8 +1,8 @@
 """The marginal likelihood of the shared prior, from the sums of a sample of actions.
 
 Each action's examples split into their scatter about their own centroid, which speaks of the
-slopes alone, and the centroid itself. In the scatter's eigenbasis, every pair of penalties can be
-tried at little cost. Slopes are in the units of the features' scales, and variances in those of
+slopes alone, and the centroid itself. Once the scatter is tridiagonal, every pair of penalties can
+be tried at little cost. Slopes are in the units of the features' scales, and variances in those of
 the noise.
 """
 
@@ -12,6 +12,13 @@ import numpy as np
 
 from stream_bandit.features.vocabulary import CONSTANT, FIRST_FEATURE, REWARD
 from stream_bandit.model.layout import Floats
+from stream_bandit.model.scatters import (
+    ResolvedScatters,
+    Scatters,
+    Solved,
+    packed_line,
+    scatter_each,
+)
 
 # A fixed grid, so that rounding in the sums cannot move a penalty a little.
 _GRID = np.arange(49)
@@ -31,23 +38,35 @@ class Fit(NamedTuple):
 
 class Likelihood:
     def __init__(self, sample: Floats, centre: Floats, scales: Floats, *, intercept: bool) -> None:
-        """`sample` has full matrices Σ w·zzᵀ; `centre` and `scales` are of the features alone."""
+        """`sample` has packed matrices Σ w·zzᵀ; `centre` and `scales` are of the features alone."""
         self._intercept = intercept
-        self.weights = sample[:, CONSTANT, CONSTANT]
-        means = sample[:, CONSTANT] / self.weights[:, None] * intercept
-        scatter = sample - means[:, :, None] * sample[:, None, CONSTANT]
-        features = slice(FIRST_FEATURE, None)
-        spread, self._vectors = np.linalg.eigh(
-            scatter[:, features, features] / scales[:, None] / scales
+        size, features = len(scales), slice(FIRST_FEATURE, None)
+        columns = np.arange(FIRST_FEATURE + size)
+        firsts, rewarded = (
+            sample.take(packed_line(each, columns), 1) for each in (CONSTANT, REWARD)
         )
+        self.weights = firsts[:, CONSTANT]
+        means = firsts / self.weights[:, None] * intercept
+        about_means = rewarded - means[:, REWARD, None] * firsts
+        left, right = means[:, features].copy(), firsts[:, features].copy()
+        scatter = scatter_each(sample, FIRST_FEATURE, left, right, 1 / scales)
         # What is left of a constant feature after centring is rounding error.
-        size = (np.einsum("aii->ai", sample)[:, features] / scales**2).sum(axis=1, keepdims=True)
-        resolved = spread > np.minimum(_RESOLVED * size, 1e-3 * self.weights[:, None])
-        self._spread = spread * resolved
-        self._cross = self._rotate(scatter[:, REWARD, features] / scales) * resolved
-        self._offset = self._rotate((means[:, features] - centre) / scales)
-        self._square, self._mean = float(scatter[:, REWARD, REWARD].sum()), means[:, REWARD]
-        self._least_residual = 1e-13 * float(sample[:, REWARD, REWARD].sum()) + 1e-300
+        squares = sample[:, packed_line(columns, columns)]
+        floors = _RESOLVED * (squares[:, features] / scales**2).sum(axis=1)
+        floors = np.minimum(floors, 1e-3 * self.weights)
+        flat = ((squares - means * firsts)[:, features] / scales**2).sum(axis=1) <= floors
+        scatter[flat] = about_means[flat, features] = 0
+        # Beside any penalty, the error of most samples is too small to need finding.
+        if floors.max() < _PENALTIES[0] / 10:
+            self._scatters = Scatters(scatter, size)
+        else:
+            self._scatters = ResolvedScatters(scatter, size, floors)
+        self._cross = self._scatters.within(
+            self._scatters.rotate(about_means[:, features] / scales)
+        )
+        self._offset = self._scatters.rotate((means[:, features] - centre) / scales)
+        self._square, self._mean = float(about_means[:, REWARD].sum()), means[:, REWARD]
+        self._least_residual = 1e-13 * float(rewarded[:, REWARD].sum()) + 1e-300
 
     def fit(self, shared: Floats, directions: Floats, usual: float) -> Fit:
         """The likeliest prior in which an action's slopes are `shared` + pull · its direction.
@@ -56,13 +75,15 @@ class Likelihood:
         chosen without them, and the pull fades out once the slopes are more than half known.
         `usual` is the penalty to expect of the intercepts, and of all slopes together.
         """
-        slope, direction = self._rotate(shared[None]), self._rotate(directions)
-        total = float(self.weights.sum())
-        usual_slopes = usual * max(1.0, float(self._spread.sum()) / total)
+        slope, direction = self._scatters.rotate(shared), self._scatters.rotate(directions)
+        total, spread = float(self.weights.sum()), self._scatters.trace
+        usual_slopes = usual * max(1.0, spread / total)
+        cross = self._cross - self._scatters.times(slope)
         rows = columns = _GRID[::_COARSE]
         for _ in range(2):
             penalties, anchors = _PENALTIES[rows], _PENALTIES[columns]
-            forms, levels, cost = self._evaluate(slope, direction, penalties, anchors)
+            solved = self._scatters.solve(penalties, cross, direction, self._offset)
+            forms, levels, cost = self._evaluate(solved, slope, cross, penalties, anchors)
             residuals = np.maximum(forms[..., 0, 0], self._least_residual)
             cost = cost + total * np.log(residuals) + _surprise(anchors, usual)
             cost += _surprise(penalties, usual_slopes)[:, None]
@@ -71,33 +92,25 @@ class Likelihood:
                 _GRID[abs(_GRID - at) < _COARSE] for at in (rows[best[0]], columns[best[1]])
             )
         penalty, residual = float(penalties[best[0]]), float(residuals[best])
-        pull = _pull(forms[best], residual / total) * min(1, 2 * self._unknown_share(penalty))
+        # Of the variance that slopes cause in the rewards, what the actions' examples leave.
+        unknown_share = penalty * float(solved.known[best[0]].sum()) / (spread or 1)
+        pull = _pull(forms[best], residual / total) * min(1, 2 * unknown_share)
         level = float(levels[best] @ [1, -pull])
         return Fit(penalty, float(anchors[best[1]]), level, pull, residual)
 
-    def _unknown_share(self, penalty: float) -> float:
-        """Of the variance that slopes cause in the rewards, what the actions' examples leave."""
-        total = float(self._spread.sum())
-        return float((self._spread * penalty / (self._spread + penalty)).sum()) / (total or 1)
-
     def _evaluate(
-        self, slope: Floats, direction: Floats, penalties: Floats, anchors: Floats
+        self, solved: Solved, slope: Floats, cross: Floats, penalties: Floats, anchors: Floats
     ) -> tuple[Floats, Floats, Floats]:
         """For each pair of penalties: the quadratic forms among the reward and the direction, once
         the level has taken its share of each; those shares; and the log determinant.
         """
-        spread, offset, column = self._spread, self._offset, penalties[:, None]
-        cross = self._cross - spread * slope
+        offset, column, weighed = self._offset, penalties[:, None], solved.forms
         square = self._square - (slope * (self._cross + cross)).sum()
-        solved = 1 / (spread[:, None] + column)  # [action, slope penalty, eigenvector]
-        products = cross**2, direction * cross, direction**2 * spread
-        products_of_offset = offset * cross, offset * direction, offset**2
-        weighed = (solved @ np.stack([*products, *products_of_offset], axis=2)).T
         within = weighed[:3].sum(axis=2, keepdims=True)
         forms = np.zeros((len(penalties), len(anchors), 3, 3))
         forms[..., 0, 0], forms[..., 1, 1] = square - within[0], column * within[2]
         forms[..., 0, 1] = forms[..., 1, 0] = column * within[1]
-        determinant = -np.log(solved * column).sum(axis=(0, 2))[:, None]
+        determinant = solved.log_determinant.sum(axis=1, keepdims=True)
         if not self._intercept:
             return forms[..., :2, :2], forms[..., 2, :2], determinant
         left = self._mean - (offset * slope).sum(axis=1) - weighed[3]
@@ -115,22 +128,19 @@ class Likelihood:
 
         `sizes` are their prior deviations, relative to one another.
         """
-        kept = fit.slope_penalty / (self._spread + fit.slope_penalty)
-        cross = self._cross - fit.pull * self._spread * self._rotate(directions)
-        roots = self._vectors * np.sqrt(self._spread * kept)[:, None] * sizes[:, None]
-        information, axes = np.linalg.eigh((roots @ roots.mT).sum(axis=0))
-        information = np.maximum(information, 0)
-        score = np.einsum("aij,aj->i", self._vectors, cross * kept) * sizes @ axes
-        solved = 1 / (information + _PENALTIES[:, None])
-        cost = -np.log(solved * _PENALTIES[:, None]).sum(axis=1)
-        cost -= solved @ score**2 * self.weights.sum() / fit.residual
-        cost += _surprise(_PENALTIES, fit.slope_penalty) / 4
-        slopes: Floats = axes @ (score * solved[np.argmin(cost)]) * sizes
-        return slopes
-
-    def _rotate(self, vectors: Floats) -> Floats:
-        rotated: Floats = (vectors[:, None] @ self._vectors)[:, 0]
-        return rotated
+        scatters, penalty, size = self._scatters, fit.slope_penalty, len(sizes)
+        cross = self._cross - fit.pull * scatters.times(scatters.rotate(directions))
+        score = scatters.rotate(scatters.damp(penalty, cross), back=True).sum(axis=0) * sizes
+        zeros = np.zeros((1, size))
+        packed = scatter_each(penalty * scatters.known(penalty)[None], 0, zeros, zeros, sizes)
+        information = Scatters(packed, size)
+        score = information.rotate(score)
+        solved = information.solve(_PENALTIES, score, zeros, zeros)
+        cost = solved.log_determinant[:, 0] + _surprise(_PENALTIES, penalty) / 4
+        cost -= solved.forms[0, :, 0] * self.weights.sum() / fit.residual
+        best = float(_PENALTIES[np.argmin(cost)])
+        slopes: Floats = information.rotate(information.damp(best, score), back=True)[0]
+        return slopes / best * sizes
 
 
 def _pull(form: Floats, variance: float) -> float:

@@ -3,35 +3,67 @@
 Several rows are laid side by side as one wide row of lanes. Each lane has stats of its own.
 """
 
+import math
+
 import numpy as np
 
-from stream_bandit.compiled import long_kernel
-from stream_bandit.model.layout import ENERGY, PEAK, SUPPORT, Floats
-from stream_bandit.model.wild import observe
+from stream_bandit.compiled import compiler
+from stream_bandit.model.layout import ENERGY, MIN_MAGNITUDE, PEAK, SUPPORT, Floats
+from stream_bandit.model.vectors import (
+    LANES,
+    if_less,
+    load,
+    load_first,
+    magnitude,
+    prefetch,
+    splat,
+    store,
+)
 
-_FEWEST_LANES = 256
+# The stats stay in registers for a run of wide rows, which the processor cannot tell is in order.
+_RUN, _VALUES_AHEAD = 16, 4096
 
 
 def lanes_for(width: int) -> Floats:
-    return np.zeros((PEAK + 1, width * -(-_FEWEST_LANES // width)))
+    """As [row of the stats, row side by side, column]."""
+    return np.zeros((PEAK + 1, LANES // math.gcd(width, LANES), width))
 
 
-@long_kernel
-def observe_rows(lanes: Floats, values: Floats) -> None:
-    """`values` are rows of the width that `lanes` was made for, end to end."""
-    for first in range(0, len(values), lanes.shape[1]):
-        for lane in range(min(lanes.shape[1], len(values) - first)):
-            observe(lanes, lane, values[np.uint64(first + lane)])
+@compiler(nogil=True, _nrt=False)
+def observe_rows(lanes: Floats, values: Floats, length: int) -> None:
+    """The first `length` values are rows of the width that the flat `lanes` were made for."""
+    width, zero, least = len(lanes) // (PEAK + 1), splat(0.0), splat(MIN_MAGNITUDE)
+    run = width * _RUN
+    for first in range(0, length, run):
+        for lane in range(0, width, LANES):
+            support, energy = (
+                load(lanes, SUPPORT * width + lane),
+                load(lanes, ENERGY * width + lane),
+            )
+            peak, at = load(lanes, PEAK * width + lane), first + lane
+            while at < min(first + run, length):
+                prefetch(values, at + _VALUES_AHEAD)
+                left = length - at
+                size = magnitude(
+                    load(values, at) if left >= LANES else load_first(values, at, left)
+                )
+                square = if_less(size, least, zero, size * size)
+                support += if_less(size, least, zero, splat(1.0))
+                energy += if_less(square, peak, square, peak)
+                peak, at = if_less(square, peak, peak, square), at + width
+            store(lanes, SUPPORT * width + lane, support)
+            store(lanes, ENERGY * width + lane, energy)
+            store(lanes, PEAK * width + lane, peak)
 
 
 def add_lanes(stats: Floats, lanes: Floats) -> None:
-    by_column = lanes.reshape(len(lanes), -1, stats.shape[1])
-    peaks = np.sort(np.vstack([stats[PEAK], by_column[PEAK]]), axis=0)
-    stats[SUPPORT] += by_column[SUPPORT].sum(axis=0)
-    stats[ENERGY] += by_column[ENERGY].sum(axis=0) + peaks[:-1].sum(axis=0)
+    peaks = np.sort(np.vstack([stats[PEAK], lanes[PEAK]]), axis=0)
+    stats[SUPPORT] += lanes[SUPPORT].sum(axis=0)
+    stats[ENERGY] += lanes[ENERGY].sum(axis=0) + peaks[:-1].sum(axis=0)
     stats[PEAK] = peaks[-1]
 
 
 def observe_matrix(stats: Floats, matrix: Floats) -> None:
-    observe_rows(lanes := lanes_for(stats.shape[1]), matrix.ravel())
+    lanes = lanes_for(stats.shape[1])
+    observe_rows(lanes.ravel(), matrix.ravel(), matrix.size)
     add_lanes(stats, lanes)

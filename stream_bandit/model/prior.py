@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from stream_bandit.features.vocabulary import CONSTANT, FIRST_FEATURE, REWARD
 from stream_bandit.model.layout import PEAK, SUPPORT, Floats, Offsets, mean_squares
 from stream_bandit.model.likelihood import Likelihood
+from stream_bandit.model.scatters import Scatters, packed_from, unpacked
+from stream_bandit.model.tridiagonal import largest_eigenvalue
 from stream_bandit.settings.bandit import BanditSettings
 
 DEFAULT_PENALTY = 4.0
@@ -27,7 +29,7 @@ class Evidence(NamedTuple):
 
     pooled: Floats  # the full matrix of all actions together
     firsts: Floats  # [action, column] Σ w·z
-    sample: Floats  # the full matrices of some actions,
+    sample: Floats  # the packed matrices of some actions,
     sampled: Offsets  # and which they are
     stats: Floats
     placement: NDArray[np.bool_]  # which features are a position or a row
@@ -89,7 +91,7 @@ def _learn_prior(evidence: Evidence, in_model: NDArray[np.bool_], intercept: boo
             fit = likelihood.fit(slopes, directions[sampled], usual)
         penalty, anchor, level, pull, residual = fit
         pulls = pull * directions
-        noise = _noise(sample[:, :2, :2].sum(axis=0), residual, average, spread)
+        noise = _noise(unpacked(sample[:, :3].sum(axis=0), 2), residual, average, spread)
 
     def coefficients(at_centre: float, scaled: Floats) -> Floats:
         theta = np.zeros((*scaled.shape[:-1], len(centre)))
@@ -132,9 +134,9 @@ def _directions(firsts: Floats, centre: Floats, covariance: Floats, scales: Floa
     slopes = np.tanh(shifts / deviations / _LARGEST_SHIFT)
     # Features that go together speak for each other.
     units = np.sqrt(deviations)
-    likeness = covariance / units[:, None] / units
-    damping = max(float(np.linalg.eigvalsh(likeness)[-1]), 1e-3) * np.eye(len(units))
-    slopes = (slopes * units) @ np.linalg.solve(likeness + damping, likeness) / units
+    likeness = Scatters(packed_from(covariance / units[:, None] / units)[None], len(units))
+    damping = max(largest_eigenvalue(likeness.bands[0]), 1e-3)
+    slopes = (slopes * units) @ unpacked(likeness.known(damping), len(units)) / units
     variances = np.maximum(((slopes @ covariance) * slopes).sum(axis=1, keepdims=True), 0)
     directions: Floats = slopes / np.sqrt(variances + 1e-5) * weights / (weights + _FEW_EXAMPLES)
     return directions

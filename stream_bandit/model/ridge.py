@@ -9,11 +9,13 @@ import numpy as np
 from stream_bandit.errors import InputError
 from stream_bandit.features.vocabulary import CONSTANT, FIRST_FEATURE, REWARD
 from stream_bandit.model.expired import Expired, best_known, widened
+from stream_bandit.model.held import make_held, release
 from stream_bandit.model.layout import (
     ACTIONS,
     ANCHOR,
     CEILING,
     CENTRE,
+    CHECK_AT_WEAR,
     COUNT,
     EPOCH,
     EPOCHS_PER_HALF_LIFE,
@@ -43,6 +45,7 @@ from stream_bandit.model.layout import (
     packed_size,
 )
 from stream_bandit.model.prior import Evidence, fit_prior
+from stream_bandit.model.scatters import packed_line, unpacked
 from stream_bandit.model.solve import maintain
 from stream_bandit.settings.bandit import BanditSettings
 
@@ -54,6 +57,8 @@ _SHORTEST_HALF_LIFE = 0.001
 class RidgeModel:
     def __init__(self, settings: BanditSettings) -> None:
         self.settings = settings
+        #: Rows that single calls have learned, but not yet added to the sums.
+        self.held = make_held(0, 0)
         self.arrays = _allocate(0, FIRST_FEATURE)
         self.arrays.meter[[SIZE, EPOCH]] = FIRST_FEATURE, NO_EPOCH
         self.everyone: Ints = np.arange(0, dtype=np.int32)
@@ -65,12 +70,23 @@ class RidgeModel:
         self.refit([])
 
     @property
+    def arrays(self) -> Arrays:
+        """With every held row in the sums. Whoever reads those must ask anew after a `learn`."""
+        if self.held[2][-1]:
+            release(self._arrays.sums, self.held, self.everyone)
+        return self._arrays
+
+    @arrays.setter
+    def arrays(self, arrays: Arrays) -> None:
+        self._arrays = arrays
+
+    @property
     def size(self) -> int:
-        return int(self.arrays.meter[SIZE])
+        return int(self._arrays.meter[SIZE])
 
     @property
     def examples(self) -> int:
-        return int(self.arrays.meter[EXAMPLES])
+        return int(self._arrays.meter[EXAMPLES])
 
     @property
     def noise(self) -> float:
@@ -152,7 +168,7 @@ class RidgeModel:
         if self._epoch_length is None:
             return 1.0
         epoch = math.floor(time / self._epoch_length)
-        if epoch == (current := self.arrays.meter.item(EPOCH)):
+        if epoch == (current := self._arrays.meter.item(EPOCH)):
             return 1.0
         return float(self._kept_since(epoch)) if epoch < current else None
 
@@ -177,7 +193,7 @@ class RidgeModel:
         or, for a reward, all of its sums. The prior must then be refitted.
         """
         sums, stats = self.arrays.sums, self.arrays.stats
-        line = packed_positions(np.arange(self.size))[column]
+        line = packed_line(column, np.arange(self.size))
         wiped, used = slice(None) if column == REWARD else line, packed_size(self.size)
         holder, squares = None, sums[:, line[column]]
         pooled, _, _ = self.expired.at(self.arrays.meter[EPOCH], used)
@@ -193,7 +209,10 @@ class RidgeModel:
 
     def maintain(self, actions: Ints) -> None:
         """Make these actions ready to be read."""
-        maintain(*self.arrays, actions)
+        arrays = self._arrays
+        if self.held[2][-1]:
+            release(arrays.sums, self.held, actions[arrays.ledger[actions, WEAR] >= CHECK_AT_WEAR])
+        maintain(*arrays, actions)
 
     def invalidate(self) -> None:
         self.arrays.ledger[:, WEAR] = STALE
@@ -209,8 +228,7 @@ class RidgeModel:
         known, used = len(self.everyone), packed_size(self.size)
         packed = self._kept_since(self.arrays.ledger[:known, SUMS_EPOCH]) @ self.arrays.sums[:known]
         packed = packed[:used] + self.expired.at(self.arrays.meter[EPOCH], used)[0]
-        pooled: Floats = packed[packed_positions(np.arange(self.size))]
-        return pooled
+        return unpacked(packed, self.size)
 
     def root_mean_squares(self) -> Floats:
         """Each column's size over the rows where it is set, or 0 if there are none."""
@@ -246,22 +264,22 @@ class RidgeModel:
         """Its sample is the best-known actions. The expired ones are numbered after the others."""
         sums, _, _, ledger, stats, meter = self.arrays
         size, known, settings = self.size, len(labels), self.settings
-        positions = packed_positions(np.arange(size))
+        used, constants = packed_size(size), packed_line(CONSTANT, np.arange(size))
         kept = self._kept_since(ledger[:known, SUMS_EPOCH])
-        _, old_counts, old = self.expired.at(meter[EPOCH], packed_size(size))
-        firsts = sums[:known, positions[CONSTANT]] * kept[:, None]
-        firsts = np.vstack([firsts, old[:, positions[CONSTANT]]])
+        _, old_counts, old = self.expired.at(meter[EPOCH], used)
+        firsts = sums[:known, constants] * kept[:, None]
+        firsts = np.vstack([firsts, old[:, constants]])
         counts = np.append(ledger[:known, COUNT], old_counts) * (firsts[:, CONSTANT] > 1e-100)
         wanted = 0 if settings.ridge and settings.noise else sample_size(size, self.examples)
         chosen = best_known(counts, [*labels, *self.expired.labels])[:wanted]
-        present, sample = chosen < known, np.empty((len(chosen), size, size))
-        sample[present] = sums[chosen[present]][:, positions] * kept[chosen[present], None, None]
-        sample[~present] = old[chosen[~present] - known][:, positions]
+        present, sample = chosen < known, np.empty((len(chosen), used))
+        sample[present] = sums[chosen[present], :used] * kept[chosen[present], None]
+        sample[~present] = old[chosen[~present] - known]
         slots = np.array(placement, bool)
         return Evidence(self.pooled(), firsts, sample, chosen, stats[:, :size], slots)
 
     def _kept_since(self, epochs: Floats | int) -> Floats:
-        kept: Floats = 0.5 ** ((self.arrays.meter[EPOCH] - epochs) / EPOCHS_PER_HALF_LIFE)
+        kept: Floats = 0.5 ** ((self._arrays.meter[EPOCH] - epochs) / EPOCHS_PER_HALF_LIFE)
         return kept
 
 

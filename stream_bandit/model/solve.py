@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_bandit.compiled import inner, long_kernel
 from stream_bandit.features.vocabulary import REWARD
-from stream_bandit.model.cholesky import inverse_root, square
+from stream_bandit.model.cholesky import inverse_root
 from stream_bandit.model.layout import (
     ANCHOR,
     CEILING,
@@ -32,6 +32,8 @@ from stream_bandit.model.layout import (
     multiply,
     row_start,
 )
+from stream_bandit.model.products import TRIANGULAR, add_gram
+from stream_bandit.model.vectors import LANES, aligned_zeros, load, row_step, splat, store, total
 
 MAX_DRIFT = 1e-9
 
@@ -93,34 +95,36 @@ def _rebuild(
     This leaves out the anchor. Only the columns that this action has seen take part.
     The others keep the prior.
     """
-    seen, scale, count = np.empty(len(theta), np.int64), np.empty(len(theta)), 0
-    for i in range(len(theta)):
-        for j in range(i):
-            inverse[np.uint64(row_start(i) + j)] = 0.0
-        inverse[row_start(i) + i], theta[i] = stats[PRIOR_VARIANCE, i], mean[i]
-        if stats[PRIOR_VARIANCE, i] > 0 and kept * sums[row_start(i) + i] > 0:
-            seen[count], scale[count] = i, math.sqrt(stats[PRIOR_VARIANCE, i])
+    size = len(theta)
+    gradient = _gradient(sums, kept, stats, 0.0, mean, mean)
+    for at in range(row_start(size)):
+        inverse[at] = 0.0
+    seen, count = np.empty(size, np.int64), 0
+    scale, pull, move = (
+        aligned_zeros(size + LANES),
+        aligned_zeros(size + LANES),
+        np.zeros(size + LANES),
+    )
+    for i in range(size):
+        theta[i], variance = mean[i], stats[PRIOR_VARIANCE, i]
+        if variance > 0 and kept * sums[row_start(i) + i] > 0:
+            seen[count], scale[count], pull[count] = i, math.sqrt(variance), gradient[i]
             count += 1
-    gradient = _gradient(sums, kept, stats, 0.0, mean, theta)
-    matrix, pull = np.empty(row_start(count)), np.empty(count)
+        else:
+            inverse[row_start(i) + i] = variance
+    root, step = inverse_root(sums, kept, seen[:count], scale), row_step(count)
     for i in range(count):
-        source, target = row_start(seen[i]), row_start(i)
-        for j in range(i + 1):
-            entry = kept * sums[np.uint64(source + seen[j])]
-            matrix[np.uint64(target + j)] = scale[i] * entry * scale[j]
-        matrix[target + i] += 1
-        pull[i] = scale[i] * gradient[seen[i]]
-    root, step = inverse_root(matrix, count), np.zeros(count)
-    flat = root.reshape(count * count)
+        along = splat(0.0)
+        for j in range(0, i + 1, LANES):
+            row = load(root, i * step + j) * load(scale, j)
+            store(root, i * step + j, row)
+            along += row * load(pull, j)
+        along = splat(total(along))
+        for j in range(0, i + 1, LANES):
+            store(move, j, load(move, j) + along * load(root, i * step + j))
+    add_gram(inverse, seen[:count], root, root, step, count, TRIANGULAR)
     for i in range(count):
-        add_scaled(step, 0, dot(flat, i * count, pull, 0, i + 1), flat, i * count, i + 1)
-    square(root, matrix)
-    for i in range(count):
-        theta[seen[i]] += scale[i] * step[i]
-        source, target = row_start(i), row_start(seen[i])
-        for j in range(i + 1):
-            entry = scale[i] * matrix[np.uint64(source + j)] * scale[j]
-            inverse[np.uint64(target + seen[j])] = entry
+        theta[seen[i]] += move[i]
 
 
 @inner
@@ -142,7 +146,7 @@ def _ceilings(inverse: Floats, size: int) -> tuple[Floats, Floats]:
 
     For an x of FEW entries the sum has only FEW terms: its own, and others up to the largest.
     """
-    reciprocal, total, tight = np.zeros(size), np.zeros(size), np.zeros(size)
+    reciprocal, loose, tight = np.zeros(size), np.zeros(size), np.zeros(size)
     largest = tight.view(np.int64)  # numbers from 0 up rank as their bits do, which vectorises
     for i in range(size):
         row = row_start(i)
@@ -153,14 +157,14 @@ def _ceilings(inverse: Floats, size: int) -> tuple[Floats, Floats]:
                 entry = abs(inverse[np.uint64(row + j)])
                 left += entry * reciprocal[j]
                 most = max(most, np.float64(entry * reciprocal[j]).view(np.int64))
-                total[j] += entry * own
+                loose[j] += entry * own
                 largest[j] = max(largest[j], np.float64(entry * own).view(np.int64))
-            total[i], largest[i] = left + inverse[row + i] * own, most
+            loose[i], largest[i] = left + inverse[row + i] * own, most
     for i in range(size):
         deviation = math.sqrt(max(inverse[row_start(i) + i], 0.0))
-        tight[i] = deviation * min(total[i], deviation + (FEW - 1) * tight[i])
-        total[i] *= deviation
-    return total, tight
+        tight[i] = deviation * min(loose[i], deviation + (FEW - 1) * tight[i])
+        loose[i] *= deviation
+    return loose, tight
 
 
 @long_kernel

@@ -1,9 +1,11 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+from scipy.sparse import csr_array
 
 from stream_bandit.features.arrow import from_doubles, from_texts, is_present, to_doubles
 from stream_bandit.features.batch import ContextBatch, MatrixBatch
+from stream_bandit.features.matrices import nonzero_entries
 
 
 @pytest.mark.parametrize(
@@ -53,3 +55,13 @@ def test_a_column_of_nulls_gives_no_features():
     table = pa.table({"text": pa.nulls(2, pa.string()), "nothing": pa.nulls(2), "a": [1, None]})
     batch = ContextBatch.build(table)[0]
     assert (batch.starts.tolist(), batch.compact().names) == ([0, 1, 1], ["a"])
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (1, 1), (9, 63), (9, 64), (9, 65), (30, 200)])
+@pytest.mark.parametrize("density", [0, 0.1, 1])
+def test_the_nonzero_entries_are_those_of_a_sparse_matrix(shape, density):
+    random = np.random.default_rng(0)
+    matrix = random.normal(size=shape) * (random.random(shape) < density)
+    sparse = csr_array(matrix)
+    expected = sparse.indptr, sparse.indices, sparse.data
+    assert all(map(np.array_equal, nonzero_entries(matrix), expected))

@@ -7,7 +7,7 @@ from stream_bandit import Bandit
 from tests.support.bandits import direct_solve, made_log
 
 
-@pytest.mark.parametrize("width", [1, 23, 24, 25, 48, 49, 110])
+@pytest.mark.parametrize("width", [1, 3, 4, 5, 7, 8, 9, 16, 17, 23, 24, 25, 32, 48, 49, 110])
 def test_a_rebuild_equals_a_direct_solve(width):
     random = np.random.default_rng(width)
     x, rewards = random.normal(size=(1_100, width)) + 1, random.normal(size=1_100)

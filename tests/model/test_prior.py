@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 from stream_bandit import Bandit
 from stream_bandit.model.likelihood import Likelihood
+from stream_bandit.model.scatters import packed_from
 
 
 def fitted(contexts, actions, rewards, /, **settings):
@@ -33,7 +34,7 @@ def test_the_likelihood_is_that_of_the_full_normal_model():
     along = (scaled * directions[actions]).sum(axis=1)
     rewards = scaled @ shared + 5 * along + rng.normal(size=4)[actions] + rng.normal(size=count)
     z = np.c_[rewards, np.ones(count), x]
-    sample = np.array([z[actions == a].T @ z[actions == a] for a in range(4)])
+    sample = np.array([packed_from(z[actions == a].T @ z[actions == a]) for a in range(4)])
     fit = Likelihood(sample, centre, scales, intercept=True).fit(shared, directions, 4)
 
     same = actions[:, None] == actions

@@ -120,12 +120,9 @@ def test_a_weight_needs_a_propensity_and_the_setting(weighting, propensities, we
     assert propensity_weights(Details(propensities), 1, settings).tolist() == [weight]
 
 
-@pytest.mark.parametrize(
-    ("features", "weighted", "open_bytes"), [(3, False, 2**22), (3, True, 0), (99, False, 2**22)]
-)
-def test_blocks_add_up_to_the_plain_sums(features, weighted, open_bytes, monkeypatch):
-    sizes = {"_LARGE_BATCH": 8, "_SHORTEST_BLOCK": 2, "_LONGEST_BLOCK": 3}
-    for name, value in (sizes | {"_MOST_OPEN_BYTES": open_bytes}).items():
+@pytest.mark.parametrize(("features", "weighted"), [(3, False), (3, True), (20, True), (99, False)])
+def test_blocks_add_up_to_the_plain_sums(features, weighted, monkeypatch):
+    for name, value in {"_LARGE_BATCH": 8, "_SHORTEST_BLOCK": 2, "_BLOCK_VALUES": 0}.items():
         monkeypatch.setattr(blocks, name, value)
     actions = np.array([0, 1, 2, 0, 1, 0, 0, 1, 0, 1, 0, 0, 1] if features == 3 else [0] * 26)
     x, _, rewards = made_log(rows=len(actions), features=features)

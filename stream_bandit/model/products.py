@@ -1,0 +1,64 @@
+"""Products leftᵀ·right by tiles that stay in registers.
+
+Unlike BLAS, they copy neither factor and skip the triangle that is not wanted. A matrix is flat,
+with rows of whole vectors that are `step` apart.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from stream_bandit.compiled import compiler, long_kernel
+from stream_bandit.model.layout import Floats, Offsets, add_scaled, row_start
+from stream_bandit.model.vectors import LANES, add_tile, add_two_tiles, aligned_zeros, splat, store
+
+# How many more zeros each column of a factor begins with than the one before. As literals, each
+# would compile the kernel anew.
+FULL: Any = np.int64(0)
+TRIANGULAR: Any = np.int64(1)
+
+
+@compiler(_nrt=False, no_cpython_wrapper=True)
+def add_strip(
+    out: Floats,
+    out_at: int,
+    left: Floats,
+    left_at: int,
+    right: Floats,
+    right_at: int,
+    step: int,
+    depth: int,
+    width: int,
+) -> None:
+    """`add_tile` for `width` columns of `right`."""
+    for column in range(0, width, 2 * LANES):
+        if column + LANES < width:
+            add_two_tiles(
+                out, out_at + column, left, left_at, right, right_at + column, step, depth
+            )
+        else:
+            add_tile(out, out_at + column, left, left_at, right, right_at + column, step, depth)
+
+
+@long_kernel
+def add_gram(
+    packed: Floats, places: Offsets, left: Floats, right: Floats, step: int, depth: int, skip: int
+) -> None:
+    """Add leftᵀ·right, which is symmetric, to the rows and columns `places`, which rise.
+
+    `skip` says whether `left` is FULL, or lower TRIANGULAR.
+    """
+    size, strip = len(places), aligned_zeros(LANES * step)
+    start: Any = np.int64(0)
+    for top in range(0, size, LANES):
+        first, rows = skip * top * step, depth - skip * top
+        add_strip(strip, start, left, first + top, right, first, step, rows, top + LANES)
+        for i in range(top, min(top + LANES, size)):
+            source, target = (i - top) * step, row_start(places[i])
+            if places[i] - places[0] == i:
+                add_scaled(packed, target + places[0], 1.0, strip, source, i + 1)
+            else:
+                for j in range(i + 1):
+                    packed[np.uint64(target + places[j])] += strip[np.uint64(source + j)]
+            for j in range(0, top + LANES, LANES):
+                store(strip, source + j, splat(0.0))

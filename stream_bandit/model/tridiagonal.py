@@ -1,0 +1,169 @@
+"""Symmetric matrices as Q·T·Qᵀ with T tridiagonal, and T + λI solved for many λ at once.
+
+For that, this form serves as well as an eigenbasis, and costs a tenth as much to find.
+`bands` has the diagonal of T in its first row, and the entry left of it in the second.
+"""
+
+import math
+
+import numpy as np
+
+from stream_bandit.compiled import inner, long_kernel
+from stream_bandit.model.layout import Floats, add_scaled, dot, row_start
+from stream_bandit.model.vectors import (
+    LANES,
+    Vector,
+    aligned_zeros,
+    if_less,
+    load,
+    padded,
+    row_step,
+    splat,
+    splat_at,
+    store,
+    total,
+)
+
+# A sum of squares below this may have lost digits to underflow.
+_NEGLIGIBLE = 1e-280
+_HALVINGS = 54
+# The rows that follow A: u, w, the next u, and A times that, in two parts that are to be added.
+_U, _W, _NEXT, _IMAGE, _MIRRORED = range(5)
+
+
+@inner
+def _updated(work: Floats, row: int, column: int, step: int, u: int, w: int) -> Vector:
+    """A vector of A −= uwᵀ + wuᵀ."""
+    at = row * step + column
+    entries = load(work, at) - splat_at(work, u + row) * load(work, w + column)
+    entries -= splat_at(work, w + row) * load(work, u + column)
+    store(work, at, entries)
+    return entries
+
+
+@inner
+def _update_and_multiply(work: Floats, rows: int, step: int, first: int) -> None:
+    """Both in one pass over the lower triangle, whose diagonal blocks are kept whole."""
+    u, w = first + _U * step, first + _W * step
+    coming, image = first + _NEXT * step, first + _IMAGE * step
+    for row in range(0, rows, 2):
+        block, upper_sum, lower_sum = row & -LANES, splat(0.0), splat(0.0)
+        upper_factor, lower_factor = splat_at(work, coming + row), splat_at(work, coming + row + 1)
+        for column in range(0, block + 1, LANES):
+            upper = _updated(work, row, column, step, u, w)
+            lower = _updated(work, row + 1, column, step, u, w)
+            added = load(work, image + column) + upper_factor * upper + lower_factor * lower
+            store(work, image + column, added)
+            if column < block:
+                upper_sum += upper * load(work, coming + column)
+                lower_sum += lower * load(work, coming + column)
+        work[np.uint64(first + _MIRRORED * step + row)] = total(upper_sum)
+        work[np.uint64(first + _MIRRORED * step + row + 1)] = total(lower_sum)
+
+
+@long_kernel
+def reduce_each(matrices: Floats, size: int) -> tuple[Floats, Floats]:
+    """The bands of packed matrices, and each Q as packed reflections I − uuᵀ, a u to a row."""
+    bands, reflections = np.zeros((len(matrices), 2, size)), np.zeros(matrices.shape)
+    step = row_step(size + LANES)  # a whole vector of zeros may be stored after any entry
+    first = padded(size) * step
+    work = aligned_zeros(first + (_MIRRORED + 1) * step)
+    u, w = first + _U * step, first + _W * step
+    coming, image = first + _NEXT * step, first + _IMAGE * step
+    for each in range(len(matrices)):
+        matrix, reflection = matrices[each], reflections[each]
+        for at in range(first, len(work)):
+            work[np.uint64(at)] = 0.0
+        for i in range(size):
+            for j in range(i + 1):
+                work[np.uint64(i * step + j)] = matrix[np.uint64(row_start(i) + j)]
+            for j in range(i & -LANES, i):
+                work[np.uint64(j * step + i)] = matrix[np.uint64(row_start(i) + j)]
+        for i in range(size - 1, -1, -1):
+            for j in range(0, i + 1, LANES):
+                store(work, coming + j, _updated(work, i, j, step, u, w))
+                store(work, image + j, splat(0.0))
+            bands[each, 0, i] = work[coming + i]
+            store(work, coming + i, splat(0.0))
+            square, scale = dot(work, coming, work, coming, i), 0.0
+            if square > _NEGLIGIBLE:
+                norm = math.copysign(math.sqrt(square), work[coming + i - 1])
+                work[coming + i - 1] += norm
+                bands[each, 1, i], scale = -norm, 1 / math.sqrt(norm * work[coming + i - 1])
+            for j in range(0, i, LANES):
+                store(work, coming + j, splat(scale) * load(work, coming + j))
+            add_scaled(reflection, row_start(i), 1.0, work, coming, i)
+            _update_and_multiply(work, i, step, first)
+            along = splat(0.0)
+            for j in range(0, i, LANES):
+                store(work, u + j, load(work, coming + j))
+                store(work, w + j, load(work, image + j) + load(work, first + _MIRRORED * step + j))
+                along += load(work, u + j) * load(work, w + j)
+            along = splat(total(along) / 2)
+            for j in range(0, i, LANES):
+                store(work, w + j, load(work, w + j) - along * load(work, u + j))
+            store(work, w + i, splat(0.0))
+    return bands, reflections
+
+
+@long_kernel
+def reflect_each(reflections: Floats, vectors: Floats, back: bool) -> None:
+    """Each vector becomes Qᵀ times itself, or Q times itself if `back`."""
+    size = vectors.shape[1]
+    for each in range(len(vectors)):
+        reflection, vector = reflections[each], vectors[each]
+        for turn in range(size):
+            i = turn if back else size - 1 - turn
+            along = dot(reflection, row_start(i), vector, 0, i)
+            add_scaled(vector, 0, -along, reflection, row_start(i), i)
+
+
+@long_kernel
+def eliminate_each(
+    bands: Floats, shifts: Floats, cross: Floats, pulled: Floats, bent: Floats, offset: Floats
+) -> tuple[Floats, Floats]:
+    """Eliminate R⁻¹ = T + λI for each T, and each λ of `shifts`, which fill whole vectors.
+
+    Returns the pivots over λ as [T, row, λ], and as [T, which, λ], with c, p, b and o the four
+    vectors: cᵀRc, pᵀRc, pᵀRb, oᵀRc, oᵀRp, oᵀRo, and the trace of RT.
+    """
+    count, size, width = len(bands), bands.shape[2], len(shifts)
+    pivots, forms = np.empty(count * size * width), np.empty(count * 7 * width)
+    zero, one = splat(0.0), splat(1.0)
+    for each in range(count):
+        for lane in range(0, width, LANES):
+            shift = load(shifts, lane)
+            c = p = b = o = reciprocal = growth = cc = pc = pb = oc = op = oo = trace = zero
+            for i in range(size):
+                beside = splat(bands[each, 1, i])
+                ratio = beside * reciprocal
+                # The pivot is λ + excess, and `growth` is the derivative of that excess by λ.
+                excess = splat(bands[each, 0, i]) - ratio * beside
+                excess = if_less(excess, zero, zero, excess)
+                growth, reciprocal = ratio * ratio * (one + growth), one / (shift + excess)
+                c, p = splat(cross[each, i]) - ratio * c, splat(pulled[each, i]) - ratio * p
+                b, o = splat(bent[each, i]) - ratio * b, splat(offset[each, i]) - ratio * o
+                cc, pc = cc + c * reciprocal * c, pc + p * reciprocal * c
+                pb, oc = pb + p * reciprocal * b, oc + o * reciprocal * c
+                op, oo = op + o * reciprocal * p, oo + o * reciprocal * o
+                trace += (excess - shift * growth) * reciprocal
+                store(pivots, (each * size + i) * width + lane, one + excess / shift)
+            for which, form in enumerate((cc, pc, pb, oc, op, oo, trace)):
+                store(forms, (each * 7 + which) * width + lane, form)
+    return pivots, forms
+
+
+@long_kernel
+def largest_eigenvalue(bands: Floats) -> float:
+    """Of a positive semi-definite T, by halving: xI − T has positive pivots if x is above it."""
+    low = 0.0
+    for entry in bands[0]:
+        low = max(low, entry)
+    high = 3 * low
+    for _ in range(_HALVINGS):
+        middle, pivot = (low + high) / 2, 1.0
+        for i in range(bands.shape[1]):
+            if pivot > 0:
+                pivot = middle - bands[0, i] - bands[1, i] * (bands[1, i] / pivot)
+        low, high = (low, middle) if pivot > 0 else (middle, high)
+    return high

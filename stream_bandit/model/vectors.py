@@ -1,0 +1,231 @@
+"""The processor's vectors of doubles, as a type for kernels.
+
+LLVM vectorises one long loop by itself, but does not keep a tile of sums in registers, and spends
+most of a short loop on its ends. Each function's body says what it means, and runs only where
+kernels are interpreted. Nothing checks bounds, and arrays are flat and contiguous.
+"""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from itertools import chain
+from typing import Any, TypeVar
+
+import numpy as np
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils, codegen
+from numba.core.typing.templates import ConcreteTemplate, infer_global
+from numba.extending import lower_builtin, models, register_model
+
+from stream_bandit.compiled import inner
+from stream_bandit.model.layout import Floats
+
+# numba files machine code under the same features. LLVM splits a vector that is too wide.
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+LANES = 8 if "+avx512f" in _FEATURES else 4
+_DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+Vector = Floats
+
+
+class _VectorType(types.Type):  # type: ignore[misc]
+    pass
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _DOUBLES)
+
+
+_VECTOR, _FLAT = _VectorType("vector"), types.float64[::1]
+
+
+def _compiled_as(emit: Callable[..., Any], result: Any, *kinds: Any) -> Callable[[_F], _F]:
+    """`emit` takes LLVM's builder and the arguments, of which an array is its data's address."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = (
+            context.make_array(kind)(context, builder, value).data if kind == _FLAT else value
+            for kind, value in zip(kinds, arguments, strict=True)
+        )
+        emitted = emit(builder, *values)
+        return context.get_dummy_value() if result == types.none else emitted
+
+    def register(function: _F) -> _F:
+        template = {"key": function, "cases": [result(*kinds)], "unsafe_casting": False}
+        infer_global(function, types.Function(type("Typing", (ConcreteTemplate,), template)))
+        lower_builtin(function, *kinds)(lower)
+        return function
+
+    return register
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any, **options: Any) -> Any:
+    kind = ir.FunctionType(result, [each.type for each in arguments])
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}")
+    return builder.call(function, arguments, **options)
+
+
+def _address(builder: Any, data: Any, at: Any) -> Any:
+    return builder.bitcast(builder.gep(data, [at]), _DOUBLES.as_pointer())
+
+
+def _load(builder: Any, data: Any, at: Any) -> Any:
+    return builder.load(_address(builder, data, at), align=8)
+
+
+def _load_first(builder: Any, data: Any, at: Any, count: Any) -> Any:
+    lanes = ir.VectorType(count.type, LANES)(list(range(LANES)))
+    wanted = builder.icmp_signed("<", lanes, _splat(builder, count))
+    arguments = _address(builder, data, at), ir.IntType(32)(8), wanted, _DOUBLES(None)
+    return _call(builder, f"masked.load.v{LANES}f64.p0", _DOUBLES, *arguments)
+
+
+def _store(builder: Any, data: Any, at: Any, vector: Any) -> None:
+    builder.store(vector, _address(builder, data, at), align=8)
+
+
+def _splat(builder: Any, value: Any) -> Any:
+    one = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), LANES)(None))
+
+
+def _splat_at(builder: Any, data: Any, at: Any) -> Any:
+    return _splat(builder, builder.load(builder.gep(data, [at])))
+
+
+def _total(builder: Any, vector: Any) -> Any:
+    zero, name = ir.DoubleType()(-0.0), f"vector.reduce.fadd.v{LANES}f64"
+    return _call(builder, name, zero.type, zero, vector, fastmath=("reassoc",))
+
+
+def _if_less(builder: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", left, right), then, otherwise)
+
+
+def _magnitude(builder: Any, vector: Any) -> Any:
+    return _call(builder, f"fabs.v{LANES}f64", _DOUBLES, vector)
+
+
+def _prefetch(builder: Any, data: Any, at: Any) -> None:
+    to_read, to_keep, of_data = map(ir.IntType(32), (0, 3, 1))
+    _call(builder, "prefetch.p0", ir.VoidType(), builder.gep(data, [at]), to_read, to_keep, of_data)
+
+
+def _add_tile(vectors: int, builder: Any, *arguments: Any) -> None:
+    out, out_at, left, left_at, right, right_at, step, depth = arguments
+    whole = step.type
+    offsets = [whole(vector * LANES) for vector in range(vectors)]
+    starts = [builder.add(out_at, builder.mul(step, whole(row))) for row in range(LANES)]
+    places = [[builder.add(start, offset) for offset in offsets] for start in starts]
+    sums = [[cgutils.alloca_once_value(builder, _DOUBLES(None)) for _ in row] for row in places]
+    with cgutils.for_range(builder, depth) as loop:
+        down = builder.mul(loop.index, step)
+        lefts = builder.gep(left, [builder.add(left_at, down)])
+        rights = builder.gep(right, [builder.add(right_at, down)])
+        loaded = [_load(builder, rights, offset) for offset in offsets]
+        for row, cells in enumerate(sums):
+            factor = _splat_at(builder, lefts, whole(row))
+            for cell, vector in zip(cells, loaded, strict=True):
+                terms = factor, vector, builder.load(cell)
+                builder.store(_call(builder, f"fmuladd.v{LANES}f64", _DOUBLES, *terms), cell)
+    for at, cell in zip(chain(*places), chain(*sums), strict=True):
+        _store(builder, out, at, builder.fadd(_load(builder, out, at), builder.load(cell)))
+
+
+def _tile_adder(vectors: int) -> Callable[[Floats, int, Floats, int, Floats, int, int, int], None]:
+    """out += leftᵀ·right, for LANES columns of `left` and `vectors` times as many of `right`.
+
+    All three have rows that are `step` apart, and the factors have `depth` of them.
+    """
+
+    def rows(at: int, step: int, count: int, width: int) -> Any:
+        return at + step * np.arange(count)[:, None] + np.arange(width)
+
+    def add_tile(*arguments: Any) -> None:
+        out, out_at, left, left_at, right, right_at, step, depth = arguments
+        lefts = left[rows(left_at, step, depth, LANES)]
+        rights = right[rows(right_at, step, depth, vectors * LANES)]
+        out[rows(out_at, step, LANES, vectors * LANES)] += lefts.T @ rights
+
+    kinds = *(_FLAT, types.intp) * 3, types.intp, types.intp
+    return _compiled_as(partial(_add_tile, vectors), types.none, *kinds)(add_tile)
+
+
+add_tile, add_two_tiles = _tile_adder(1), _tile_adder(2)
+
+
+@_compiled_as(_prefetch, types.none, _FLAT, types.intp)
+def prefetch(array: Floats, at: int) -> None:
+    """Start to bring an entry into the cache. It may lie outside the array."""
+
+
+@_compiled_as(_load, _VECTOR, _FLAT, types.intp)
+def load(array: Floats, at: int) -> Vector:
+    return array[at + np.arange(LANES)]
+
+
+@_compiled_as(_load_first, _VECTOR, _FLAT, types.intp, types.intp)
+def load_first(array: Floats, at: int, count: int) -> Vector:
+    """The lanes from `count` on are zero, and are not read."""
+    return np.array([array[at + lane] if lane < count else 0.0 for lane in range(LANES)])
+
+
+@_compiled_as(_store, types.none, _FLAT, types.intp, _VECTOR)
+def store(array: Floats, at: int, vector: Vector) -> None:
+    array[at + np.arange(LANES)] = vector
+
+
+@_compiled_as(_splat, _VECTOR, types.float64)
+def splat(value: float) -> Vector:
+    return np.full(LANES, value)
+
+
+@_compiled_as(_splat_at, _VECTOR, _FLAT, types.intp)
+def splat_at(array: Floats, at: int) -> Vector:
+    return np.full(LANES, array[at])
+
+
+@_compiled_as(_total, types.float64, _VECTOR)
+def total(vector: Vector) -> float:
+    return float(vector.sum())
+
+
+@_compiled_as(_if_less, _VECTOR, *[_VECTOR] * 4)
+def if_less(left: Vector, right: Vector, then: Vector, otherwise: Vector) -> Vector:
+    return np.where(left < right, then, otherwise)
+
+
+@_compiled_as(_magnitude, _VECTOR, _VECTOR)
+def magnitude(vector: Vector) -> Vector:
+    return np.abs(vector)
+
+
+for _name in ("add", "sub", "mul", "truediv"):
+    _emit = getattr(ir.IRBuilder, "f" + _name.removeprefix("true"))
+    for _operator in (getattr(operator, _name), getattr(operator, "i" + _name)):
+        _compiled_as(_emit, _VECTOR, _VECTOR, _VECTOR)(_operator)
+
+
+@inner
+def padded(length: int) -> int:
+    """Rounded up to whole vectors."""
+    return (length + LANES - 1) // LANES * LANES
+
+
+@inner
+def row_step(length: int) -> int:
+    """Whole vectors, but no round number, at which the entries of a column evict each other."""
+    step = padded(length)
+    return step if step % (4 * LANES) else step + LANES
+
+
+@inner
+def aligned_zeros(length: int) -> Floats:
+    """A vector that lies across two cache lines takes twice as long to load."""
+    room = np.zeros(length + LANES)
+    first = (LANES - room.ctypes.data // 8 % LANES) % LANES
+    return room[first : first + length]
