@@ -65,10 +65,11 @@ def protobuf_reader(text: str, imports: Mapping[str, str], reading: Reading) -> 
         indexes, start = ((0,), 1) if payload[0] == 0 else _indexes(payload)
         name, parse, convert = message_at(indexes)
         value = convert(parse(payload[start:]))
-        if reading.names_type and isinstance(value, dict):
-            value[TYPE_NAME] = name
-        elif reading.names_type and hasattr(value, "type_name"):
-            value.type_name = name
+        if reading.names_type:
+            if isinstance(value, dict):
+                value[TYPE_NAME] = name
+            elif isinstance(value, Struct):
+                value.type_name = name  # type: ignore[attr-defined]
         return value
 
     return read

@@ -10,7 +10,7 @@ import msgspec
 from stream_bandit.errors import InputError, quote
 from stream_bandit.events.parse import MAX_EVENT_BYTES
 from stream_bandit.events.paths import ABSENT, find
-from stream_bandit.events.records import KINDS, Headers, PlainRecord, Record, Refusal
+from stream_bandit.events.records import KINDS, Headers, Record, Refusal
 from stream_bandit.imports import import_named
 from stream_bandit.pipeline.broker import BrokerError, Partition
 from stream_bandit.pipeline.decoding.framing import (
@@ -18,7 +18,6 @@ from stream_bandit.pipeline.decoding.framing import (
     VALUE_HEADER,
     Frame,
     unframe,
-    with_prefix,
 )
 from stream_bandit.pipeline.decoding.typed import as_json
 from stream_bandit.settings.fields import FieldSettings
@@ -40,6 +39,16 @@ class CannotDecodeError(BrokerError):
 
 class UnreadableError(CannotDecodeError, InputError):
     """So many records fail that the settings are likely to blame."""
+
+
+class _Rewritten(msgspec.Struct, gc=False):
+    """A `Record` that is far quicker to make than a tuple with names."""
+
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    headers: Headers = ()
 
 
 class Translated(NamedTuple):
@@ -74,6 +83,7 @@ class Translator:
             frozenset(name for role, name in roles if role in _NO_ZERO_IN),
             names_type=fields is not None and fields.type_field == TYPE_NAME,
         )
+        self._buffer = bytearray()
         self._readers: dict[int | str, Reader] = {}
         self._unusable: dict[int | str, str] = {}  # asked for again with the next records
         self._excess: dict[str, float] = defaultdict(float)  # of unreadable records, by topic
@@ -86,9 +96,7 @@ class Translator:
             records = [self._record(topic, each, reasons) for each in records]
         else:
             odd = [r for r in records if (value := r.value) and value[0] != _OPENING_BRACE]
-            framed = [
-                r for r in odd if unframe(with_prefix(r.value or b"", r.headers, VALUE_HEADER))
-            ]
+            framed = [r for r in odd if unframe(r.value or b"", r.headers, VALUE_HEADER)]
             reasons = {record.offset: _NO_REGISTRY for record in framed}
         self._refuse_a_flood(partition, reasons, len(records))
         return Translated(records, reasons)
@@ -105,32 +113,26 @@ class Translator:
         self._excess[partition.topic] = excess
 
     def _record(self, topic: str, record: Record, reasons: dict[int, str]) -> Record:
-        key, value, headers = record.key, record.value, record.headers
-        if value is not None:
+        key, value, headers, registry = record.key, record.value, record.headers, self._registry
+        if value is not None and len(value) <= MAX_EVENT_BYTES:  # its parser refuses a longer one
             try:
-                value = self._value(topic, value, headers)
+                if registry and (frame := unframe(value, headers, VALUE_HEADER)):
+                    value = self._read(frame)
+                elif self._function:
+                    value = self._call(self._function, value, topic)
             except InputError as error:
                 # No parser takes this, and an id in it can still be found.
                 reasons[record.offset], value = str(error), b"\0" + value
-        if key and self._registry:
-            frame = unframe(with_prefix(key, headers, KEY_HEADER) if headers else key)
-            if frame and not self._has_id(value):
-                with suppress(InputError):  # a binary integer can look framed
-                    key = _key_text(self._read(frame), self._id_names)
-        return PlainRecord(record.offset, record.timestamp, key, value)
+        frame = unframe(key, headers, KEY_HEADER) if key and registry else None
+        if frame and not self._has_id(value):
+            with suppress(InputError):  # a binary integer can look framed
+                key = _key_text(self._read(frame), self._id_names)
+        return _Rewritten(record.offset, record.timestamp, key, value)
 
-    def _value(self, topic: str, value: bytes, headers: Headers) -> bytes:
-        if len(value) > MAX_EVENT_BYTES:
-            return value  # which its parser refuses
-        if self._registry and (
-            frame := unframe(with_prefix(value, headers, VALUE_HEADER) if headers else value)
-        ):
-            return self._read(frame)
-        if not self._function:
-            return value
+    def _call(self, function: Callable[[bytes, str], Any], value: bytes, topic: str) -> bytes:
         try:
-            event = self._function(value, topic)
-            return event.encode() if isinstance(event, str) else as_json(event)
+            event = function(value, topic)
+            return event.encode() if isinstance(event, str) else as_json(event, self._buffer)
         except (ConnectionError, TimeoutError) as error:
             raise CannotDecodeError(f"the decoder function cannot work: {_cause(error)}") from None
         except Exception as error:
@@ -140,7 +142,7 @@ class Translator:
         schema, payload = frame
         reader = self._readers.get(schema) or self._fetch(schema)
         try:
-            return as_json(reader(payload))
+            return as_json(reader(payload), self._buffer)
         except Exception as error:
             raise InputError(f"it does not fit its schema, {schema}: {_cause(error)}") from None
 

@@ -14,17 +14,18 @@ _NULL = re.compile(rb"ull(?<=null)")  # a rare first letter makes it twice as qu
 _OUT_OF_RANGE = msgspec.Raw(b"1e999")
 
 
-def as_json(value: Any) -> bytes:
+def as_json(value: Any, buffer: bytearray | None = None) -> bytes:
     """NaN and infinity would pass as null. As 1e999 they are refused, if their field is read.
 
-    Bytes are JSON already.
+    Bytes are JSON already. A `buffer` that is given again saves growing one for each value.
 
     >>> as_json({"reward": math.nan, "note": None})
     b'{"reward":1e999,"note":null}'
     """
     if isinstance(value, bytes):
         return value
-    text = _JSON.encode(value)
+    _JSON.encode_into(value, buffer := bytearray() if buffer is None else buffer)
+    text = bytes(buffer)
     if _NULL.search(text) and _MAY_NOT_BE_FINITE.search(_PACKED.encode(value)):
         return _JSON.encode(_marked(value))
     return text
