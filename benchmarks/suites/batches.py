@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ import polars as pl
 import pyarrow as pa
 
 from benchmarks.checks import MAX_ERROR, MIN_REGRET_REMOVED, distance_from_direct_solve
+from benchmarks.limits.choosing import choosing_a_batch
 from benchmarks.peers import BATCH_PEERS, ContextualBandits
 from benchmarks.rows import Plan, Row, rates
 from benchmarks.world import FURTHER_SIZES, SCORED_CHOICES, SIZES, Size, World
@@ -101,7 +103,8 @@ def cells(plan: Plan, size: Size) -> Iterator[Row]:
     own, theirs = _race(plan, choosing, ours)
     for form, each in ours.items():
         work, valid = f"choose a batch, {form}", each.chose_as_single_calls_do()
-        yield Row(work, str(size), own[form], valid, theirs, peak_megabytes=peak)
+        row = Row(work, str(size), own[form], valid, theirs, peak_megabytes=peak)
+        yield replace(row, limit=choosing_a_batch(plan, world)) if row.verdict else row
 
 
 def growth(plan: Plan) -> Iterator[Row]:
