@@ -129,10 +129,13 @@ class RidgeBandit(RidgeBatches):
                     if outcome == REFIT_DUE:
                         state.refit()
             else:
-                reward = arguments.check_reward(reward)
-                given = reward, weight, moment, *told(action, impression, self._offered)
-                if not learn_slot(state, self.catalogue, context, slot, *given):
-                    self._learn_example(Example(flatten(context), action, *given))
+                features, details = told(action, impression, self._offered)
+                if not learn_slot(
+                    state, self.catalogue, context, slot, reward, weight, moment, features, details
+                ):
+                    flat, reward = flatten(context), arguments.check_reward(reward)
+                    example = Example(flat, action, reward, weight, moment, features, details)
+                    self._learn_example(example)
                     return
             idleness = self._idleness
             idleness.turns[slot] = idleness.turn = idleness.turn + 1.0

@@ -89,10 +89,11 @@ class PageState(LearningState):
 
     def follow_kinship(self, *, columns_moved: bool = False) -> None:
         """Fit it again, if the examples have grown by an eighth."""
-        due_at = self.kinship_at + min(self.kinship_at // 8, _LONGEST_BETWEEN_FITS)
+        since = self.model.examples - self.kinship_at
+        due = since > self.kinship_at // 8 or since > _LONGEST_BETWEEN_FITS
         if not self.features:
             self.kinship, self.shares = None, bool(self.shelves)
-        elif columns_moved or self.kinship is None or self.model.examples > due_at:
+        elif due or columns_moved or self.kinship is None:
             self._fit_kinship()
 
     def stocked(self, catalogue: Catalogue) -> Stocked:
