@@ -15,6 +15,7 @@ from stream_bandit.features.encoder import UNREAD
 from stream_bandit.features.placement import place_name
 from stream_bandit.features.vocabulary import POSITION, ROW
 from stream_bandit.model.bundle import bind
+from stream_bandit.model.held import make_held
 from stream_bandit.model.pages import PageState
 from stream_bandit.model.shelves import flag_of
 from stream_bandit.model.state import State
@@ -35,8 +36,10 @@ class _Shelf(NamedTuple):
 
 def bind_learner(state: State) -> Callable[..., int]:
     model = state.model
+    arrays = model.arrays  # which leaves no row in the old `held`
+    model.held = make_held(len(state.actions), model.size)
     entries = np.empty(model.size, np.int32), np.empty(model.size)
-    given = *model.arrays, state.encoder.reader, *entries
+    given = *arrays, model.held, state.encoder.reader, *entries
     state.learner = bind(learn_one, given, object, object, 0, 0.0, 0.0)
     return state.learner
 

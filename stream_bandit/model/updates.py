@@ -10,6 +10,7 @@ from stream_bandit.features.encoder import UNREAD, read
 from stream_bandit.features.objects import MISSING, address_of, integer_item, list_size
 from stream_bandit.features.vocabulary import DROPPED, REWARD, UNKNOWN
 from stream_bandit.model.bundle import Bundle
+from stream_bandit.model.held import hold
 from stream_bandit.model.layout import (
     CHECK_AT_WEAR,
     COUNT,
@@ -173,7 +174,7 @@ def learn_one(
 
     `placed` lists the columns of its placement.
     """
-    sums, inverse, table, ledger, stats, meter, reader, index, z = bundle.arrays
+    sums, inverse, table, ledger, stats, meter, held, reader, index, z = bundle.arrays
     length, (_, _, _, columns, values) = read(reader, address_of(context)), reader
     if length == MISSING:
         return UNREAD
@@ -203,6 +204,7 @@ def learn_one(
         ledger[action, WEAR] = STALE
     count = gather(columns, values, 0, length, reward, index, z)
     fade_sums(sums[action], ledger, meter, action)
-    _add_outer(sums[action], index, z, count, weight)
+    if not hold(sums, held, action, index, z, count, weight):
+        _add_outer(sums[action], index, z, count, weight)
     _follow_sums(inverse, table, ledger, stats, meter, action, index, z, count, weight)
     return REFIT_DUE if meter[EXAMPLES] >= meter[NEXT_REFIT] else LEARNED

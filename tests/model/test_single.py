@@ -118,6 +118,28 @@ def sums_of(bandit):
         return state.model.arrays.sums[:, packed_positions(np.arange(state.model.size))]
 
 
+def test_a_weighted_slot_adds_to_the_sums_of_its_action_and_its_shelf():
+    single, batch = Bandit(weighting="ncis", actions="a,b"), Bandit(weighting="ncis", actions="a,b")
+    for propensity, candidates in [(0.125, None), (0.25, None), (None, None), (0.125, [*"abc"])]:
+        fields = {"position": 1, "row": 2, "shelf": "new", "propensity": propensity}
+        single.learn({"x": 2.0}, "a", 1.0, candidates=candidates, **fields)
+        Bandit.learn(batch, {"x": 2.0}, "a", 1.0, candidates=candidates, **fields)
+    assert sums_of(single)[0, 0, 0] == pytest.approx(1 + 1 / 2 + 1 / 4 + 2 / 3)
+    for found, expected in zip(numbers(single), numbers(batch), strict=True):
+        assert_allclose(found, expected)
+
+
+@pytest.mark.parametrize("set_features", [110, 240])
+def test_a_wide_row_adds_to_sums_that_have_faded_meanwhile(set_features):
+    bandit, x = Bandit(ridge=1, noise=1, half_life=32), np.linspace(1, 2, 240)
+    bandit.learn(x, "a", 1.0, time=32.0)
+    bandit.learn(x, "b", 1.0, time=64.0)
+    later = x * (np.arange(240) >= 240 - set_features)
+    bandit.learn(later, "a", 1.0, weight=3.0, time=64.0)
+    z = np.array([[1, 1, *x], [1, 1, *later]])
+    assert_allclose(sums_of(bandit)[0], (z.T * [0.5, 3]) @ z)
+
+
 @pytest.mark.parametrize("features", [94, 270])
 def test_held_rows_give_the_same_sums_whenever_they_are_read(features):
     x, _, rewards = made_log(rows=120, features=features)
