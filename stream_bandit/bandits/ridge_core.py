@@ -122,21 +122,18 @@ class RidgeCore(Bandit):
 
     def _forecast(self, context: Any, shelves: Shelves) -> Forecast:
         state = self._state
-        given = [given_features(each) if state.kinship else None for _, each in shelves]
+        offered = [each for _, each in shelves]
+        given = given_features(*offered) if state.kinship else None
         if len(shelves) > 1:  # making room for one shelf would move the slots of those before it
             wanted = list(chain.from_iterable(each or () for _, each in shelves))
             if len(wanted) > self._room():
                 flatten(context)
-                for _, each in shelves:
-                    given_features(each)
+                given_features(*offered)
                 self._make_room(wanted)
-        offers = [
-            (shelf, self._offer(context, candidates)[0], features)
-            for (shelf, candidates), features in zip(shelves, given, strict=True)
-        ]
-        means, widths = state.forecast(context, offers, self.catalogue)
-        slots = np.concatenate([each for _, each, _ in offers])
-        starts = np.array([0, *(len(each) for _, each, _ in offers)]).cumsum()
+        offers = [(shelf, self._offer(context, each)[0]) for shelf, each in shelves]
+        means, widths = state.forecast(context, offers, given, self.catalogue)
+        slots = np.concatenate([each for _, each in offers])
+        starts = np.array([0, *(len(each) for _, each in offers)]).cumsum()
         counts = state.model.arrays.ledger[slots, COUNT]
         return Forecast(self._ids(slots), starts, means, widths, counts, state.model.noise)
 

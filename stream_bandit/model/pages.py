@@ -111,11 +111,12 @@ class PageState(LearningState):
     def forecast(
         self,
         context: Any,
-        offers: list[tuple[Id | None, Ints, ContextBatch | None]],
+        offers: list[tuple[Id | None, Ints]],
+        given: ContextBatch | None,
         catalogue: Catalogue,
     ) -> tuple[Floats, Floats]:
         """The means and widths of each shelf's candidates, given any features they came with."""
-        slots = np.concatenate([each for _, each, _ in offers])
+        slots = np.concatenate([each for _, each in offers])
         means, widths = self.estimate(context, slots)
         if not self.shares:
             return means, widths
@@ -123,14 +124,14 @@ class PageState(LearningState):
         shifts, beyond, errors = np.zeros((3, len(slots)))
         spreads = np.full(len(slots), variance)
         if self.shelves:
-            titles, sizes = [title for title, _, _ in offers], [len(each) for _, each, _ in offers]
+            titles, sizes = [title for title, _ in offers], [len(each) for _, each in offers]
             shifts, beyond, errors = self.shelves.forecast(context, slots, titles, sizes)
         if self.kinship is not None:
             effects, pair, novelties, within = self.kinship
             parts = np.array([level, variance - level])
             spread = parts[0] * pair[0] + parts[1] * pair[1]
             at_x = effects @ x[: effects.shape[1]], spread, float(parts @ novelties), within
-            effect, left, now, usual = self._read_features(at_x, offers, catalogue)
+            effect, left, now, usual = self._read_features(at_x, slots, given, catalogue)
             featured = ~np.isnan(effect)
             np.add(shifts, effect + usual, out=shifts, where=featured)
             np.add(beyond, now - usual, out=beyond, where=featured)
@@ -144,16 +145,11 @@ class PageState(LearningState):
     def _read_features(
         self,
         at_x: tuple[Floats, Floats, float, Floats],
-        offers: list[tuple[Id | None, Ints, ContextBatch | None]],
+        slots: Ints,
+        given: ContextBatch | None,
         catalogue: Catalogue,
     ) -> Floats:
         tally, stocked = self.features, self.stocked(catalogue)
-        slots, given = np.concatenate([slots for _, slots, _ in offers]), None
-        if any(each is not None for _, _, each in offers):
-            given = ContextBatch.concat(
-                ContextBatch.build([{}] * len(own))[0] if each is None else each
-                for _, own, each in offers
-            )
         entries = stocked.entries(self.actions, slots, given)
         return read_features(*at_x, tally.firsts, tally.rows_of(slots), *entries)
 

@@ -18,9 +18,9 @@ Entries = tuple[Offsets, Offsets, Ints, Floats]
 _UNREAD = -1
 
 
-def given_features(candidates: Any) -> ContextBatch | None:
-    """The features that came with the distinct candidates, if they are a mapping."""
-    return offered_rows([candidates]) if isinstance(candidates, Mapping) else None
+def given_features(*offers: Any) -> ContextBatch | None:
+    """The features that came with each offer's distinct candidates, if any is a mapping."""
+    return offered_rows(offers) if any(isinstance(each, Mapping) for each in offers) else None
 
 
 class Stocked:
