@@ -3,10 +3,12 @@
 import gc
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache, partial
 
 from benchmarks.caller import Caller
 from benchmarks.checks import MIN_REGRET_REMOVED
+from benchmarks.limits.choosing import choosing_one
 from benchmarks.peers import PEERS
 from benchmarks.peers.peer import Peer
 from benchmarks.rows import Plan, Row, rates
@@ -64,7 +66,10 @@ def cells(plan: Plan, size: Size, form: str, variant: str | None = None) -> Iter
         if call != "alternate":
             valid = valid and ours.equals_direct_solve()
         valid = valid and ours.chooses_well()
-        yield Row(work, str(size), rate, valid, theirs, peak_megabytes=_peak_megabytes(size))
+        row = Row(work, str(size), rate, valid, theirs, peak_megabytes=_peak_megabytes(size))
+        if row.verdict and call == "choose_one":
+            row = replace(row, limit=choosing_one(plan, ours.world))
+        yield row
     gc.unfreeze()
 
 
