@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from stream_bandit.cli.connect import connect, open_catalogue, pipeline_of
+from stream_bandit.cli.heap import keep_heap_small
 from stream_bandit.cli.options import as_command
 from stream_bandit.settings.bandit import BanditSettings
 from stream_bandit.settings.catalogue import CatalogueSettings
@@ -39,6 +40,7 @@ def run(settings: dict[str, Any]) -> None:
       stream-bandit run --brokers localhost:9092 --name shop --window 10m
       stream-bandit run --brokers localhost:9092 --name shop --warm-start shop.policy
     """
+    keep_heap_small()
     stop, where = stop_on_signal(), MonitoringSettings.pick(settings)
     pipeline, catalogue = pipeline_of(settings), open_catalogue(settings)
     with connect(settings) as broker, ExitStack() as port:
