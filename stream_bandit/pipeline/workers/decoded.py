@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing
+from dataclasses import replace
 
 from stream_bandit.errors import InputError, OperationError
 from stream_bandit.events.batches import Batch, ImpressionBatch, batch_from_bytes
@@ -80,6 +81,9 @@ class DecodedFeed:
 
 def _unpack(partition: Partition, record: Record) -> Batch:
     try:
-        return batch_from_bytes(record.value or b"")
+        batch = batch_from_bytes(record.value or b"")
     except InputError as error:
         raise InputError(f"{partition} offset {record.offset} is {error}") from None
+    if isinstance(batch, ImpressionBatch):  # a matrix is smaller, and quicker to copy and learn
+        return replace(batch, contexts=batch.contexts.as_matrix())
+    return batch
