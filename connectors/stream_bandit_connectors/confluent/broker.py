@@ -41,9 +41,10 @@ _READING = {
     "enable.partition.eof": True,
     "check.crcs": True,
     "fetch.wait.max.ms": 50,  # a partition's end is known only after an empty fetch
-    "fetch.max.bytes": 4 * 2**20,
-    "fetch.queue.backoff.ms": 10,  # by default a full queue stops fetching for a second
-    "queued.max.messages.kbytes": 8 * 2**10,
+    "fetch.max.bytes": 2 * 2**20,
+    "fetch.queue.backoff.ms": 5,  # by default a full queue stops fetching for a second
+    "queued.max.messages.kbytes": 4 * 2**10,
+    "queued.min.messages": 20_000,  # a small record takes several times its size
 }
 _MEMBER = {
     "enable.auto.commit": False,
