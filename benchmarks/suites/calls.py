@@ -8,6 +8,7 @@ from functools import cache, partial
 
 from benchmarks.caller import Caller
 from benchmarks.checks import MIN_REGRET_REMOVED
+from benchmarks.limits.calls import alternating, learning_one
 from benchmarks.limits.choosing import choosing_one
 from benchmarks.peers import PEERS
 from benchmarks.peers.peer import Peer
@@ -31,6 +32,7 @@ _ROUND_SECONDS = 0.03
 _OUT_OF_THE_RACE = 4
 # Over the growth that the job needs, for a model that outgrows a cache.
 _ALLOWANCE = 1.5
+_LIMITS = {"learn_one": learning_one, "choose_one": choosing_one, "alternate": alternating}
 _peak_megabytes = cache(peak_megabytes)
 
 
@@ -67,9 +69,7 @@ def cells(plan: Plan, size: Size, form: str, variant: str | None = None) -> Iter
             valid = valid and ours.equals_direct_solve()
         valid = valid and ours.chooses_well()
         row = Row(work, str(size), rate, valid, theirs, peak_megabytes=_peak_megabytes(size))
-        if row.verdict and call == "choose_one":
-            row = replace(row, limit=choosing_one(plan, ours.world))
-        yield row
+        yield replace(row, limit=_LIMITS[call](plan, ours.world)) if row.verdict else row
     gc.unfreeze()
 
 
