@@ -34,16 +34,10 @@ from stream_bandit.policy.distribution import (
     WORTH,
     distribute_among,
     draw,
-    uniform,
 )
+from stream_bandit.policy.leads import TOP_ROWS, draw_clear, find_leaders
 from stream_bandit.policy.tiles import make_room
-from stream_bandit.policy.widths import (
-    CLEAR_LEAD,
-    all_widths,
-    needed_widths,
-    pair_forms,
-    widths_of,
-)
+from stream_bandit.policy.widths import all_widths, needed_widths, pair_forms, widths_of
 
 _FEWEST_ROWS = 256
 # Up to this many candidates times pairs of columns, all widths are computed.
@@ -51,7 +45,6 @@ _SMALL_MODEL = 4_000
 # A small model's block stays in the first cache. Another's gives each action many rows.
 _SHORT_BLOCK, _SHORT_CELLS = 128, 2**12
 _LONG_BLOCK, _LONG_CELLS = 2_056, 2**20
-_BEST, _SECOND, _CLEAR = range(3)
 
 
 def suits(arrays: Arrays, size: int, rule: Floats, contexts: ContextBatch, columns: Ints) -> bool:
@@ -79,25 +72,38 @@ def choose_dense(
     given[EXAMPLES], given[WORTH] = arrays.ledger[slots, COUNT], worth if len(worth) else 1.0
     theta, ceilings = (arrays.table[plane, :size].T.take(slots, 0) for plane in (THETA, CEILINGS))
     ceilings = np.vstack([ceilings, arrays.stats[PRIOR_VARIANCE, :size] * MARGIN])
-    forms, block = (
-        np.empty((0, 0)),
-        min(max(_LONG_CELLS // (2 * len(slots) + size), 8), _LONG_BLOCK),
-    )
-    if len(slots) * packed_size(size) <= _SMALL_MODEL:
-        forms = pair_forms(arrays.inverse, size, slots)
-        block = max(_SHORT_CELLS // (2 * len(slots) + packed_size(size)) // 32 * 32, _SHORT_BLOCK)
-    else:
-        block = math.ceil(rows / math.ceil(rows / block))  # the last costs as much as a full one
+    small = len(slots) * packed_size(size) <= _SMALL_MODEL
+    forms = pair_forms(arrays.inverse, size, slots) if small else np.empty((0, 0))
     noise, named = float(arrays.meter[NOISE]), Rule._make(rule)
     # Under a plain rule, a clear lead fixes all chances. This says who may take that shortcut.
     plain = np.full(len(slots), not named.trial)
     if named.caps_newcomers:
         plain &= given[EXAMPLES] > 0
-    model = arrays.inverse, slots, theta, ceilings, forms, block
+    model = (
+        arrays.inverse,
+        slots,
+        theta,
+        ceilings,
+        forms,
+        *_block_arrays(forms, len(slots), size, rows),
+    )
     policy = rule, noise, given, plain, *_clear_chances(rule, len(slots))
     drawn = np.empty(rows, np.int64), np.empty(rows), np.empty(rows)
     _choose_blocks(*model, *policy, entries, position, *drawn)
     return drawn
+
+
+def _block_arrays(forms: Floats, count: int, size: int, rows: int) -> tuple[Floats, Floats]:
+    """Room for a block's z, and for the products of its entries: all pairs, or else the squares."""
+    if len(forms):
+        pairs = forms.shape[1]
+        block = max(_SHORT_CELLS // (2 * count + size + pairs) // 32 * 32, _SHORT_BLOCK)
+        return np.zeros((size, block)), np.empty((pairs, block))
+    blocks = math.ceil(rows / min(max(_LONG_CELLS // (2 * count + size), 8), _LONG_BLOCK))
+    both = np.zeros(
+        (2, math.ceil(rows / blocks), size)
+    )  # NumPy asks for huge pages; numba does not
+    return both[0], both[1]
 
 
 def _clear_chances(rule: Floats, count: int) -> tuple[float, float]:
@@ -120,59 +126,6 @@ def _write_block(entries: Entries, first: int, count: int, z: Floats, by_column:
         write_row(columns, values, starts, first + row, size, flat, row * row_step, step)
 
 
-@row_kernel
-def _rank(
-    means: Floats,
-    widths: Floats,
-    worth: Floats,
-    spread: float,
-    plain: NDArray[np.bool_],
-    leaders: Offsets,
-    tops: Floats,
-) -> None:
-    """Note each row's leader, its score, the next best score and the lead that would be clear."""
-    for row in range(len(leaders)):
-        leaders[row], tops[_BEST, row], tops[_SECOND, row] = 0, -np.inf, -np.inf
-        tops[_CLEAR, row] = np.inf
-    for k in range(len(means)):
-        value, share = worth[k], CLEAR_LEAD * worth[k] if plain[k] else np.nan
-        for row in range(len(leaders)):
-            mean, reach = means[k, row], spread * widths[k, row]
-            score, best, second = value * (mean + reach), tops[_BEST, row], tops[_SECOND, row]
-            leader, clear = leaders[row], tops[_CLEAR, row]
-            beaten = best if score > best else score
-            tops[_BEST, row] = score if score > best else best
-            tops[_SECOND, row] = beaten if beaten > second else second
-            tops[_CLEAR, row] = share * (abs(mean) + abs(reach)) if score > best else clear
-            leaders[row] = k if score > best else leader
-
-
-@row_kernel
-def _draw_clear(
-    leaders: Offsets,
-    tops: Floats,
-    count: int,
-    leading: float,
-    trailing: float,
-    position: int,
-    left: Floats,
-    places: Offsets,
-    propensities: Floats,
-    scores: Floats,
-) -> None:
-    """`draw`, across the rows. Each gets its leader's score; one without a clear lead, place -1."""
-    for row in range(len(places)):
-        left[row], places[row] = uniform(position + row), 0
-    for k in range(count - 1):
-        for row in range(len(places)):
-            left[row] -= leading if leaders[row] == k else trailing
-            places[row] += left[row] >= 0
-    for row in range(len(places)):
-        place, best = places[row], tops[_BEST, row]
-        propensities[row], scores[row] = leading if place == leaders[row] else trailing, best
-        places[row] = place if best - tops[_SECOND, row] > tops[_CLEAR, row] else -1
-
-
 @long_kernel
 def _choose_blocks(
     inverse: Floats,
@@ -180,7 +133,8 @@ def _choose_blocks(
     theta: Floats,
     ceilings: Floats,
     forms: Floats,
-    block: int,
+    z: Floats,
+    products: Floats,
     rule: Floats,
     noise: float,
     given: Floats,
@@ -195,14 +149,10 @@ def _choose_blocks(
 ) -> None:
     (count, size), spread, worth = theta.shape, rule[SPREAD] * noise, given[WORTH]
     small = len(forms) > 0
-    z = np.zeros((size, block) if small else (block, size))
-    products = np.empty((forms.shape[1], block) if small else z.shape)
-    means, widths, highest = (
-        np.empty((count, block)),
-        np.empty((count, block)),
-        np.empty((count + 1, block)),
-    )
-    leaders, tops, left = np.empty(block, np.int64), np.empty((3, block)), np.empty(block)
+    block = z.shape[1 if small else 0]
+    means, widths = np.empty((count, block)), np.empty((count, block))
+    highest, tops = np.empty((count + 1, block)), np.empty((TOP_ROWS, block))
+    leaders = np.empty(block, np.int64)
     scratch, everyone = np.empty((SCRATCH_ROWS, count)), np.arange(count)
     chances, others, room = scratch[CHANCE], np.empty(block, np.int64), make_room(block, size)
     for first in range(0, len(places), block):
@@ -220,11 +170,11 @@ def _choose_blocks(
             needed_widths(
                 inverse, slots, z, means, highest, worth, given[EXAMPLES], spread, widths, room
             )
-        _rank(means, widths, worth, spread, plain, leaders, tops)
+        find_leaders(means, widths, worth, spread, plain, leaders, tops)
         own = slice(first, first + rows)
         chosen, chance, score = places[own], propensities[own], scores[own]
         odds = count, leading, trailing, position + first
-        _draw_clear(leaders, tops, *odds, left, chosen, chance, score)
+        draw_clear(leaders, tops, *odds, chosen, chance, score)
         found = 0
         for row in range(rows):
             if chosen[row] != leaders[row]:

@@ -1,28 +1,25 @@
-"""One action's widths for many dense rows, LANES of them at a time, from its packed inverse."""
-
-from typing import Any
+"""One action's widths for many dense rows, a tile of them at a time, from its packed inverse."""
 
 import numpy as np
 
 from stream_bandit.compiled import inner, long_kernel
-from stream_bandit.model.entries import row_kernel
-from stream_bandit.model.lanes import LANES, add_product, load, repeat, store
 from stream_bandit.model.layout import Floats, Offsets, row_start
 from stream_bandit.model.stages import MARGIN, MOST_PARTS, block_of, first_parts, join_parts
+from stream_bandit.model.vectors import LANES, Vector, aligned_zeros, load, splat, splat_at, store
 
 _SHORTEST_PART = 32
-_CACHE_LINE = 8  # in numbers
+_TILE = 2 * LANES
 
-#: A tile of x as [column, lane], its blocks' shares as [part, lane], and variances as [row, part].
+#: A tile's x as [column, row], its blocks' shares as [part, row], and all rows' variances as
+#: [row, part]. The first two are flat.
 Room = tuple[Floats, Floats, Floats]
+#: A number for each row of a tile.
+_Across = tuple[Vector, Vector]
 
 
 @inner
 def make_room(rows: int, size: int) -> Room:
-    flat = np.zeros(size * LANES + _CACHE_LINE)
-    start = -(np.int64(flat.ctypes.data) // flat.itemsize) % _CACHE_LINE
-    tile = flat[start : start + size * LANES].reshape(size, LANES)
-    return tile, np.empty((MOST_PARTS, LANES)), np.empty((rows, MOST_PARTS))
+    return aligned_zeros(size * _TILE), np.empty(MOST_PARTS * _TILE), np.empty((rows, MOST_PARTS))
 
 
 @long_kernel
@@ -34,15 +31,17 @@ def exact_widths(
     parts = first = first_parts(size, _SHORTEST_PART)
     while count:
         kept = 0
-        for start in range(0, count, LANES):
-            stop = min(start + LANES, count)
+        for start in range(0, count, _TILE):
+            stop = min(start + _TILE, count)
             _fill(x, z, rows, start, stop)
             for part in range(parts):
-                _block(inverse, x, *block_of(size, first, parts, part), shares, part)
+                low, high = _block(inverse, x, *block_of(size, first, parts, part))
+                store(shares, part * _TILE, low)
+                store(shares, part * _TILE + LANES, high)
             for at in range(start, stop):
                 row, ceiling = rows[at], 0.0
                 for part in range(parts):
-                    share = 2 * shares[part, at - start]
+                    share = 2 * shares[part * _TILE + at - start]
                     ceiling += join_parts(variances[row], first, parts, part, share)
                 if parts == 1:
                     widths[row] = ceiling
@@ -52,24 +51,21 @@ def exact_widths(
         count, parts = kept, parts // 2
 
 
-@row_kernel
+@inner
 def _fill(x: Floats, z: Floats, rows: Offsets, start: int, stop: int) -> None:
-    """Four rows at a time, since whole runs of lanes are quicker to write."""
-    last = stop - 1
+    """Four rows at a time, so that their waits for memory overlap."""
     for at in range(start, stop, 4):
-        a, b = z[rows[at]], z[rows[min(at + 1, last)]]
-        c, d = z[rows[min(at + 2, last)]], z[rows[min(at + 3, last)]]
-        for j in range(len(x)):
-            lanes = x[j, at - start :]
-            lanes[0], lanes[1], lanes[2], lanes[3] = a[j], b[j], c[j], d[j]
+        a, b = np.uint64(rows[at]), np.uint64(rows[min(at + 1, stop - 1)])
+        c, d = np.uint64(rows[min(at + 2, stop - 1)]), np.uint64(rows[min(at + 3, stop - 1)])
+        for j in range(z.shape[1]):
+            for lane, value in enumerate((z[a, j], z[b, j], z[c, j], z[d, j])):
+                x[np.uint64(j * _TILE + at - start + lane)] = value
 
 
-@row_kernel
-def _block(
-    inverse: Floats, x: Floats, top: int, bottom: int, left: int, right: int, out: Floats, at: int
-) -> None:
-    """out[at] = Σ xᵢA⁻¹ᵢⱼxⱼ over a block, with half of the diagonal. Four rows share each xⱼ."""
-    total = zero = repeat(0.0)
+@inner
+def _block(inverse: Floats, x: Floats, top: int, bottom: int, left: int, right: int) -> _Across:
+    """Σ xᵢA⁻¹ᵢⱼxⱼ over a block, with half of the diagonal. Four of its rows share each xⱼ."""
+    total = zero = splat(0.0), splat(0.0)
     even = top + (bottom - top) % 4
     for i in range(top, even):
         total = _finish_row(total, zero, inverse, x, i, left, right)
@@ -77,26 +73,31 @@ def _block(
         a = b = c = d = zero
         stop = min(right, i)
         for j in range(left, stop):
-            a, b = _add_entry(a, inverse, x, i, j), _add_entry(b, inverse, x, i + 1, j)
-            c, d = _add_entry(c, inverse, x, i + 2, j), _add_entry(d, inverse, x, i + 3, j)
+            a = _add(a, splat_at(inverse, row_start(i) + j), x, j)
+            b = _add(b, splat_at(inverse, row_start(i + 1) + j), x, j)
+            c = _add(c, splat_at(inverse, row_start(i + 2) + j), x, j)
+            d = _add(d, splat_at(inverse, row_start(i + 3) + j), x, j)
         total = _finish_row(total, a, inverse, x, i, stop, right)
         total = _finish_row(total, b, inverse, x, i + 1, stop, right)
         total = _finish_row(total, c, inverse, x, i + 2, stop, right)
         total = _finish_row(total, d, inverse, x, i + 3, stop, right)
-    store(out, at, total)
+    return total
 
 
-@row_kernel
-def _add_entry(image: Any, inverse: Floats, x: Floats, i: int, j: int) -> Any:
-    return add_product(image, repeat(inverse[np.uint64(row_start(i) + j)]), load(x, j))
+@inner
+def _add(image: _Across, factor: Vector, x: Floats, j: int) -> _Across:
+    at = j * _TILE
+    return image[0] + factor * load(x, at), image[1] + factor * load(x, at + LANES)
 
 
-@row_kernel
+@inner
 def _finish_row(
-    total: Any, image: Any, inverse: Floats, x: Floats, i: int, left: int, right: int
-) -> Any:
+    total: _Across, image: _Across, inverse: Floats, x: Floats, i: int, left: int, right: int
+) -> _Across:
+    """Add row i's entries from `left` on to its `image`, and that times xᵢ to `total`."""
     for j in range(left, min(right, i)):
-        image = _add_entry(image, inverse, x, i, j)
+        image = _add(image, splat_at(inverse, row_start(i) + j), x, j)
     if i < right:
-        image = add_product(image, repeat(inverse[np.uint64(row_start(i) + i)] / 2), load(x, i))
-    return add_product(total, image, load(x, i))
+        image = _add(image, splat_at(inverse, row_start(i) + i) * splat(0.5), x, i)
+    at = i * _TILE
+    return total[0] + image[0] * load(x, at), total[1] + image[1] * load(x, at + LANES)

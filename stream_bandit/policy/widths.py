@@ -8,10 +8,8 @@ from stream_bandit.compiled import long_kernel
 from stream_bandit.features.vocabulary import CONSTANT
 from stream_bandit.model.entries import row_kernel
 from stream_bandit.model.layout import Floats, Ints, Offsets
+from stream_bandit.policy.leads import CLEAR_LEAD
 from stream_bandit.policy.tiles import Room, exact_widths
-
-#: A lead this large, relative to the score's terms, is far beyond what counts as a tie.
-CLEAR_LEAD = 1e-9
 
 
 def pair_forms(inverse: Floats, size: int, slots: Ints) -> Floats:
