@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_bandit.compiled import inner, kernel, long_kernel
 from stream_bandit.features.context import MAX_MAGNITUDE
-from stream_bandit.features.vocabulary import DROPPED, FIRST_FEATURE, REWARD, UNKNOWN
+from stream_bandit.features.vocabulary import CONSTANT, DROPPED, FIRST_FEATURE, REWARD, UNKNOWN
 from stream_bandit.model.layout import (
     CEILING,
     FEW,
@@ -26,10 +26,9 @@ from stream_bandit.model.layout import (
     row_start,
     spread_out,
 )
-from stream_bandit.model.stages import MARGIN, MOST_PARTS, block_of, first_parts, join_parts
+from stream_bandit.model.stages import MARGIN, staged_variance
 
 _PAIRS_AT_A_TIME = 2**17
-_SHORTEST_PART = 96
 
 
 @inner
@@ -75,24 +74,51 @@ def means_and_ceilings(
 
 
 @inner
-def prior_ceiling(stats: Floats, index: Ints, z: Floats, count: int) -> float:
-    """xᵀA⁻¹x is never above its value under the prior."""
-    total = 0.0
-    for i in range(1, count):
-        total += z[i] * z[i] * stats[PRIOR_VARIANCE, index[i]]
-    return total * MARGIN
+def prior_ceiling(prior: float, of_features: float, of_constant: float) -> float:
+    """xᵀA⁻¹x is never above its value under the prior, nor its root above those of x's parts.
+
+    The constant, which is learned first, is one part and has a ceiling of its own. `of_features` is
+    the root for the rest of x under the prior.
+    """
+    parts = (of_features + math.sqrt(of_constant)) ** 2
+    return MARGIN * (parts if parts < prior else prior)
+
+
+@inner
+def lower_ceilings(
+    table: Floats,
+    stats: Floats,
+    actions: Ints,
+    index: Ints,
+    z: Floats,
+    count: int,
+    ceilings: Floats,
+) -> None:
+    """To `prior_ceiling` where a width is costly, and otherwise to the prior's own value."""
+    features = 0.0
+    for i in range(FIRST_FEATURE, count):
+        features += z[i] * z[i] * stats[PRIOR_VARIANCE, index[i]]
+    prior, root = features + stats[PRIOR_VARIANCE, CONSTANT], math.sqrt(features)
+    costly = is_mostly_set(index, count)
+    for k in range(len(actions)):
+        own = MARGIN * prior
+        if costly:
+            own = prior_ceiling(prior, root, table[TIGHT_CEILING, CONSTANT, actions[k]])
+        ceilings[k] = own if own < ceilings[k] else ceilings[k]
 
 
 @inner
 def pair_up(index: Ints, z: Floats, count: int) -> tuple[Offsets, Floats]:
     """The positions and factors that make xᵀA⁻¹x a dot product. A dense x needs no positions.
 
-    A long x that is mostly set stays as it is, with a single position to mark it.
+    A long x that is mostly set stays as it is, and the positions, which are fewer, are its rows.
     """
     if is_mostly_set(index, count):
-        x = spread_out(index, z, count)
+        rows, x = np.empty(count - 1, np.int64), spread_out(index, z, count)
+        for i in range(1, count):
+            rows[i - 1] = index[i]
         x[REWARD] = 0.0
-        return np.zeros(1, np.int64), x
+        return rows, x
     factors = np.zeros(row_start(count))
     for i in range(1, count):
         add_scaled(factors, row_start(i), 2 * z[i], z, 0, i)
@@ -103,32 +129,6 @@ def pair_up(index: Ints, z: Floats, count: int) -> tuple[Offsets, Floats]:
         for j in range(i + 1):
             positions[row_start(i) + j] = row_start(index[i]) + index[j]
     return positions, factors
-
-
-@inner
-def _block(inverse: Floats, x: Floats, top: int, bottom: int, left: int, right: int) -> float:
-    """Σ xᵢA⁻¹ᵢⱼxⱼ over a block and its mirror image."""
-    total = 0.0
-    for i in range(top, bottom):
-        start, own = row_start(i), x[np.uint64(i)]
-        if own != 0:
-            image = 2 * dot(inverse, start + left, x, left, min(right, i) - left)
-            total += own * (image + own * inverse[np.uint64(start + i)] if i < right else image)
-    return total
-
-
-@kernel
-def _staged_variance(inverse: Floats, x: Floats, enough: float) -> float:
-    parts = first = first_parts(len(x), _SHORTEST_PART)
-    variances = np.empty(MOST_PARTS)
-    while True:
-        ceiling = 0.0
-        for part in range(parts):
-            share = _block(inverse, x, *block_of(len(x), first, parts, part))
-            ceiling += join_parts(variances, first, parts, part, share)
-        if parts == 1 or ceiling * ceiling * MARGIN < enough:
-            return ceiling * ceiling
-        parts //= 2
 
 
 @inner
@@ -143,7 +143,7 @@ def width(
         for pair in range(len(positions)):
             total += inverse[np.uint64(positions[pair])] * factors[pair]
     else:
-        total = _staged_variance(inverse, factors, enough * abs(enough) - unseen)
+        total = staged_variance(inverse, positions, factors, enough * abs(enough) - unseen)
     return math.sqrt(max(total, 0.0) + unseen)
 
 

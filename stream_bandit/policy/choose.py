@@ -21,9 +21,9 @@ from stream_bandit.model.layout import (
     gather,
 )
 from stream_bandit.model.predict import (
+    lower_ceilings,
     means_and_ceilings,
     pair_up,
-    prior_ceiling,
     unseen_variance,
     width,
 )
@@ -80,9 +80,9 @@ def choose_among(
     means_and_ceilings(table, actions, everyone, index, z, entries, scratch[MEAN], scratch[CEILING])
     positions, factors = pair_up(index, z, entries)
     ceiling, chance = scratch[CEILING], scratch[CHANCE]
-    prior = prior_ceiling(stats, index, z, entries)
+    lower_ceilings(table, stats, actions, index, z, entries, ceiling)
     for k in range(count):
-        ceiling[k] = math.sqrt(min(ceiling[k], prior) + unseen)
+        ceiling[k] = math.sqrt(ceiling[k] + unseen)
     distribute(rule, meter[NOISE], scratch, count, (inverse, actions, positions, factors, unseen))
     k, spread = draw(chance, count, position), rule[SPREAD] * meter[NOISE]
     if math.isnan(scratch[WIDTH, k]):

@@ -15,13 +15,13 @@ from stream_bandit.model.layout import (
     NOISE,
     PRIOR_VARIANCE,
     THETA,
+    TIGHT_CEILING,
     Arrays,
     Floats,
     Ints,
     Offsets,
     packed_size,
 )
-from stream_bandit.model.stages import MARGIN
 from stream_bandit.policy.dial import Rule
 from stream_bandit.policy.distribution import (
     CEILING,
@@ -37,7 +37,13 @@ from stream_bandit.policy.distribution import (
 )
 from stream_bandit.policy.leads import TOP_ROWS, draw_clear, find_leaders
 from stream_bandit.policy.tiles import make_room
-from stream_bandit.policy.widths import all_widths, needed_widths, pair_forms, widths_of
+from stream_bandit.policy.widths import (
+    all_widths,
+    highest_scores,
+    needed_widths,
+    pair_forms,
+    widths_of,
+)
 
 _FEWEST_ROWS = 256
 # Up to this many candidates times pairs of columns, all widths are computed.
@@ -71,7 +77,9 @@ def choose_dense(
     given = np.zeros((GIVEN_ROWS, len(slots)))
     given[EXAMPLES], given[WORTH] = arrays.ledger[slots, COUNT], worth if len(worth) else 1.0
     theta, ceilings = (arrays.table[plane, :size].T.take(slots, 0) for plane in (THETA, CEILINGS))
-    ceilings = np.vstack([ceilings, arrays.stats[PRIOR_VARIANCE, :size] * MARGIN])
+    ceilings = np.vstack([ceilings, arrays.stats[PRIOR_VARIANCE, :size]])
+    ceilings[-1, CONSTANT] = 0.0
+    constants = arrays.stats[PRIOR_VARIANCE, CONSTANT], arrays.table[TIGHT_CEILING, CONSTANT, slots]
     small = len(slots) * packed_size(size) <= _SMALL_MODEL
     forms = pair_forms(arrays.inverse, size, slots) if small else np.empty((0, 0))
     noise, named = float(arrays.meter[NOISE]), Rule._make(rule)
@@ -84,6 +92,7 @@ def choose_dense(
         slots,
         theta,
         ceilings,
+        constants,
         forms,
         *_block_arrays(forms, len(slots), size, rows),
     )
@@ -132,6 +141,7 @@ def _choose_blocks(
     slots: Ints,
     theta: Floats,
     ceilings: Floats,
+    constants: tuple[float, Floats],
     forms: Floats,
     z: Floats,
     products: Floats,
@@ -163,10 +173,7 @@ def _choose_blocks(
             all_widths(forms, z, products, widths)
         else:
             np.dot(theta, z.T, means)
-            for row in range(block):
-                for column in range(size):
-                    products[row, column] = z[row, column] * z[row, column]
-            np.dot(ceilings, products.T, highest)
+            highest_scores(ceilings, constants, z, means, worth, spread, products, highest)
             needed_widths(
                 inverse, slots, z, means, highest, worth, given[EXAMPLES], spread, widths, room
             )

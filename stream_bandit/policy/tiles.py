@@ -4,7 +4,14 @@ import numpy as np
 
 from stream_bandit.compiled import inner, long_kernel
 from stream_bandit.model.layout import Floats, Offsets, row_start
-from stream_bandit.model.stages import MARGIN, MOST_PARTS, block_of, first_parts, join_parts
+from stream_bandit.model.stages import (
+    MARGIN,
+    MOST_PARTS,
+    block_kernel,
+    block_of,
+    first_parts,
+    join_parts,
+)
 from stream_bandit.model.vectors import LANES, Vector, aligned_zeros, load, splat, splat_at, store
 
 _SHORTEST_PART = 32
@@ -51,7 +58,7 @@ def exact_widths(
         count, parts = kept, parts // 2
 
 
-@inner
+@block_kernel
 def _fill(x: Floats, z: Floats, rows: Offsets, start: int, stop: int) -> None:
     """Four rows at a time, so that their waits for memory overlap."""
     for at in range(start, stop, 4):
@@ -62,7 +69,7 @@ def _fill(x: Floats, z: Floats, rows: Offsets, start: int, stop: int) -> None:
                 x[np.uint64(j * _TILE + at - start + lane)] = value
 
 
-@inner
+@block_kernel
 def _block(inverse: Floats, x: Floats, top: int, bottom: int, left: int, right: int) -> _Across:
     """Σ xᵢA⁻¹ᵢⱼxⱼ over a block, with half of the diagonal. Four of its rows share each xⱼ."""
     total = zero = splat(0.0), splat(0.0)
@@ -84,13 +91,13 @@ def _block(inverse: Floats, x: Floats, top: int, bottom: int, left: int, right: 
     return total
 
 
-@inner
+@block_kernel
 def _add(image: _Across, factor: Vector, x: Floats, j: int) -> _Across:
     at = j * _TILE
     return image[0] + factor * load(x, at), image[1] + factor * load(x, at + LANES)
 
 
-@inner
+@block_kernel
 def _finish_row(
     total: _Across, image: _Across, inverse: Floats, x: Floats, i: int, left: int, right: int
 ) -> _Across:

@@ -8,6 +8,7 @@ from stream_bandit.compiled import long_kernel
 from stream_bandit.features.vocabulary import CONSTANT
 from stream_bandit.model.entries import row_kernel
 from stream_bandit.model.layout import Floats, Ints, Offsets
+from stream_bandit.model.predict import prior_ceiling
 from stream_bandit.policy.leads import CLEAR_LEAD
 from stream_bandit.policy.tiles import Room, exact_widths
 
@@ -38,12 +39,43 @@ def all_widths(forms: Floats, z: Floats, pairs: Floats, widths: Floats) -> None:
 
 
 @long_kernel
+def highest_scores(
+    ceilings: Floats,
+    constants: tuple[float, Floats],
+    z: Floats,
+    means: Floats,
+    worth: Floats,
+    spread: float,
+    squares: Floats,
+    highest: Floats,
+) -> None:
+    """A ceiling on each score. `highest` needs a spare last row.
+
+    The last row of `ceilings` is the features' prior variance. `constants` are the constant's,
+    and each candidate's ceiling for it.
+    """
+    for row in range(len(z)):
+        for column in range(z.shape[1]):
+            squares[row, column] = z[row, column] * z[row, column]
+    np.dot(ceilings, squares.T, highest)
+    priors, roots, up = np.empty(len(z)), np.empty(len(z)), max(spread, 0.0)
+    for row in range(len(z)):
+        priors[row], roots[row] = highest[-1, row] + constants[0], math.sqrt(highest[-1, row])
+    for k in range(len(means)):
+        value, constant = worth[k], constants[1][k]
+        for row in range(len(z)):
+            own, variance = highest[k, row], prior_ceiling(priors[row], roots[row], constant)
+            reach = up * math.sqrt(variance if variance < own else own)
+            highest[k, row] = value * (means[k, row] + reach)
+
+
+@long_kernel
 def needed_widths(
     inverse: Floats,
     slots: Ints,
     z: Floats,
     means: Floats,
-    ceilings: Floats,
+    highest: Floats,
     worth: Floats,
     examples: Floats,
     spread: float,
@@ -52,26 +84,26 @@ def needed_widths(
 ) -> None:
     """A candidate that cannot reach its row's favourite gets the width 0.
 
-    The favourite has examples, and the highest ceiling on its score. `ceilings` come as variances,
-    with the prior's in a last row, and are spoiled.
+    The favourite is the one with examples whose score has the `highest` ceiling.
     """
     rows, up = len(z), max(spread, 0.0)
     favourites, bars = np.full(rows, -1), np.full(rows, -np.inf)
     for k in range(len(slots)):
-        highest = ceilings[k]
-        _challenge(means[k], highest, ceilings[-1], worth[k], up, widths[k])
+        for row in range(rows):
+            widths[k, row] = 0.0
         for row in range(rows if examples[k] else 0):
-            favourites[row] = k if highest[row] > bars[row] else favourites[row]
-            bars[row] = highest[row] if highest[row] > bars[row] else bars[row]
+            score, best, favourite = highest[k, row], bars[row], favourites[row]
+            favourites[row] = k if score > best else favourite
+            bars[row] = score if score > best else best
     widths_of(inverse, slots, z, favourites, widths, room)
     for row, k in enumerate(favourites):
         if k >= 0:
             mean, reach = means[k, row], spread * widths[k, row]
             bars[row] = worth[k] * (mean + reach - CLEAR_LEAD * (abs(mean) + abs(reach)))
-            ceilings[k, row] = math.nan
+            highest[k, row] = math.nan  # it is done
     needing, enough = np.empty(rows, np.int64), np.zeros(rows)
     for k in range(len(slots)):
-        found = _within_reach(ceilings[k], bars, needing)
+        found = _within_reach(highest[k], bars, needing)
         for row in needing[: found if up > 0 else 0]:
             enough[row] = (bars[row] / worth[k] - means[k, row]) / up
         if found:
@@ -94,16 +126,6 @@ def widths_of(
             rows[found], row, found = row, earlier[row], found + 1
         if found:
             exact_widths(inverse[slots[k]], z, rows[:found], enough, widths[k], room)
-
-
-@row_kernel
-def _challenge(
-    means: Floats, ceilings: Floats, priors: Floats, value: float, up: float, widths: Floats
-) -> None:
-    """Turn a candidate's ceilings into its highest scores, and clear its widths."""
-    for row in range(len(means)):
-        variance = priors[row] if priors[row] < ceilings[row] else ceilings[row]
-        ceilings[row], widths[row] = value * (means[row] + up * math.sqrt(variance)), 0.0
 
 
 @row_kernel

@@ -32,7 +32,7 @@ def by_tiles(inverse, x, rows, enough):
 
 @kernel
 def by_stages(inverse, x, unseen, enough):
-    return width(inverse, np.zeros(1, np.int64), x, unseen, enough)
+    return width(inverse, np.flatnonzero(x), x, unseen, enough)
 
 
 @pytest.mark.parametrize("size", [2, 5, 63, 64, 127, 128, 203])
@@ -53,7 +53,7 @@ def test_tiles_skip_only_rows_whose_widths_are_not_enough():
     assert_allclose(found[found > 0], expected[found > 0], rtol=1e-12)
 
 
-@pytest.mark.parametrize("size", [96, 193, 385])
+@pytest.mark.parametrize("size", [96, 131, 259])
 @pytest.mark.parametrize("unseen", [0.0, 1e5])
 def test_a_long_width_is_exact_unless_it_is_not_enough(size, unseen):
     inverse, rows, widths = made_widths(size, 8)
