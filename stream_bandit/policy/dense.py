@@ -1,4 +1,4 @@
-"""`choose` for many dense rows, with the means and widths of a block of them as matrix products."""
+"""`choose` for many dense rows, a block of them at a time."""
 
 import math
 
@@ -87,15 +87,8 @@ def choose_dense(
     plain = np.full(len(slots), not named.trial)
     if named.caps_newcomers:
         plain &= given[EXAMPLES] > 0
-    model = (
-        arrays.inverse,
-        slots,
-        theta,
-        ceilings,
-        constants,
-        forms,
-        *_block_arrays(forms, len(slots), size, rows),
-    )
+    room = _block_arrays(forms, len(slots), size, rows)
+    model = arrays.inverse, slots, theta, ceilings, constants, forms, *room
     policy = rule, noise, given, plain, *_clear_chances(rule, len(slots))
     drawn = np.empty(rows, np.int64), np.empty(rows), np.empty(rows)
     _choose_blocks(*model, *policy, entries, position, *drawn)
@@ -109,9 +102,8 @@ def _block_arrays(forms: Floats, count: int, size: int, rows: int) -> tuple[Floa
         block = max(_SHORT_CELLS // (2 * count + size + pairs) // 32 * 32, _SHORT_BLOCK)
         return np.zeros((size, block)), np.empty((pairs, block))
     blocks = math.ceil(rows / min(max(_LONG_CELLS // (2 * count + size), 8), _LONG_BLOCK))
-    both = np.zeros(
-        (2, math.ceil(rows / blocks), size)
-    )  # NumPy asks for huge pages; numba does not
+    # NumPy asks for huge pages, which spares thousands of faults; numba does not.
+    both = np.zeros((2, math.ceil(rows / blocks), size))
     return both[0], both[1]
 
 

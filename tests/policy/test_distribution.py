@@ -153,6 +153,28 @@ def test_a_hopeless_candidate_that_the_floor_draws_has_its_score():
     assert scores == pytest.approx({"good": 30.5, "bad": -29.5})
 
 
+@pytest.mark.parametrize("unit", [0.01, 100])
+def test_a_width_that_is_given_up_halfway_changes_no_choice_or_score(unit):
+    random = np.random.default_rng(0)
+    x, actions = random.normal(size=(240, 130)) / 11, np.arange(240) % 3
+    bandit = Bandit(ridge=1, noise=1, alpha=1, floor=0.9, seed=0)
+    bandit.learn_many(x, actions, 2 + 0.45 * (actions == 0))
+    for context in random.normal(size=(8, 130)) / 11:
+        scores = {action: unit * sum(own) for action, own in bandit.estimate(context).items()}
+        decision = bandit.choose(context, values=dict.fromkeys(range(3), unit))
+        leads = decision.action == max(scores, key=scores.get)
+        assert decision.score == pytest.approx(scores[decision.action])
+        assert decision.propensity == pytest.approx(0.3 + 0.1 * leads)
+
+
+@pytest.mark.parametrize("unit", [0.01, 100])
+def test_the_unit_of_the_values_rules_no_candidate_out(unit):
+    values = {"a": unit, "b": unit}
+    bandit = Bandit(strategy="thompson", ridge=1, noise=1, floor=0)
+    bandit.learn_many([{}] * 2, ["a", "b"], [20, 20])
+    assert bandit.choose({}, values=values).propensity == pytest.approx(0.5)
+
+
 def test_a_choice_knows_which_candidates_are_new():
     bandit = Bandit(delay="1m", ridge=1, noise=1, floor=0)
     bandit.learn_many([{}] * 3, ["a", "b", "c"], [-9] * 3)
