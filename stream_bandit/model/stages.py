@@ -69,7 +69,7 @@ def _block(inverse: Floats, x: Floats, rows: Offsets, left: int, right: int) -> 
         ends += _rest_of_row(inverse, x, rows[at], left, right)
     for at in range(even, len(rows), 4):
         a, b, c, d = rows[at], rows[at + 1], rows[at + 2], rows[at + 3]
-        of_a = of_b = of_c = of_d = splat(0.0)
+        of_a, of_b, of_c, of_d = splat(0.0), splat(0.0), splat(0.0), splat(0.0)
         stop = left + (min(right, a) - left) // LANES * LANES
         for j in range(left, stop, LANES):
             of_a += load(x, j) * load(inverse, row_start(a) + j)
