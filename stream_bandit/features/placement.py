@@ -1,6 +1,7 @@
 """Where on a page an example was shown, as features that the ridge model adds to its context."""
 
 from bisect import bisect_right
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +27,7 @@ def with_placement(contexts: ContextBatch, details: Details) -> ContextBatch:
     return contexts
 
 
+@lru_cache(1_024)
 def place_name(field: str, place: float) -> Name:
     """The category of one position or row."""
     return _NAMES[field][bisect_right(_FIRSTS, place, 1) - 1]

@@ -91,10 +91,12 @@ class PageState(LearningState):
         """Fit it again, if the examples have grown by an eighth."""
         since = self.model.examples - self.kinship_at
         due = since > self.kinship_at // 8 or since > _LONGEST_BETWEEN_FITS
-        if not self.features:
-            self.kinship, self.shares = None, bool(self.shelves)
-        elif due or columns_moved or self.kinship is None:
+        if not (due or columns_moved or self.kinship is None):
+            return
+        if self.features:
             self._fit_kinship()
+        else:
+            self.kinship, self.shares = None, bool(self.shelves)
 
     def stocked(self, catalogue: Catalogue) -> Stocked:
         words, stocked = self.features.vocabulary, self._stocked
