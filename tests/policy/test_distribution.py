@@ -156,10 +156,10 @@ def test_a_hopeless_candidate_that_the_floor_draws_has_its_score():
 @pytest.mark.parametrize("unit", [0.01, 100])
 def test_a_width_that_is_given_up_halfway_changes_no_choice_or_score(unit):
     random = np.random.default_rng(0)
-    x, actions = random.normal(size=(240, 130)) / 11, np.arange(240) % 3
+    x, actions = random.normal(size=(900, 130)), np.arange(900) % 3
     bandit = Bandit(ridge=1, noise=1, alpha=1, floor=0.9, seed=0)
-    bandit.learn_many(x, actions, 2 + 0.45 * (actions == 0))
-    for context in random.normal(size=(8, 130)) / 11:
+    bandit.learn_many(x, actions, 2.0 + (actions == 0))
+    for context in random.normal(size=(8, 130)):
         scores = {action: unit * sum(own) for action, own in bandit.estimate(context).items()}
         decision = bandit.choose(context, values=dict.fromkeys(range(3), unit))
         leads = decision.action == max(scores, key=scores.get)
