@@ -95,13 +95,16 @@ def _pool(
     beliefs: Singles, places: Places, xs: Floats, first: int, end: int, pooled: Singles
 ) -> None:
     """Σ x²·L·Lᵀ over a context's terms, so that their number does not multiply the work."""
-    pooled[:] = 0
+    pooled[:], scales = 0, np.empty_like(pooled)
     for entry in range(first, end):
         if xs[entry]:
+            place, square = places[entry], xs[entry] ** 2
             for k in range(WIDTH):
                 for i in range(WIDTH):
-                    scale = xs[entry] ** 2 * beliefs[places[entry], ROOT + k, i]
-                    add_scaled(pooled, i, scale, beliefs, places[entry] * VECTORS + ROOT + k)
+                    scales[k, i] = square * beliefs[place, ROOT + k, i]
+            for k in range(WIDTH):
+                for i in range(WIDTH):
+                    add_scaled(pooled, i, scales[k, i], beliefs, place * VECTORS + ROOT + k)
 
 
 @long_kernel

@@ -7,11 +7,10 @@ import numpy as np
 
 from stream_bandit.errors import InputError, quote
 from stream_bandit.features.batch import ContextBatch
-from stream_bandit.ids import MAX_ID_LENGTH, Id, check_id
-from stream_bandit.model.arguments import check_candidates, refuse_rows
+from stream_bandit.ids import Id, check_id
+from stream_bandit.model.arguments import are_plain, check_candidates, refuse_rows
 
 MAX_SLOTS = 10_000
-_ONE_KIND = {str}, {int}
 
 Offer = list[Id] | dict[Id, Any]
 #: By shelf, with None for no shelf and for all known actions.
@@ -46,7 +45,7 @@ def distinct(candidates: Any) -> Offer:
     """Each candidate once, as first given, with its features if a mapping gives any."""
     if type(candidates) is tuple:
         candidates = list(candidates)
-    if type(candidates) in (list, dict) and _plain(candidates):
+    if type(candidates) in (list, dict) and are_plain(candidates):
         return candidates  # type: ignore[no-any-return]
     ids = check_candidates(candidates)
     return {each: candidates[each] for each in ids} if isinstance(candidates, Mapping) else ids
@@ -67,16 +66,6 @@ def check_actions(actions: Any) -> list[Id]:
     if isinstance(actions, str | bytes) or not isinstance(actions, Iterable):
         raise InputError(f"actions is {quote(actions)}, expected a list of ids")
     return [check_id(action, "an action") for action in actions]
-
-
-def _plain(candidates: Any) -> bool:
-    """Whether they are valid and distinct as they stand. This is much quicker than each check."""
-    kinds = set(map(type, candidates))
-    if kinds not in _ONE_KIND or len(ids := set(candidates)) < len(candidates):
-        return False
-    if kinds == {int}:
-        return bool(min(ids) > -(2**64) and max(ids) < 2**64)
-    return "" not in ids and max(map(len, candidates)) <= MAX_ID_LENGTH
 
 
 def check_shelves(shelves: Any) -> dict[Id, Offer]:
