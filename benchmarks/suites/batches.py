@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from benchmarks.checks import MAX_ERROR, MIN_REGRET_REMOVED, distance_from_direct_solve
 from benchmarks.limits.choosing import choosing_a_batch
+from benchmarks.limits.learning import learning_a_batch
 from benchmarks.peers import BATCH_PEERS, ContextualBandits
 from benchmarks.rows import Plan, Row, rates
 from benchmarks.world import FURTHER_SIZES, SCORED_CHOICES, SIZES, Size, World
@@ -94,10 +95,9 @@ def cells(plan: Plan, size: Size) -> Iterator[Row]:
     own, theirs = _race(plan, learning, ours)
     taught = all(world.regret_removed(each.choices()) > 0 for each in peers.values())
     for form, each in ours.items():
-        valid = taught and each.has_learned()
-        yield Row(
-            f"learn a batch, {form}", str(size), own[form], valid, theirs, peak_megabytes=peak
-        )
+        work, valid = f"learn a batch, {form}", taught and each.has_learned()
+        row = Row(work, str(size), own[form], valid, theirs, peak_megabytes=peak)
+        yield replace(row, limit=learning_a_batch(plan, world)) if row.verdict else row
 
     choosing = {name: _choosing(each, events) for name, each in (ours | peers).items()}
     own, theirs = _race(plan, choosing, ours)

@@ -1,12 +1,45 @@
 """Kernels that bring a matrix of contexts from one form to another."""
 
+from typing import Any
+
 import numpy as np
+from numba import types
 from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from stream_bandit.compiled import long_kernel
 
 _FIRST_ROOM = 16  # entries to a row
+# A tile has a cache line of each of its rows, and enough of each column to be read in order.
+_TILE_COLUMNS, _TILE_ROWS = 8, 256
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _doubles_at(typing: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
+
+    return types.CPointer(types.float64)(types.intp), emit
+
+
+@long_kernel
+def _turn(addresses: NDArray[np.intp], matrix: NDArray[np.float64]) -> None:
+    rows, width = matrix.shape
+    for top in range(0, rows, _TILE_ROWS):
+        for left in range(0, width, _TILE_COLUMNS):
+            for row in range(top, min(top + _TILE_ROWS, rows)):
+                for column in range(left, min(left + _TILE_COLUMNS, width)):
+                    value = _doubles_at(addresses[np.uint64(column)])[row]
+                    matrix[np.uint64(row), np.uint64(column)] = value
+
+
+def side_by_side(columns: list[NDArray[np.float64]]) -> NDArray[np.float64]:
+    """The matrix of columns that are equally long. A kernel can take so many only by address."""
+    matrix = np.empty((len(columns[0]), len(columns)))
+    held = [np.require(each, np.float64, ["C", "A"]).reshape(len(matrix)) for each in columns]
+    _turn(np.array([each.ctypes.data for each in held], np.intp), matrix)
+    return matrix
 
 
 @long_kernel

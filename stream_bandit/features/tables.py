@@ -4,15 +4,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from stream_bandit.errors import InputError
 from stream_bandit.features.arrow import is_present, stored, to_doubles
 from stream_bandit.features.context import Name, shorten
+from stream_bandit.features.matrices import side_by_side
 from stream_bandit.features.rows import Matrix, Rows, read_list
 
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
-_BLOCK_ROWS = 8_200  # at a power of two, the columns would evict each other from the cache
 
 
 def read_table(table: Any) -> Rows | Matrix:
@@ -29,7 +28,7 @@ def read_table(table: Any) -> Rows | Matrix:
     fields = [shorten(name) for name, _ in columns]
     numeric = not any(column.null_count or column.type in _TEXT_TYPES for _, column in columns)
     if numeric and len(set(fields)) == len(fields) > 0:
-        return Matrix([*fields], _side_by_side([to_doubles(column) for _, column in columns]))
+        return Matrix([*fields], side_by_side([to_doubles(column) for _, column in columns]))
 
     code_of: dict[Name, int] = {}
     codes = np.empty((len(columns), rows), np.int32)
@@ -54,24 +53,18 @@ def read_table(table: Any) -> Rows | Matrix:
     return Rows(list(code_of), present.sum(axis=1), codes.T[present], values.T[present], {})
 
 
-def _side_by_side(columns: list[NDArray[np.float64]]) -> NDArray[np.float64]:
-    """Turned a block of rows at a time, which stays in the cache."""
-    matrix = np.empty((len(columns[0]), len(columns)))
-    for first in range(0, len(matrix), _BLOCK_ROWS):
-        block = slice(first, first + _BLOCK_ROWS)
-        matrix[block] = np.array([column[block] for column in columns]).T
-    return matrix
-
-
 def _columns(table: Any) -> list[tuple[str, Any]]:
     if hasattr(table, "iloc"):
-        # In a column of plain floats NaN stays NaN, to be refused like any other NaN.
-        return [
-            (str(name), pa.array(column, from_pandas=column.dtype.kind != "f"))
-            for name, column in table.items()
-        ]
+        return [(str(name), _from_pandas(column)) for name, column in table.items()]
     arrow = table if isinstance(table, pa.Table | pa.RecordBatch) else pa.table(table)
     return list(zip(arrow.column_names, arrow.columns, strict=True))
+
+
+def _from_pandas(column: Any) -> Any:
+    """In a column of plain floats NaN stays NaN, to be refused like any other NaN."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return pa.array(column.to_numpy())  # Arrow takes long to find its way into a Series
+    return pa.array(column, from_pandas=column.dtype.kind != "f")
 
 
 def _plain(column: Any) -> Any:

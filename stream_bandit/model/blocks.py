@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_bandit.compiled import inner, long_kernel
+from stream_bandit.compiled import long_kernel
 from stream_bandit.features.batch import ContextBatch
 from stream_bandit.features.vocabulary import CONSTANT, FIRST_FEATURE, REWARD
 from stream_bandit.model.entries import (
@@ -13,6 +13,7 @@ from stream_bandit.model.entries import (
     sparse_entries,
     write_row,
 )
+from stream_bandit.model.grouping import group, shares_of
 from stream_bandit.model.layout import (
     COUNT,
     EXAMPLES,
@@ -68,7 +69,7 @@ def learn_batch(
     """`columns` are those of the contexts' names."""
     sums, _, _, ledger, stats, meter = model.arrays
     size, large = model.size, len(actions) >= _LARGE_BATCH
-    shares = _shares(actions, len(model.everyone))
+    shares = shares_of(actions, len(model.everyone))
     # A rebuild costs about as much as `size` updates, and small models are spared the trouble.
     # But large batches come in runs, and one rebuild at the end serves them all.
     most_updates = size // 4 if large else max(size, 2**19 // size**2)
@@ -88,24 +89,13 @@ def learn_batch(
         left = np.flatnonzero(~in_blocks[actions])
         contexts = contexts.take(left)
         actions, rewards, weights = actions[left], rewards[left], weights[left]
-    scattered = large or len(shares) * packed_size(size) * 8 > _CACHE_BYTES
-    order = _by_action(actions) if scattered else np.arange(len(actions))
+    order = np.arange(len(actions))
+    # One action at a time keeps its sums in the cache.
+    if large or len(shares) * packed_size(size) * 8 > _CACHE_BYTES:
+        group(actions, len(shares), 0, order)
     model.maintain(updated)
     _learn_rows(*model.arrays, *sparse_entries(contexts, columns), actions, rewards, weights, order)
     model.maintain(updated)
-
-
-def _by_action(actions: Ints) -> Offsets:
-    """One action at a time keeps its sums in the cache; 16 bits get NumPy's radix sort."""
-    return np.argsort(actions.astype(np.min_scalar_type(actions.max())), kind="stable")
-
-
-@long_kernel
-def _shares(actions: Ints, known: int) -> Offsets:
-    shares = np.zeros(known, np.int64)
-    for action in actions:
-        shares[np.uint32(action)] += 1
-    return shares
 
 
 @long_kernel
@@ -158,10 +148,11 @@ def _learn_blocks(
     stretch = min(_BLOCKS_IN_A_STRETCH * length * len(in_blocks), len(actions))
     order, rows = np.zeros(stretch + _ROWS_AHEAD, np.int64), (columns, values, starts, rewards)
     for first in range(0, len(actions), stretch):
-        bounds = _group(actions, first, min(first + stretch, len(actions)), len(in_blocks), order)
+        ends = group(actions[first : first + stretch], len(in_blocks), first, order)
         for action in range(len(in_blocks)):
-            for at in range(bounds[action], bounds[action + 1] if in_blocks[action] else 0, length):
-                count, own = min(length, bounds[action + 1] - at), order[at:]
+            start = ends[action - 1] if action else 0
+            for at in range(start, ends[action] if in_blocks[action] else start, length):
+                count, own = min(length, ends[action] - at), order[at:]
                 reward_sum = _fill(*rows, own, count, size, z, ledger[action, REWARD_SUM])
                 for turn in range(count if len(weights) else 0):
                     for entry in range(turn * step, (turn + 1) * step, LANES):
@@ -173,21 +164,6 @@ def _learn_blocks(
                 ledger[action, COUNT] += count
                 meter[EXAMPLES] += count
     return lanes
-
-
-@inner
-def _group(actions: Ints, first: int, end: int, known: int, order: Offsets) -> Offsets:
-    """Write these rows to `order` by action. Returns where each action's rows begin, and end."""
-    bounds = np.zeros(known + 2, np.int64)
-    for row in range(first, end):
-        bounds[np.uint64(actions[np.uint64(row)] + 2)] += 1
-    for action in range(known):
-        bounds[action + 2] += bounds[action + 1]
-    for row in range(first, end):
-        after = np.uint64(actions[np.uint64(row)] + 1)
-        at = bounds[after]
-        order[np.uint64(at)], bounds[after] = row, at + 1
-    return bounds
 
 
 @row_kernel

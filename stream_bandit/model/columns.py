@@ -22,13 +22,11 @@ from stream_bandit.times import MILLISECONDS_FROM
 def action_column(actions: Any, rows: int) -> IdColumn:
     column = one_each(actions, rows, "actions")
     if isinstance(column, np.ndarray):
-        if (
-            column.dtype.kind in "iu"
-            and rows
-            and column.min() >= 0
-            and (top := column.max()) < rows
-        ):
-            return IdColumn(list(range(int(top) + 1)), column.astype(np.int32))
+        if column.dtype.kind in "iu" and rows:
+            # Without its sign a negative number is huge, so one pass finds it too.
+            top = int(column.astype(np.int64, copy=False).view(np.uint64).max())
+            if top < rows:
+                return IdColumn(list(range(top + 1)), column.astype(np.int32))
         column = column.tolist()
     if set(map(type, column)) <= {int, str}:  # True and 1.0 would pass for 1 in a dictionary
         ids = IdColumn.of(column)

@@ -98,8 +98,11 @@ class RidgeModel:
         action_room, column_room = len(old.ledger), old.stats.shape[1]
         if actions > action_room or size > column_room:
             new = _allocate(_room(actions, action_room), _room(size, column_room))
-            new.sums[:known, :used] = old.sums[:known, :used]
-            new.inverse[:known, :used] = old.inverse[:known, :used]
+            # Memory that is first touched when it is filled is in the cache for that.
+            if old.ledger[:known, COUNT].any():
+                new.sums[:known, :used] = old.sums[:known, :used]
+            if (old.ledger[:known, WEAR] < STALE).any():
+                new.inverse[:known, :used] = old.inverse[:known, :used]
             new.table[:, :column_room, :known] = old.table[:, :, :known]
             new.ledger[:known], new.stats[:, :column_room] = old.ledger[:known], old.stats
             self.arrays = new._replace(meter=old.meter)
@@ -157,10 +160,11 @@ class RidgeModel:
 
         `squares` are their mean x².
         """
-        _, inverse, table, _, stats, meter = self.arrays
+        _, inverse, table, ledger, stats, meter = self.arrays
         variance = 1 / (meter[PENALTY] * (1.0 if meter[PINNED] else squares))
         stats[PRIOR_VARIANCE, columns] = variance
-        inverse[: len(self.everyone), columns * (columns + 3) // 2] = variance
+        current = np.flatnonzero(ledger[: len(self.everyone), WEAR] < STALE)
+        inverse[current[:, None], packed_line(columns, columns)] = variance
         table[CEILING, columns] = table[TIGHT_CEILING, columns] = np.reshape(variance, (-1, 1))
 
     def kept_of(self, time: float) -> float | None:

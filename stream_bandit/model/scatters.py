@@ -1,6 +1,6 @@
 """Positive semi-definite matrices S, each in a basis of its own where S + λI is quick to solve."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -87,7 +87,7 @@ class ResolvedScatters(Scatters):
         return packed_from((roots @ roots.mT).sum(axis=0))
 
 
-def packed_line(rows: Offsets | int, columns: Offsets) -> Offsets:
+def packed_line(rows: NDArray[Any] | int, columns: NDArray[Any]) -> Offsets:
     """Where these entries lie in a packed matrix."""
     high = np.maximum(rows, columns)
     positions: Offsets = high * (high + 1) // 2 + np.minimum(rows, columns)

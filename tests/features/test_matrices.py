@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 
 from stream_bandit.features.arrow import from_doubles, from_texts, is_present, to_doubles
 from stream_bandit.features.batch import ContextBatch, MatrixBatch
-from stream_bandit.features.matrices import nonzero_entries
+from stream_bandit.features.matrices import nonzero_entries, side_by_side
 
 
 @pytest.mark.parametrize(
@@ -65,3 +65,10 @@ def test_the_nonzero_entries_are_those_of_a_sparse_matrix(shape, density):
     sparse = csr_array(matrix)
     expected = sparse.indptr, sparse.indices, sparse.data
     assert all(map(np.array_equal, nonzero_entries(matrix), expected))
+
+
+@pytest.mark.parametrize("shape", [(0, 2), (1, 1), (256, 8), (257, 9), (600, 21)])
+def test_columns_are_set_side_by_side_however_they_lie(shape):
+    matrix = np.random.default_rng(0).normal(size=shape)
+    for columns in (matrix.T, matrix.T.copy()):
+        assert np.array_equal(side_by_side(list(columns)), matrix)
