@@ -6,25 +6,35 @@ from typing import Any
 
 import numba
 import numpy as np
-from scipy.linalg.blas import dtrmm
 
 from benchmarks.rows import Limit, Plan, rates
 from benchmarks.world import World
 
-_ROWS = 2_000
+_ROWS, _STREAMED_CELLS, _SQUARE = 2_000, 200_000, 768
 
 
 def choosing_a_batch(plan: Plan, world: World) -> Limit:
-    """All means as one product, and one width for each row as a triangular one."""
-    contexts = np.ascontiguousarray(world.dense[:_ROWS])
-    triangle, images = np.eye(world.size.features, order="F"), contexts.T.copy("F")
+    """The slower of the arithmetic at BLAS's best rate, and a pass over the input and output."""
+    actions, features = world.size.actions, world.size.active
+    contexts = world.dense[: _STREAMED_CELLS // features]
+    square, product = np.ones((2, _SQUARE, _SQUARE))
+    factor, outputs = square.copy(), np.empty((3, len(contexts)))
 
     def multiply() -> int:
-        contexts @ world.slopes
-        dtrmm(1.0, triangle, images, lower=True, overwrite_b=True)
+        np.dot(square, factor, out=product)
+        return _SQUARE**3
+
+    def stream() -> int:
+        np.vdot(contexts, contexts)
+        outputs.fill(1.0)
         return len(contexts)
 
-    return Limit("BLAS: the means and one width", _rate(plan, multiply))
+    products = actions * features + features * (features + 1) // 2
+    return min(
+        Limit("the means and one width at BLAS's peak", _rate(plan, multiply) / products),
+        Limit("reading the rows and writing the decisions", _rate(plan, stream)),
+        key=lambda limit: limit.figure,
+    )
 
 
 def choosing_one(plan: Plan, world: World) -> Limit:

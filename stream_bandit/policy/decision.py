@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from stream_bandit.ids import Id
 
 _Card = TypeVar("_Card")
+_STRETCH = 2**13
 
 
 class Decision(msgspec.Struct, frozen=True, gc=False):
@@ -39,9 +40,13 @@ class Decisions:
 
     @classmethod
     def of(cls, ids: list[Id], places: Any, propensities: Any, scores: Any) -> Self:
-        """The actions are `ids[places]`, as integers if all of `ids` fit."""
-        small = all(type(action) is int and abs(action) < 2**63 for action in ids)
-        return cls(np.array(ids, np.int64 if small else object)[places], propensities, scores)
+        """The actions are `ids[places]`, as integers that replace `places` if all `ids` fit."""
+        if not all(type(action) is int and abs(action) < 2**63 for action in ids):
+            return cls(np.array(ids, object)[places], propensities, scores)
+        numbers = np.array(ids, np.int64)
+        for first in range(0, len(places), _STRETCH):  # fresh memory would cost more than the work
+            places[first : first + _STRETCH] = numbers.take(places[first : first + _STRETCH])
+        return cls(places, propensities, scores)
 
     def __len__(self) -> int:
         return len(self.actions)

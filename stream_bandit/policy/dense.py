@@ -7,11 +7,12 @@ from numpy.typing import NDArray
 
 from stream_bandit.compiled import long_kernel
 from stream_bandit.features.batch import ContextBatch
-from stream_bandit.features.vocabulary import CONSTANT
+from stream_bandit.features.vocabulary import CONSTANT, FIRST_FEATURE
 from stream_bandit.model.entries import Entries, is_dense, row_kernel, write_row
 from stream_bandit.model.layout import CEILING as CEILINGS
 from stream_bandit.model.layout import (
     COUNT,
+    MIN_MAGNITUDE,
     NOISE,
     PRIOR_VARIANCE,
     THETA,
@@ -124,6 +125,14 @@ def _write_block(entries: Entries, first: int, count: int, z: Floats, by_column:
     flat = z.reshape(z.size)
     for row in range(count):
         flat[np.uint64(row * row_step + CONSTANT * step)] = 1.0
+    if by_column and not len(starts):  # short rows would be mostly the ends of their loops
+        features = size - FIRST_FEATURE
+        for feature in range(features):
+            for row in range(count):
+                value = values[np.uint64((first + row) * features + feature)]
+                z[FIRST_FEATURE + feature, row] = value if abs(value) >= MIN_MAGNITUDE else 0.0
+        return
+    for row in range(count):
         write_row(columns, values, starts, first + row, size, flat, row * row_step, step)
 
 

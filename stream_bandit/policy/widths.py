@@ -7,17 +7,22 @@ import numpy as np
 from stream_bandit.compiled import long_kernel
 from stream_bandit.features.vocabulary import CONSTANT
 from stream_bandit.model.entries import row_kernel
-from stream_bandit.model.layout import Floats, Ints, Offsets
+from stream_bandit.model.layout import Floats, Ints, Offsets, row_start
 from stream_bandit.model.predict import prior_ceiling
 from stream_bandit.policy.leads import CLEAR_LEAD
 from stream_bandit.policy.tiles import Room, exact_widths
 
 
+@long_kernel
 def pair_forms(inverse: Floats, size: int, slots: Ints) -> Floats:
     """[candidate, pair]: the factor of each xᵢxⱼ in xᵀA⁻¹x."""
-    high, low = np.add(np.tril_indices(size - CONSTANT), CONSTANT)
-    forms: Floats = inverse[slots].take(high * (high + 1) // 2 + low, axis=1)
-    return forms * np.where(high == low, 1.0, 2.0)
+    forms = np.empty((len(slots), row_start(size - CONSTANT)))
+    for k, slot in enumerate(slots):
+        for i in range(CONSTANT, size):
+            for j in range(CONSTANT, i + 1):
+                entry = inverse[slot, row_start(i) + j]
+                forms[k, row_start(i - CONSTANT) + j - CONSTANT] = entry if i == j else 2 * entry
+    return forms
 
 
 @long_kernel
