@@ -144,11 +144,13 @@ class Bandit(Choosing):
         joined = many_examples(contexts, actions, rewards, weights, times, columns)
         with self._lock:
             arguments.refuse_rows(self._learn_current(joined, whole=True, refused={}))
+            if not self.settings.transform:  # rewritten rows would match none of their log
+                self.note_provenance(witnesses=self.provenance.witnesses.extended(joined))
 
     def learn_valid(self, joined: Joined, *, noted: bool = True) -> dict[int, str]:
         """Learn every row that can be learned, and return the others with their reasons.
 
-        Unlike `learn` and `learn_many`, it notes the rows in `provenance`, if `noted`.
+        Unlike `learn` and `learn_many`, it notes every row in `provenance`, if `noted`.
         """
         rewards, given = np.array(joined.rewards, np.float64), joined.details.weights
         weights = np.ones(len(rewards)) if given is None else np.where(np.isnan(given), 1.0, given)

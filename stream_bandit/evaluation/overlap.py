@@ -25,6 +25,7 @@ def seen_by(bandit: Bandit, log: Iterable[Joined], survey: Survey) -> Seen:
         return Seen(1.0)
     if share is None and timed:
         return Seen(1.0)  # rows from the very times that it learned, and no sign that they differ
+    unnoted = max(unnoted - own.witnesses.cleared(log), 0)
     return Seen(unchecked=unnoted + (own.rows if share is None else 0))
 
 

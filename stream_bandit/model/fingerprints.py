@@ -6,12 +6,43 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_bandit.compiled import exact_kernel
+from stream_bandit.features.batch import ContextBatch, MatrixBatch
+from stream_bandit.features.context import Name, label, text_hash
+from stream_bandit.features.joined import Joined
 
 Hashes = NDArray[np.uint64]
+FIELD_BITS = 8_192
 
 
 def hashes(values: Iterable[int]) -> Hashes:
     return np.fromiter(values, np.uint64)
+
+
+def field_bits(contexts: ContextBatch) -> int:
+    """A bit for each field, by its hash."""
+    return sum({_field_bit(name) for name in set(map(_field_of, contexts.names))})
+
+
+def fingerprints_of(joined: Joined, fields: int | None) -> Hashes:
+    """With `fields`, as `field_bits` gave them, any other field is ignored."""
+    contexts, actions = joined.contexts, joined.actions
+    names = hashes(
+        text_hash(label(name)) | 1 if fields is None or fields & _field_bit(_field_of(name)) else 0
+        for name in contexts.names
+    )
+    shown = hashes(text_hash(str(action)) for action in actions.values).take(actions.codes)
+    rewards = np.array(joined.rewards, np.float64)
+    if isinstance(contexts, MatrixBatch):
+        return matrix_fingerprints(contexts.matrix, names, shown, rewards)
+    return fingerprints(contexts.starts, contexts.codes, contexts.values, names, shown, rewards)
+
+
+def _field_of(name: Name) -> str:
+    return name if isinstance(name, str) else name[0]
+
+
+def _field_bit(name: str) -> int:
+    return 1 << text_hash(name) % FIELD_BITS
 
 
 @exact_kernel

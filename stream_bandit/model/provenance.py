@@ -8,20 +8,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_bandit.features.batch import MatrixBatch
-from stream_bandit.features.context import Name, label, text_hash
 from stream_bandit.features.joined import Joined
-from stream_bandit.model.fingerprints import (
-    Hashes,
-    fingerprints,
-    hashes,
-    matrix_fingerprints,
-    with_times,
-)
+from stream_bandit.model.fingerprints import Hashes, field_bits, fingerprints_of, hashes, with_times
+from stream_bandit.model.witnesses import Witnesses
 from stream_bandit.stretches import Stretch, milliseconds, within
 
 SKETCH_SIZE = 512
-FIELD_BITS = 8_192
 MOST_STRETCHES = 64
 _DEVIATIONS = 4  # by which matches must exceed chance to count
 _UNSEEN_REPEATS = 3  # that a sample may lack by chance
@@ -73,6 +65,8 @@ class Provenance:
     fields: int = 0  # a bit for each field of the contexts, by its hash
     plain: Sketch = field(default_factory=Sketch)
     timed: Sketch = field(default_factory=Sketch)
+    #: Of the rows of `learn_many`, which the other fields leave out.
+    witnesses: Witnesses = field(default_factory=Witnesses)
 
     @property
     def period(self) -> Stretch | None:
@@ -80,10 +74,8 @@ class Provenance:
         return Stretch(self.stretches[0].start, self.stretches[-1].end) if self.stretches else None
 
     def extended(self, learned: Joined) -> Self:
-        learned, fields = replace(learned, contexts=learned.contexts.compact()), self.fields
-        for name in set(map(_field_of, learned.contexts.names)):
-            fields |= _field_bit(name)
-        prints = _fingerprints(learned, None)
+        learned = replace(learned, contexts=learned.contexts.compact())
+        prints = fingerprints_of(learned, None)
         dated, times = _dated(learned)
         return replace(
             self,
@@ -91,7 +83,7 @@ class Provenance:
             untimed_rows=self.untimed_rows + len(learned) - len(times),
             stretches=_covering(self.stretches, times),
             read=None,
-            fields=fields,
+            fields=self.fields | field_bits(learned.contexts),
             plain=self.plain.extended(prints),
             timed=self.timed.extended(with_times(prints[dated], times)),
         )
@@ -117,7 +109,7 @@ class Overlap:
         self.rows += len(joined)
         if self._own.rows:
             # Columns that the policy was not given must not hide its rows.
-            prints = _fingerprints(joined, self._own.fields)
+            prints = fingerprints_of(joined, self._own.fields)
             dated, times = _dated(joined)
             inside = within(self._own.stretches, times)
             self._untimed += len(joined) - len(times)
@@ -176,27 +168,6 @@ class _Tally:
             return float(min(1 - new / expected, learned / self.rows))
         could_tell = expected > margin or new == sampled > 0
         return 0.0 if could_tell else None
-
-
-def _field_of(name: Name) -> str:
-    return name if isinstance(name, str) else name[0]
-
-
-def _field_bit(name: str) -> int:
-    return 1 << text_hash(name) % FIELD_BITS
-
-
-def _fingerprints(joined: Joined, fields: int | None) -> Hashes:
-    contexts, actions = joined.contexts, joined.actions
-    names = hashes(
-        text_hash(label(name)) | 1 if fields is None or fields & _field_bit(_field_of(name)) else 0
-        for name in contexts.names
-    )
-    shown = hashes(text_hash(str(action)) for action in actions.values).take(actions.codes)
-    rewards = np.array(joined.rewards, np.float64)
-    if isinstance(contexts, MatrixBatch):
-        return matrix_fingerprints(contexts.matrix, names, shown, rewards)
-    return fingerprints(contexts.starts, contexts.codes, contexts.values, names, shown, rewards)
 
 
 def _dated(joined: Joined) -> tuple[NDArray[np.bool_], NDArray[np.int64]]:

@@ -1,9 +1,9 @@
-"""A policy that was taught by `learn` or `learn_many`, which leave no sketch of their rows."""
+"""A policy that was taught by `learn` or `learn_many`, which do not note every row."""
 
 import numpy as np
 import pytest
 
-from stream_bandit import Bandit, as_log, evaluate
+from stream_bandit import Bandit, as_log, evaluate, load
 from stream_bandit.evaluation import flattery
 from stream_bandit.evaluation.policies import Fixed
 from tests.support.logs import Visits, survey_of
@@ -68,6 +68,46 @@ def test_a_gain_beyond_any_flattery_is_better_with_a_caveat():
     outcome = evaluate(Visits.drawn(4000, seed=1).log(), taught(Visits.drawn(4000)))
     assert outcome.verdict == "better"
     assert "too high" in outcome.caveats[-1]
+
+
+def test_rows_of_learn_many_that_are_not_in_the_log_are_cleared_also_after_saving(tmp_path):
+    policy, own = Bandit(delay="inf"), noise(5000)
+    for start in range(0, 5000, 50):
+        part = own.take(slice(start, start + 50))
+        policy.learn_many(part.contexts, part.actions, part.rewards)
+    policy.save(tmp_path / "p")
+    cleared = load(tmp_path / "p").provenance.witnesses.cleared
+    assert cleared(noise(5000, seed=1).log()) == 4960
+    for shared in (slice(1000), slice(4000, None), slice(0, None, 5)):
+        assert 3500 < cleared(own.take(shared).log()) <= 4000
+    assert cleared(own.log()) == 0
+
+
+def test_other_rewards_and_other_columns_do_not_clear_a_row():
+    rows = [{"x": row, "y": -row} for row in range(1, 101)]
+    policy = Bandit()
+    policy.learn_many(rows, ["a"] * 100, [1] * 100)
+
+    def cleared(contexts):
+        return policy.provenance.witnesses.cleared(as_log(contexts, ["a"] * 100, [7] * 100))
+
+    assert cleared([row | {"z": 1} for row in rows]) == 0
+    assert cleared([{"x": row["x"]} for row in rows]) == 0
+    assert cleared([row | {"x": 0.5} for row in rows]) == 99
+
+
+def test_a_small_honest_gain_is_better_after_learn_many_and_doubted_after_learn():
+    def drawn(rows, seed):
+        visits = noise(rows, seed)
+        gain = 0.15 * visits.contexts[np.arange(rows), visits.actions]
+        visits.rewards[:] += gain
+        return visits
+
+    own, log, singly = drawn(2000, 1), drawn(2000, 2).log(), Bandit(delay="inf", seed=0)
+    for row in zip(own.contexts, own.actions, own.rewards, strict=True):
+        singly.learn(*row)
+    assert evaluate(log, taught(own)).verdict == "better"
+    assert evaluate(log, singly).verdict == "cannot tell"
 
 
 def test_held_out_lifts_the_doubt_and_changes_no_estimate_but_hides_no_known_overlap():
