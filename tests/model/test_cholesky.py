@@ -38,3 +38,14 @@ def test_a_rebuild_from_few_examples_equals_a_direct_solve(width):
         state.model.invalidate()
     probe = np.ones(width)
     assert bandit.estimate(probe)["a"] == pytest.approx(direct_solve(x, rewards, probe, 2), 1e-9)
+
+
+def test_a_rebuild_passes_over_the_columns_that_an_action_never_set():
+    x, _, rewards = made_log(rows=30, features=14)
+    x[1:, [3, 9]] = 0
+    bandit = Bandit(ridge=2)
+    bandit.learn_many(x, ["b"] + ["a"] * 29, rewards)
+    with bandit.locked_state() as state:
+        state.model.invalidate()
+    expected = direct_solve(x[1:], rewards[1:], x[0], 2)
+    assert bandit.estimate(x[0])["a"] == pytest.approx(expected, 1e-9)

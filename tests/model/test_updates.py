@@ -128,8 +128,9 @@ def test_blocks_add_up_to_the_plain_sums(features, weighted, monkeypatch):
     x, _, rewards = made_log(rows=len(actions), features=features)
     bandit = Bandit(ridge=1, noise=1, half_life=32, actions=range(actions.max() + 1))
     weights = np.linspace(0.5, 2, len(x)) if weighted else np.ones(len(x))
-    for time in (32, 64):
-        bandit.learn_many(x, actions, rewards, weights=weights, times=[time] * len(x))
+    mappings = [dict(zip(map(str, range(features)), row, strict=True)) for row in x.tolist()]
+    for time, given in ((32, x), (64, mappings)):
+        bandit.learn_many(given, actions, rewards, weights=weights, times=[time] * len(x))
     z = np.column_stack([rewards, np.ones(len(x)), x])
     with bandit.locked_state() as state:
         sums, stats = state.model.arrays.sums, state.model.arrays.stats
