@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from stream_bandit.compiled import compiler, exact_kernel
 from stream_bandit.events.batches import Rows
-from stream_bandit.model.prefetch import prefetch
+from stream_bandit.model.vectors import prefetch
 
 LINK = [("key", "<u8"), ("check", "<u4"), ("back", "<u4")]
 _SMALLEST = 1024
@@ -87,7 +87,7 @@ def _bucket(table: View, key: np.uint64) -> int:
 def expect(table: View, events: Rows, index: int) -> None:
     """Start to fetch the bucket that a loop over `events`, now at `index`, will soon need."""
     later = events[min(index + _FETCHED_AHEAD, len(events) - 1)]
-    prefetch(table.buckets, _bucket(table, later["key"]))
+    prefetch(table.buckets.view(np.float64), np.int64(_bucket(table, later["key"])))  # type: ignore[arg-type]
 
 
 @table_kernel

@@ -34,3 +34,18 @@ def test_marks_hide_no_key_that_the_table_holds():
         table.first += 100
     found = [newest(table.view, row) for row in rows]
     assert found == [-1] * 500 + list(range(table.first, table.end)) + [-1] * 500
+
+
+def test_an_empty_table_makes_room():
+    table = Table(SEEN_ROW, 7)
+    table.reserve(5_000)
+    assert len(table.between(7, 5_007)) == 5_000
+
+
+def test_a_row_does_not_point_back_to_a_forgotten_one():
+    table, rows = Table(SEEN_ROW), np.zeros(2, SEEN_ROW)
+    table.append(rows)
+    table.first = 2
+    with np.errstate(all="raise"):
+        table.append(rows)
+    assert table.between(2, 4)["back"].tolist() == [0, 1]
