@@ -5,14 +5,18 @@ import random
 import tracemalloc
 from contextlib import closing
 
+import numpy as np
 import pytest
 
+from stream_bandit.events.batches import IMPRESSION_ROW, ImpressionBatch, Span
 from stream_bandit.events.records import KINDS, Refusal, Source
+from stream_bandit.features.batch import ContextBatch
+from stream_bandit.ids import IdColumn
 from stream_bandit.settings.columns import ColumnSettings
 from stream_bandit.settings.fields import FieldSettings
 from stream_bandit_connectors.files import delimited
 from stream_bandit_connectors.files import lines as json_lines
-from stream_bandit_connectors.files.history import ordering, tabular
+from stream_bandit_connectors.files.history import ordering, store, tabular
 from stream_bandit_connectors.files.history.files import FileHistory
 from tests.events.test_columnar import NOW, by_row
 
@@ -97,13 +101,13 @@ def test_events_are_the_same_from_memory_and_from_disk(write, monkeypatch, memor
     if shuffled:
         lines = {kind: draw.sample(each, ROWS) for kind, each in lines.items()}
     from_memory = read(write, lines)
-    monkeypatch.setattr(ordering, "MEMORY_BYTES", memory)
+    monkeypatch.setattr(store, "MEMORY_BYTES", memory)
     assert read(write, lines) == from_memory
 
 
 def test_what_is_kept_in_memory_stays_within_its_budget(write, monkeypatch):
     def held(memory):
-        monkeypatch.setattr(ordering, "MEMORY_BYTES", memory)
+        monkeypatch.setattr(store, "MEMORY_BYTES", memory)
         tracemalloc.start()
         try:
             with closing(FileHistory(shown, rewards, ColumnSettings(), FieldSettings(), NOW)):
@@ -121,3 +125,16 @@ def test_what_is_kept_in_memory_stays_within_its_budget(write, monkeypatch):
     rewards = write('{"id": 1, "time": 5}', "rewards.jsonl")
     held(0)  # imports and compiles
     assert 100_000 < held(500_000) - held(0) < 500_000
+
+
+@pytest.mark.parametrize("values", [[[0.1, 1e50], [3, 2]], [[1, 0], [0, 1]], [[0.5, 1], [0.1, 1]]])
+def test_a_matrix_comes_back_from_the_file_as_it_was(monkeypatch, values):
+    monkeypatch.setattr(store, "MEMORY_BYTES", 0)
+    contexts = ContextBatch.build(np.array(values))[0]
+    rows = np.zeros(2, IMPRESSION_ROW)
+    batch = ImpressionBatch(Span(0, 2), rows, IdColumn.of("ab"), contexts)
+    with closing(store.Store()) as batches:
+        first = batches.put(batch)
+        assert batches.get(first).contexts.matrix.tolist() == values
+        for stored in (batches.put(batch), first):
+            assert batches.get(stored).to_bytes() == batch.to_bytes()

@@ -1,6 +1,5 @@
-"""Decoded events put in time order. Those that do not fit in memory wait in a temporary file."""
+"""Decoded events put in time order. They wait in a `Store`, with an index in memory."""
 
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,23 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_bandit.events.batches import (
-    ANY_TIME,
-    NO_TIME,
-    Batch,
-    ImpressionBatch,
-    Span,
-    batch_from_bytes,
-)
+from stream_bandit.events.batches import ANY_TIME, NO_TIME, Batch, ImpressionBatch, Span
 from stream_bandit.ids import Coded
+from stream_bandit_connectors.files.history.store import Store, Stored
 
 # Of events that are sorted together.
 BUCKET_BYTES = 4 << 20
-MEMORY_BYTES = 96 << 20
-_NAME_BYTES = 200  # about what a category or an id takes in Python
-
-# A batch, or its place in the file.
-_Stored = Batch | slice
 
 
 class _Fate(IntEnum):
@@ -43,9 +31,8 @@ class Ordering:
         self.order = np.empty(0, np.int64)
         self.count = self.valid = 0  # of all records, and of the valid ones
         self.last_valid_stamp = 0
-        self._file, self._size = tempfile.TemporaryFile(), 0  # noqa: SIM115
-        self._stored: list[_Stored] = []
-        self._weight = 0  # of all that was stored, as it would be in memory
+        self._store = Store()
+        self._stored: list[Stored] = []
         self._stamps, self._fates = [self.stamps], [np.empty(0, np.int8)]
         self._last_stamp = 0
 
@@ -74,7 +61,7 @@ class Ordering:
         self._last_stamp = int(stamps[-1])
         self._stamps.append(stamps)
         self._fates.append(fates)
-        self._stored.append(self._store(batch))
+        self._stored.append(self._store.put(batch))
 
     def sort(self) -> None:
         self.stamps, self._stamps = np.concatenate(self._stamps), []
@@ -82,27 +69,27 @@ class Ordering:
 
     def __iter__(self) -> Iterator[Batch]:
         if (self.stamps[1:] >= self.stamps[:-1]).all():
-            return map(self._load, self._stored)
+            return map(self._store.get, self._stored)
         return self._distributed()
 
     def close(self) -> None:
         self._stored = []
-        self._file.close()
+        self._store.close()
 
     def _distributed(self) -> Iterator[Batch]:
         """Deal the rows to buckets by their places, so that each is read twice in any order."""
-        size = max(BUCKET_BYTES * self.count // max(self._weight, 1), 1)
+        size = max(BUCKET_BYTES * self.count // max(self._store.weight, 1), 1)
         places = np.empty(self.count, np.int64)
         places[self.order] = np.arange(self.count)
-        buckets: defaultdict[int, list[_Stored]] = defaultdict(list)
-        for batch in map(self._load, self._stored):
+        buckets: defaultdict[int, list[Stored]] = defaultdict(list)
+        for batch in map(self._store.get, self._stored):
             batch = replace(batch, span=Span(0, 0), rows=batch.rows.copy())
             batch.rows["offset"] = places[batch.rows["offset"]]
             bucket_of = batch.rows["offset"] // size
             order = np.argsort(bucket_of, kind="stable")
             for rows in np.split(order, np.flatnonzero(np.diff(bucket_of[order])) + 1):
                 if len(rows):
-                    buckets[int(bucket_of[rows[0]])].append(self._store(_part(batch, rows)))
+                    buckets[int(bucket_of[rows[0]])].append(self._store.put(_part(batch, rows)))
         del places
         nothing = _part(batch, np.empty(0, np.int64))
         fates = np.concatenate(self._fates)[self.order]
@@ -113,45 +100,7 @@ class Ordering:
                 for fate in (_Fate.REJECTED, _Fate.SKIPPED)
             )
             span = Span(first, first + len(own), rejected=rejected, skipped=skipped)
-            yield merged(span, list(map(self._load, buckets.pop(bucket, []))) or [nothing])
-
-    def _store(self, batch: Batch) -> _Stored:
-        batch = _dense(batch)
-        self._weight += _weight(batch)
-        if self._weight <= MEMORY_BYTES:
-            return batch
-        start = self._file.seek(self._size)
-        self._size += self._file.write(batch.to_bytes())
-        return slice(start, self._size)
-
-    def _load(self, stored: _Stored) -> Batch:
-        if not isinstance(stored, slice):
-            return stored
-        self._file.seek(stored.start)
-        return _dense(batch_from_bytes(self._file.read(stored.stop - stored.start)))
-
-
-def _dense(batch: Batch) -> Batch:
-    """A matrix is smaller, and quicker to join and to learn."""
-    if not isinstance(batch, ImpressionBatch):
-        return batch
-    contexts = batch.contexts
-    # A decoder may have left room for far more, which would be kept too.
-    if getattr(contexts.values.base, "nbytes", 0) > 2 * contexts.values.nbytes:
-        contexts = contexts.take(np.arange(len(contexts)))
-    return replace(batch, contexts=contexts.as_matrix())
-
-
-def _weight(batch: Batch) -> int:
-    """About the bytes that it takes in memory."""
-    if not isinstance(batch, ImpressionBatch):
-        return batch.rows.nbytes
-    columns = [each for each in vars(batch.details).values() if each is not None]
-    names = len(batch.contexts.names)
-    names += sum(len(each.values) for each in (batch.actions, *columns) if isinstance(each, Coded))
-    arrays = batch.rows, batch.actions.codes, batch.contexts, batch.details
-    cells = len(batch.rows) * len(columns)
-    return sum(each.nbytes for each in arrays) + 8 * cells + _NAME_BYTES * names
+            yield merged(span, list(map(self._store.get, buckets.pop(bucket, []))) or [nothing])
 
 
 def merged(span: Span, parts: list[Any]) -> Batch:
