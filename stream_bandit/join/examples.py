@@ -41,6 +41,14 @@ def example_times(rows: Rows, grace: int) -> NDArray[np.int64]:
     return np.where(times >= 0, np.minimum(times, stamps + grace), stamps)
 
 
+def portions(
+    pieces: Sequence[Piece], rows: NDArray[np.int64], size: int
+) -> list[NDArray[np.int64]]:
+    """Cut some of the pieces' `rows` into runs of about `size` bytes at most."""
+    total = sum(waiting.size * len(taken) // len(waiting.open) for _, waiting, taken in pieces)
+    return np.array_split(rows, min(total // size + 1, len(rows))) if len(rows) else []
+
+
 def gather(
     pieces: Sequence[Piece],
     chosen: NDArray[np.int64],
@@ -51,8 +59,15 @@ def gather(
     if len(pieces) == 1:
         joined = _take(_unrewarded(pieces[0].waiting.batch), pieces[0].taken[chosen])
     else:
-        parts = [_take(_unrewarded(waiting.batch), taken) for _, waiting, taken in pieces]
-        joined = _take(Joined.concat(parts), chosen)
+        ends = np.cumsum([len(piece.taken) for piece in pieces])
+        is_chosen = np.zeros(ends[-1], bool)
+        is_chosen[chosen] = True
+        parts = [
+            _take(_unrewarded(waiting.batch), taken[mask])
+            for (_, waiting, taken), mask in zip(pieces, np.split(is_chosen, ends), strict=False)
+            if mask.any()
+        ]
+        joined = _take(Joined.concat(parts), (np.cumsum(is_chosen) - 1)[chosen])
     return replace(joined, rewards=rewards, times=times)
 
 

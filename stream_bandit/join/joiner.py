@@ -21,7 +21,7 @@ from stream_bandit.events.batches import (
 from stream_bandit.events.records import IMPRESSION, Refusal, Source
 from stream_bandit.features.joined import Joined
 from stream_bandit.join import mismatch
-from stream_bandit.join.examples import Piece, example_times, gather, in_order
+from stream_bandit.join.examples import Piece, example_times, gather, in_order, portions
 from stream_bandit.join.lanes import Cursor, ImpressionLane, Lane, Probe, Waiting
 from stream_bandit.join.ledger import REASONS, Ledger, Matches
 from stream_bandit.join.matching import Outcome
@@ -43,6 +43,7 @@ class Capacity:
     remembered: int = 1_000_000  # ids and rewards kept, however old
     lookahead: int = 200_000  # open rewards that are read before a watermark is believed
     waiting_bytes: int = 24 * 2**20  # impressions read before they can close
+    portion_bytes: int = 6 * 2**20  # examples learned at once, which are copied several times
 
 
 # Learns the examples, and returns the reason for each row that it refused.
@@ -77,6 +78,7 @@ class Joiner:
         self.lanes: Mapping[Source, Lane] = {**self._impressions, **self._rewards}
         self._lookahead = capacity.lookahead
         self._lane_bytes = capacity.waiting_bytes // len(self._impressions)
+        self._portion_bytes = capacity.portion_bytes
         self._probed = -FOREVER
         self._scout: Scout | None = None
         if settings.attributes:
@@ -337,7 +339,7 @@ class Joiner:
             int(index): REASONS[Outcome(outcomes[index])]
             for index in others[np.isin(outcomes[others], list(REASONS))]
         }
-        if len(learned := np.flatnonzero(is_example)):
+        for learned in portions(pieces, np.flatnonzero(is_example), self._portion_bytes):
             seconds = times[learned] / MICROSECONDS
             refused = learn(gather(pieces, order[learned], matches.values[learned], seconds))
             reasons |= {int(learned[row]): reason for row, reason in refused.items()}

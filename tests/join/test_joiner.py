@@ -1,10 +1,12 @@
 """What the join reads, and when it closes. The window is 10s and the grace 2s."""
 
 import math
+from dataclasses import replace
 
 import pytest
 
 from stream_bandit.events.batches import microseconds
+from stream_bandit.features.batch import ContextBatch
 from stream_bandit.join import joiner
 from stream_bandit.join.lanes import Probe
 from stream_bandit.settings.join import AttributionSettings, JoinSettings
@@ -256,3 +258,23 @@ def test_a_busy_link_reads_the_rewards_of_all_impressions_in_hand(busy, watermar
     join = busy(110).read(CLICKS, *[watermark] * 5)
     join.probe(999, unread=[SHOWN, CLICKS])
     assert (CLICKS in join.wanted(999)) == wanted
+
+
+@pytest.mark.parametrize(("size", "calls"), [(10**6, 1), (5_000, 2), (1, 5)])
+def test_what_closes_together_is_learned_in_portions_and_in_order(size, calls):
+    join, portions = Join((SHOWN, MORE_SHOWN, CLICKS), portion_bytes=size), []
+    for source, keys in (SHOWN, [104, 100, 102]), (MORE_SHOWN, [101, 102, 103]):  # one is repeated
+        shown = batch(0, *(impression(key, key) for key in keys))
+        contexts = ContextBatch.build([{"key": key} for key in keys])[0]
+        join.add(source, replace(shown, contexts=contexts), 0, 0)
+    join.read(CLICKS, 101).probe(999)
+
+    def learn(examples):
+        portions.append([*zip(examples.contexts.values, examples.rewards, strict=True)])
+        return {row: "wild" for row, time in enumerate(examples.times) if time == 103}
+
+    join.close(999, learn)
+    learned = [example for portion in portions for example in portion]
+    assert learned == [(100, 0), (101, 1), (102, 0), (103, 0), (104, 0)]
+    assert (len(portions), join.ledger.counts.examples) == (calls, 4)
+    assert join.refusals == [(MORE_SHOWN, 2, "rejected", "wild")]
