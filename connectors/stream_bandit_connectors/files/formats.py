@@ -25,7 +25,7 @@ def read_blocks(file: File, score: HeaderScore) -> Generator[Block]:
     with file.reading():
         match file.format:
             case "jsonl":
-                blocks = ahead(read_json(file), _BLOCKS_AHEAD)
+                blocks = read_json(file)
             case "dsjson":
                 blocks = vowpal.read_dsjson(file)
             case "vw":

@@ -37,6 +37,7 @@ from stream_bandit_connectors.files.threads import results
 
 # Past this many cells for each value, columns are mostly gaps and no faster than objects.
 _MOST_CELLS_PER_VALUE = 4
+_HALVED_FROM_BYTES = 1 << 20
 
 
 class _Shape(NamedTuple):
@@ -62,19 +63,20 @@ def read_json(file: File) -> Iterator[Block]:
     for first, text in islice(texts, 1):
         shape, blocks = _opening(first, text)
         yield from blocks
-        yield from results(partial(_as_block, *each, shape) for each in texts)
+        for blocks in results(partial(_as_blocks, *each, shape) for each in texts):
+            yield from blocks
 
 
 def _opening(first: int, text: bytes) -> tuple[_Shape | None, list[Block]]:
     """The first lines are read as objects: all of them, unless a sample stands for the rest."""
     *sampled, rest = text.split(b"\n", SAMPLE_CELLS)
     if rest:
-        sample = _as_block(first, text[: -len(rest)], None)
+        sample = _as_objects(first, text[: -len(rest)])
         shape = _shape_of(sample.rows, 0) if len(sample) == len(sampled) else None
         whole = shape and _as_table(first, text, shape)
         if whole and not any(map(_has_gaps, whole.rows.columns)):
             return shape, [sample, Block(whole.rows[len(sample) :], whole.lines[len(sample) :])]
-    block = _as_block(first, text, None)
+    block = _as_objects(first, text)
     return _shape_of(block.rows, 0) if block.rows else None, [block]
 
 
@@ -83,9 +85,19 @@ def _has_gaps(column: Any) -> bool:
     return bool(column.null_count) or any(map(_has_gaps, fields))
 
 
-def _as_block(first: int, text: bytes, shape: _Shape | None) -> Block:
-    table = _as_table(first, text, shape) if shape else None
-    return table or parse_block(filled(first, text), parse_object)
+def _as_blocks(first: int, text: bytes, shape: _Shape | None) -> list[Block]:
+    """A long text is halved, so that one odd line does not send all of it the slow way."""
+    if shape and (table := _as_table(first, text, shape)):
+        return [table]
+    middle = text.rfind(b"\n", 0, len(text) // 2) + 1
+    if len(text) < _HALVED_FROM_BYTES or not middle:
+        return [_as_objects(first, text)]
+    halves = (first, text[:middle]), (first + text.count(b"\n", 0, middle), text[middle:])
+    return [block for half in halves for block in _as_blocks(*half, shape)]
+
+
+def _as_objects(first: int, text: bytes) -> Block:
+    return parse_block(filled(first, text), parse_object)
 
 
 def _as_table(first: int, text: bytes, shape: _Shape) -> Block | None:

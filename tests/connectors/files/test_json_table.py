@@ -69,3 +69,15 @@ def test_a_sample_stands_for_the_first_block_only_if_that_is_regular(
     assert isinstance(chunks[-1].contexts, list) != in_columns
     monkeypatch.setattr(json_table, "_shape_of", lambda rows, depth: None)
     assert rows_of(path) == fast
+
+
+def test_an_odd_line_takes_only_its_neighbours_out_of_the_columns(write, monkeypatch):
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 4_000)
+    monkeypatch.setattr(json_table, "_HALVED_FROM_BYTES", 200)
+    texts = [json.dumps({"action": 1, "reward": 1, "x": row % 7}) for row in range(400)]
+    texts[250], texts[300] = "{", ""
+    chunks = list(open_log(write("\n".join(texts), "log.jsonl")).chunks())
+    kept = [line for line in range(1, 401) if line not in (251, 301)]
+    assert [line for chunk in chunks for line in chunk.lines] == kept
+    assert [each.line for chunk in chunks for each in chunk.rejected] == [251]
+    assert sum(len(chunk) for chunk in chunks[1:] if isinstance(chunk.contexts, list)) < 6
