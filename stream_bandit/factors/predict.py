@@ -124,6 +124,7 @@ def predict(
     context_places, context_xs = resolve(table, contexts)
     shelf_places, shelf_xs = resolve(table, shelves)
     places, xs = resolve(table, items)
+    context_starts, shelf_starts, shelf_keys = contexts[0], shelves[0], shelves[1]
     item_starts, item_keys, _ = items
     means, errors, counts = np.zeros((3, len(offered)))
     sums = np.zeros((NO_SIDE + 1, WIDTH), np.float32)
@@ -139,14 +140,14 @@ def predict(
             sums[NO_SIDE, 0] += beliefs[place, MEAN, 0]
             shared += beliefs[place, ROOT, 0] ** 2
     for shelf in range(len(cells) - 1):
-        if shelf < len(contexts.starts) - 1:
-            first, end = contexts.starts[shelf], contexts.starts[shelf + 1]
+        if shelf < len(context_starts) - 1:
+            first, end = context_starts[shelf], context_starts[shelf + 1]
             _sum(sums, CONTEXT_SIDE, beliefs, context_places, context_xs, first, end)
             _pool(beliefs, context_places, context_xs, first, end, pooled)
-        title, titles_end = shelves.starts[shelf], shelves.starts[shelf + 1]
+        title, titles_end = shelf_starts[shelf], shelf_starts[shelf + 1]
         _sum(sums, SHELF_SIDE, beliefs, shelf_places, shelf_xs, title, titles_end)
         shelf_place = shelf_places[title] if title < titles_end else ABSENT
-        shelf_key = shelves.keys[title] if title < titles_end else 0
+        shelf_key = shelf_keys[title] if title < titles_end else 0
         for cell in range(cells[shelf], cells[shelf + 1]):
             coming = offered[min(cell + 2, len(offered) - 1)]
             for at in range(item_starts[coming], item_starts[coming + 1]):
