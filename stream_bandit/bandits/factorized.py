@@ -198,7 +198,9 @@ class FactorizedBandit(Bandit):
         self, contexts: Terms, titles: Terms, items: Terms, cells: Keys, offered: Keys
     ) -> tuple[Floats, Floats, Floats, float]:
         table = self.machine.current()
-        means, errors, counts = predict(table, PRIORS, contexts, titles, items, cells, offered)
+        # A slice is a plain tuple, whose type numba tells three times as fast as a named one's.
+        given: Any = table[:], PRIORS, contexts[:], titles[:], items[:], cells, offered
+        means, errors, counts = predict(*given)
         noise = reward_scale(table.stats, table.meter)[2]
         return means, errors / noise, counts, self.settings.noise or noise
 
