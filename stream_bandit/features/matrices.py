@@ -27,6 +27,12 @@ def _doubles_at(typing: Any, address: Any) -> Any:
 def _turn(addresses: NDArray[np.intp], matrix: NDArray[np.float64]) -> None:
     rows, width = matrix.shape
     for top in range(0, rows, _TILE_ROWS):
+        if width < _TILE_COLUMNS:  # such short rows would be mostly the ends of their loops
+            for column in range(width):
+                source = _doubles_at(addresses[column])
+                for row in range(top, min(top + _TILE_ROWS, rows)):
+                    matrix[np.uint64(row), column] = source[row]
+            continue
         for left in range(0, width, _TILE_COLUMNS):
             for row in range(top, min(top + _TILE_ROWS, rows)):
                 for column in range(left, min(left + _TILE_COLUMNS, width)):
