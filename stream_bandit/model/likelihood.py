@@ -19,13 +19,14 @@ from stream_bandit.model.scatters import (
     packed_line,
     scatter_each,
 )
+from stream_bandit.model.tridiagonal import any_between
 
 # A fixed grid, so that rounding in the sums cannot move a penalty a little.
 _GRID = np.arange(49)
 _PENALTIES = 10.0 ** (_GRID / 4 - 4)
 _COARSE = 4  # a first search takes every fourth point, and a second one those around the best
 _LOG_PENALTY_SPREAD = 2.5
-_RESOLVED = 1e-12
+_RESOLVED, _ROUNDING = 1e-12, 1e-15
 
 
 class Fit(NamedTuple):
@@ -56,11 +57,7 @@ class Likelihood:
         floors = np.minimum(floors, 1e-3 * self.weights)
         flat = ((squares - means * firsts)[:, features] / scales**2).sum(axis=1) <= floors
         scatter[flat] = about_means[flat, features] = 0
-        # Beside any penalty, the error of most samples is too small to need finding.
-        if floors.max() < _PENALTIES[0] / 10:
-            self._scatters = Scatters(scatter, size)
-        else:
-            self._scatters = ResolvedScatters(scatter, size, floors)
+        self._scatters = _resolved(scatter, size, floors)
         self._cross = self._scatters.within(
             self._scatters.rotate(about_means[:, features] / scales)
         )
@@ -141,6 +138,17 @@ class Likelihood:
         best = float(_PENALTIES[np.argmin(cost)])
         slopes: Floats = information.rotate(information.damp(best, score), back=True)[0]
         return slopes / best * sizes
+
+
+def _resolved(scatter: Floats, size: int, floors: Floats) -> Scatters:
+    """Eigenvalues up to the floors count as 0. Most samples need none found for that: they have
+    only the rounding errors of true zeros there, which are nothing beside any penalty.
+    """
+    if floors.max() < _PENALTIES[0] / 10:
+        scatters = Scatters(scatter, size)
+        if not any_between(scatters.bands, floors * _ROUNDING / _RESOLVED, floors):
+            return scatters
+    return ResolvedScatters(scatter, size, floors)
 
 
 def _pull(form: Floats, variance: float) -> float:

@@ -153,17 +153,34 @@ def eliminate_each(
     return pivots, forms
 
 
+@inner
+def _count_below(bands: Floats, bound: float) -> int:
+    """T has as many eigenvalues below x as T − xI has negative pivots."""
+    count, pivot = 0, 1.0
+    for i in range(bands.shape[1]):
+        pivot = bands[0, i] - bound - bands[1, i] * (bands[1, i] / (pivot or _NEGLIGIBLE))
+        count += pivot < 0
+    return count
+
+
+@long_kernel
+def any_between(bands: Floats, lows: Floats, highs: Floats) -> bool:
+    """Whether some T has an eigenvalue between its two bounds."""
+    for each in range(len(bands)):
+        if _count_below(bands[each], lows[each]) < _count_below(bands[each], highs[each]):
+            return True
+    return False
+
+
 @long_kernel
 def largest_eigenvalue(bands: Floats) -> float:
-    """Of a positive semi-definite T, by halving: xI − T has positive pivots if x is above it."""
+    """Of a positive semi-definite T, by halving."""
     low = 0.0
     for entry in bands[0]:
         low = max(low, entry)
     high = 3 * low
     for _ in range(_HALVINGS):
-        middle, pivot = (low + high) / 2, 1.0
-        for i in range(bands.shape[1]):
-            if pivot > 0:
-                pivot = middle - bands[0, i] - bands[1, i] * (bands[1, i] / pivot)
-        low, high = (low, middle) if pivot > 0 else (middle, high)
+        middle = (low + high) / 2
+        above = _count_below(bands, middle) == bands.shape[1]
+        low, high = (low, middle) if above else (middle, high)
     return high

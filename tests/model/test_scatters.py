@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from stream_bandit.model import likelihood
 from stream_bandit.model.scatters import ResolvedScatters, Scatters, packed_from, unpacked
-from stream_bandit.model.tridiagonal import largest_eigenvalue
+from stream_bandit.model.tridiagonal import any_between, largest_eigenvalue
 
 SHIFTS = np.array([1e-2, 0.3, 7.0, 1e3, 1e5])
 
@@ -56,3 +57,27 @@ def test_eigenvalues_up_to_the_floor_are_dropped():
     scatters = ResolvedScatters(packed_from(np.diag([1e-3, 2.0]))[None], 2, np.array([1e-2]))
     within = scatters.rotate(scatters.within(scatters.rotate(np.ones(2))), back=True)
     assert (scatters.trace, within.tolist()) == (2, [[0, 1]])
+
+
+def test_an_eigenvalue_is_seen_only_between_bounds_that_hold_it():
+    full = made(9)[0][0]
+    bands, spread = Scatters(packed_from(full)[None], 9).bands, np.linalg.eigvalsh(full)
+    assert any_between(bands, spread[3:4] * 0.999, spread[3:4] * 1.001)
+    assert not any_between(bands, spread[3:4] * 1.001, spread[4:5] * 0.999)
+
+
+@pytest.mark.parametrize("deviation", [0, 3e-7, 1])
+def test_the_likelihood_is_the_same_whether_or_not_eigenvalues_are_found(deviation, monkeypatch):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(4, 500, 3))
+    z = np.dstack([x.sum(axis=2), np.ones((4, 500)), x[..., :2], 1 + deviation * x[..., 2]])
+    sample, zeros = np.array([packed_from(each.T @ each) for each in z]), np.zeros((4, 3))
+
+    def fitted():
+        found = likelihood.Likelihood(sample, np.ones(3), np.ones(3), intercept=True)
+        fit = found.fit(zeros[0], zeros, 4)
+        return [*fit, *found.shared_slopes(fit, zeros, np.ones(3))]
+
+    usual = fitted()
+    monkeypatch.setattr(likelihood, "_resolved", ResolvedScatters)
+    assert_allclose(usual, fitted(), rtol=1e-7, atol=1e-7)
