@@ -202,5 +202,5 @@ def _rows(ids: list[bytes], places: Sequence[tuple[Any, ...]], dtype: np.dtype[n
 
 
 def _hashes(ids: list[bytes]) -> tuple[Any, Any]:
-    digests = np.frombuffer(b"".join(map(xxh3_128_digest, ids)), _DIGEST)
+    digests = np.fromiter(map(xxh3_128_digest, ids), "V16", len(ids)).view(_DIGEST)
     return digests["key"], digests["check"]
