@@ -29,9 +29,9 @@ from stream_bandit.settings.pipeline import PipelineSettings
 # A worker that dies in a transaction holds up its successor for this long.
 _TRANSACTION_SECONDS = 15
 # A commit waits for several round trips. In a backlog, which a poll of this many records shows,
-# several polls share one.
+# several polls share one. Their batches are held until then, and the client copies them.
 _BACKLOG_RECORDS, _BACKLOG_POLL_SECONDS = 2_000, 0.02
-_POLLS_IN_A_TRANSACTION, _BYTES_IN_A_TRANSACTION = 8, 16 * 2**20
+_POLLS_IN_A_TRANSACTION, _BYTES_IN_A_TRANSACTION = 8, 8 * 2**20
 log = logging.getLogger(__name__)
 
 
@@ -85,6 +85,7 @@ class DecoderSession:
                     records += self._decode(Source(kind, run.partition.number), run, plain)
                 offsets[run.partition] = run.span.next
             is_backlog = sum(len(run.records) for run, _ in runs) >= _BACKLOG_RECORDS
+            del runs  # or they would be held beside the next poll's
             size = sum(len(record.value or b"") for record in records)
             if self.paused or not is_backlog or size >= _BYTES_IN_A_TRANSACTION:
                 break
