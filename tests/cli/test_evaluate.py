@@ -44,13 +44,13 @@ def test_a_fitted_policy_on_its_own_log_is_marked_in_text_and_json(clicks, tmp_p
     assert found["backtest"]["estimates"]["dr"]["value"] < found["estimates"]["dr"]["value"]
 
 
-def test_held_out_vouches_for_a_policy_that_has_no_sketch(clicks, tmp_path):
+def test_held_out_vouches_for_the_rows_that_a_sample_cannot_clear(clicks, tmp_path):
     visits, policy = Visits.drawn(2000, seed=1), Bandit(delay="inf")
     contexts = pd.DataFrame(visits.contexts, columns=list("abcd"))
     policy.learn_many(contexts, visits.actions, visits.rewards)
     policy.save(path := tmp_path / "shop.policy")
     command = "evaluate", clicks, "--policy", path, "--json"
-    assert "not known of 2,000" in run_cli(*command).json()["caveats"][-1]
+    assert "not known of 16 of" in run_cli(*command).json()["caveats"][-1]
     assert run_cli(*command, "--held-out").json()["caveats"] == []
 
 
