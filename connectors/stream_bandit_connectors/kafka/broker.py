@@ -43,7 +43,7 @@ _READING = {
     "heartbeat_interval_ms": 1_000,  # unused here, but checked against a user's session timeout
     "max_poll_records": 10_000,
     "fetch_max_wait_ms": 100,  # a resumed partition waits for the fetch that is under way
-    "fetch_max_bytes": 4 * 2**20,
+    "fetch_max_bytes": 2 * 2**20,
 }
 _MEMBER = {
     "enable_auto_commit": False,

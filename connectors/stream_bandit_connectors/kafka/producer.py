@@ -18,7 +18,7 @@ from stream_bandit_connectors.cluster.limits import (
 from stream_bandit_connectors.cluster.transactor import ClusterTransactor
 from stream_bandit_connectors.kafka.guard import CLIENT_ERRORS, failure, translated, within
 
-_BYTES_BETWEEN_WAITS = 8 * 2**20
+_BYTES_BETWEEN_WAITS = 4 * 2**20
 
 
 class Producer:
