@@ -18,6 +18,7 @@ from stream_bandit.ids import Id
 from stream_bandit.model import arguments, report
 from stream_bandit.model.examples import Example, as_batch, many_examples
 from stream_bandit.model.idleness import NEVER, Idleness
+from stream_bandit.model.layout import Offsets
 from stream_bandit.model.provenance import Provenance
 from stream_bandit.policy import dial, request
 from stream_bandit.policy.choosing import Choosing, Values
@@ -269,9 +270,9 @@ class Bandit(Choosing):
         self, joined: Joined, *, whole: bool, refused: dict[int, str]
     ) -> dict[int, str]:
         """`_learn`, for the rows whose actions are not retired."""
-        rows = np.arange(len(joined))
+        rows: range | Offsets = range(len(joined))
         if barred := self.retired_rows(joined):
-            rows = np.delete(rows, barred)
+            rows = np.delete(np.arange(len(joined)), barred)
         return self._learn_in_turns(
             with_catalogue(joined, self.catalogue), rows, whole=whole, refused=refused
         )

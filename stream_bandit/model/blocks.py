@@ -64,7 +64,7 @@ def learn_batch(
     columns: Ints,
     actions: Ints,
     rewards: Floats,
-    weights: Floats,
+    weights: Floats | None,
 ) -> None:
     """`columns` are those of the contexts' names."""
     sums, _, _, ledger, stats, meter = model.arrays
@@ -80,7 +80,7 @@ def learn_batch(
     if large and is_dense(contexts, size):
         in_blocks = shares >= max(most_updates + 1, _FEWEST_IN_BLOCKS)
         rows = *dense_entries(contexts, columns, size), actions, rewards
-        unequal = weights[:0] if (weights == 1).all() else weights
+        unequal = np.empty(0) if weights is None or (weights == 1).all() else weights
         length = max(_SHORTEST_BLOCK, _BLOCK_VALUES // (size + LANES))
         lanes = _learn_blocks(sums, ledger, meter, *rows, unequal, in_blocks, length)
         add_lanes(stats[:, :size], lanes.reshape(PEAK + 1, 1, -1)[:, :, :size])
@@ -88,14 +88,22 @@ def learn_batch(
             return
         left = np.flatnonzero(~in_blocks[actions])
         contexts = contexts.take(left)
-        actions, rewards, weights = actions[left], rewards[left], weights[left]
-    order = np.arange(len(actions))
+        actions, rewards, weights = (
+            actions[left],
+            rewards[left],
+            None if weights is None else weights[left],
+        )
+    order, weights = np.arange(len(actions)), or_ones(weights, len(actions))
     # One action at a time keeps its sums in the cache.
     if large or len(shares) * packed_size(size) * 8 > _CACHE_BYTES:
         group(actions, len(shares), 0, order)
     model.maintain(updated)
     _learn_rows(*model.arrays, *sparse_entries(contexts, columns), actions, rewards, weights, order)
     model.maintain(updated)
+
+
+def or_ones(weights: Floats | None, rows: int) -> Floats:
+    return np.ones(rows) if weights is None else weights
 
 
 @long_kernel

@@ -16,7 +16,7 @@ from stream_bandit.features.vocabulary import (
     UNKNOWN,
 )
 from stream_bandit.ids import Id, IdColumn
-from stream_bandit.model.blocks import learn_batch
+from stream_bandit.model.blocks import learn_batch, or_ones
 from stream_bandit.model.layout import (
     NEXT_REFIT,
     PEAK,
@@ -66,7 +66,7 @@ class LearningState(State):
 
     def _learn_screened(self, examples: Joined, columns: Ints, stats: Floats) -> None:
         contexts, actions, details = examples.contexts, examples.actions, examples.details
-        weights = np.ones(len(examples)) if details.weights is None else details.weights
+        weights = details.weights
         model = self.model
         self.add_actions(self._unknown_in_order(actions))
         if (unknown := np.flatnonzero(columns == UNKNOWN)).size:
@@ -77,19 +77,20 @@ class LearningState(State):
         if len(codes):
             model.open_columns(columns[codes], mean_squares(stats[:, codes]))
         if examples.times is not None:
-            weights = weights * model.fades(examples.times)
+            weights = or_ones(weights, len(examples)) * model.fades(examples.times)
         known = [self.slots.get(str(action), 0) for action in actions.values]
         # A decoded batch's codes are read-only, which would compile the kernels a second time.
         slots = np.require(actions.spread(np.array(known, np.int32)), requirements="W")
         self._note(examples, slots, weights)
         if model.settings.weighs_by_propensity:
+            weights = or_ones(weights, len(examples))
             raw = propensity_weights(details, len(examples), model.settings) * (weights > 0)
             weights = weights * self.normaliser.normalise(model, slots, raw)
         learn_batch(model, contexts, columns, slots, examples.rewards, weights)
         if model.examples >= model.arrays.meter[NEXT_REFIT]:
             self.refit()
 
-    def _note(self, examples: Joined, slots: Ints, weights: Floats) -> None:
+    def _note(self, examples: Joined, slots: Ints, weights: Floats | None) -> None:
         """For a subclass to learn more from the examples that passed. `weights` have faded."""
 
     def _screen(self, examples: Joined, columns: Ints) -> tuple[dict[int, str], Floats, list[int]]:

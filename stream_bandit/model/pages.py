@@ -17,6 +17,7 @@ from stream_bandit.features.placement import with_placement
 from stream_bandit.features.vocabulary import CONSTANT, Vocabulary
 from stream_bandit.ids import Id
 from stream_bandit.model.blend import read_features, with_prior
+from stream_bandit.model.blocks import or_ones
 from stream_bandit.model.kinship import Kinship, fit_kinship
 from stream_bandit.model.layout import COUNT, EPOCH, Floats, Ints, Offsets
 from stream_bandit.model.learning import LearningState
@@ -155,15 +156,15 @@ class PageState(LearningState):
         entries = stocked.entries(self.actions, slots, given)
         return read_features(*at_x, tally.firsts, tally.rows_of(slots), *entries)
 
-    def _note(self, examples: Joined, slots: Ints, weights: Floats) -> None:
+    def _note(self, examples: Joined, slots: Ints, weights: Floats | None) -> None:
         if self.model.settings.ridge is not None:
             return
         for tally in (self.features, self.shelves.tally):
             tally.fade_to(float(self.model.arrays.meter[EPOCH]))
         if (features := examples.details.action_features) is not None:
-            self.features.add(slots, features, examples.rewards, weights)
+            self.features.add(slots, features, examples.rewards, or_ones(weights, len(slots)))
         if (shelves := examples.details.shelves) is not None:
-            self.shelves.learn(examples, shelves, slots, weights)
+            self.shelves.learn(examples, shelves, slots, or_ones(weights, len(slots)))
         self.shares = bool(self.features or self.shelves)
 
     def _dropped(self) -> tuple[int, int]:

@@ -35,12 +35,12 @@ class Turnover(Forecaster):
         raise NotImplementedError
 
     def _learn_in_turns(
-        self, joined: Joined, rows: Offsets, *, whole: bool, refused: dict[int, str]
+        self, joined: Joined, rows: range | Offsets, *, whole: bool, refused: dict[int, str]
     ) -> dict[int, str]:
         """`_learn` for these of the rows."""
         ttl, times, steps = self.settings.time_to_live, joined.times, []
         if ttl and times is not None:
-            steps = self.idleness.step_starts(times[rows], ttl)
+            steps = self.idleness.step_starts(times[_listed(rows)], ttl)
         cut = steps or self._fitting(joined.actions, rows) < len(rows)
         before = self.copy() if whole and cut else None
         found: dict[int, str] = {}
@@ -57,14 +57,17 @@ class Turnover(Forecaster):
         return found
 
     def _learn_part(
-        self, joined: Joined, rows: Offsets, *, whole: bool, refused: dict[int, str]
+        self, joined: Joined, rows: range | Offsets, *, whole: bool, refused: dict[int, str]
     ) -> dict[int, str]:
         if len(rows) < len(joined):
+            rows = _listed(rows)
             joined = joined.take(rows)
             refused = {at: refused[row] for at, row in enumerate(rows.tolist()) if row in refused}
         known = len(self.idleness.turns)
         if found := self._learn(joined, whole=whole, refused=refused):
-            joined = joined.take(rows[:0] if whole else np.delete(np.arange(len(rows)), [*found]))
+            joined = joined.take(
+                np.arange(0) if whole else np.delete(np.arange(len(rows)), [*found])
+            )
         _, slots = self._roster()
         if self.settings.time_to_live:
             self.idleness.note_timed(joined, slots, known)
@@ -72,12 +75,12 @@ class Turnover(Forecaster):
             self.idleness.note_shown(joined, slots)
         return {int(rows[at]): reason for at, reason in found.items()}
 
-    def _fitting(self, actions: IdColumn, rows: Offsets) -> int:
+    def _fitting(self, actions: IdColumn, rows: range | Offsets) -> int:
         """How many of the rows come before the first whose action would be past the limit."""
         if min(len(actions.values), len(rows)) <= (room := self._room()):
             return len(rows)
         (_, slots), newcomers = self._roster(), set()
-        used, firsts = np.unique(actions.codes[rows], return_index=True)
+        used, firsts = np.unique(actions.codes[_listed(rows)], return_index=True)
         for first, code in sorted(zip(firsts.tolist(), used.tolist(), strict=True)):
             if (text := str(actions.values[code])) not in slots:
                 newcomers.add(text)
@@ -151,3 +154,8 @@ class Turnover(Forecaster):
     def _remove(self, slots: Offsets, *, expired: bool) -> None:
         """The others keep their order. If `expired`, the examples still count and still teach."""
         raise NotImplementedError
+
+
+def _listed(rows: range | Offsets) -> Offsets:
+    """Most batches never need this, which for a long one is a tenth of its time."""
+    return np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
