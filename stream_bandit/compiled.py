@@ -7,10 +7,12 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba.cpython.hashing  # it defines symbols that cached code may need
+from llvmlite import binding as llvm
 from numba.core import caching
 from numba.core.environment import Environment
 from numba.core.runtime import rtsys
@@ -75,8 +77,20 @@ class _Places(caching.CompileResultCacheImpl):  # type: ignore[misc]
     _locator_classes = (*caching.CacheImpl._locator_classes, _ReadOnlyChosen, _ReadOnlyInTree)
 
     def reduce(self, compiled: Any) -> Any:
-        *rest, environments = super().reduce(compiled)
-        return *rest, tuple(map(_without_globals, environments))
+        (name, kind, (machine_code, bitcode)), *rest, environments = super().reduce(compiled)
+        # numba would list the bitcode's symbols at each load, which takes half of the time.
+        module, nothing = llvm.parse_bitcode(bitcode), llvm.parse_assembly("").as_bitcode()
+        named = chain(module.functions, module.global_variables)
+        symbols = {each.name for each in named if not each.is_declaration}
+        library = name, kind, (machine_code, nothing)
+        return bitcode, symbols, library, *rest, tuple(map(_without_globals, environments))
+
+    def rebuild(self, context: Any, payload: Any) -> Any:
+        bitcode, symbols, *rest = payload
+        context.codegen()._engine._defined_symbols |= symbols
+        compiled = super().rebuild(context, rest)
+        compiled.library._shared_module = llvm.parse_bitcode(bitcode)  # for callers to inline
+        return compiled
 
 
 def _without_globals(environment: Any) -> Any:
