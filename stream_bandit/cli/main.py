@@ -10,6 +10,7 @@ from typing import NoReturn
 
 import click
 
+from stream_bandit.cli.heap import reuse_heap
 from stream_bandit.cli.help import PROGRAM, SectionedProgram
 from stream_bandit.cli.options import Command
 from stream_bandit.cli.output import log_to_stderr, print_error
@@ -41,7 +42,7 @@ _BAD_PATHS = (FileNotFoundError, IsADirectoryError, NotADirectoryError, Permissi
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     if arguments is None:
         arguments = sys.argv[1:]
-        _tune_process()
+        _tune_process(arguments[:1] in (["fit"], ["replay"]))
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the locale's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     log_to_stderr()
@@ -67,11 +68,13 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         _fail("out of memory", 1)
 
 
-def _tune_process() -> None:
+def _tune_process(reads_history: bool) -> None:
     """Only where the process is the command's own."""
     # Imports make few cycles but many objects, which would be searched again and again.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000 if reads_history else 100_000)
     atexit.register(gc.freeze)
+    if reads_history:
+        reuse_heap()
 
 
 def _fail(message: str, status: int) -> NoReturn:
