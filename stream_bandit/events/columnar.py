@@ -11,13 +11,15 @@ from numpy.typing import NDArray
 from stream_bandit.errors import InputError
 from stream_bandit.events.batches import MICROSECONDS, NO_TIME
 from stream_bandit.events.details import CARRIED, CHANCES, DESCRIBING
+from stream_bandit.events.hashing import Texts
+from stream_bandit.events.lines import Lines
 from stream_bandit.events.parse import (
     MAX_EVENT_BYTES,
     TIME_SECONDS_AHEAD,
     ImpressionParser,
     is_believable,
 )
-from stream_bandit.events.records import IMPRESSION, NO_TIMESTAMP, EventKind, Lines, Record
+from stream_bandit.events.records import IMPRESSION, NO_TIMESTAMP, EventKind, Record
 from stream_bandit.events.scanned import Column, Scanned
 from stream_bandit.events.scanning import (
     ESCAPED,
@@ -42,7 +44,7 @@ class Events(NamedTuple):
     """The records that were taken, by their `places` in the run."""
 
     places: NDArray[np.int64]
-    ids: list[bytes]
+    ids: Texts
     columns: dict[str, NDArray[Any]]  # of their rows
 
 
@@ -105,9 +107,11 @@ class Run:
         details = parser.read_details(given, invalid)
         taken[list(invalid)] = False
         events = self._events()
+        shown = roles["action"]
         if not taken.all():
+            shown = shown.take(events.places)
             contexts, details = contexts.take(events.places), details.take(events.places)
-        spelled = roles["action"].take(events.places).coded()
+        spelled = shown.coded()
         actions = IdColumn.of(spelled.values)
         return events, actions.take(spelled.codes.astype(np.int64)), contexts, details
 
@@ -121,7 +125,7 @@ class Run:
     def _events(self, **further: NDArray[Any]) -> Events:
         places = np.flatnonzero(self._scanned.taken)
         columns = {"stamp": self._stamps, "time": self._times, "offset": self._offsets, **further}
-        ids = self._roles["id"].take(places).texts()
+        ids = self._roles["id"].texts().take(places)
         return Events(places, ids, {name: each[places] for name, each in columns.items()})
 
 

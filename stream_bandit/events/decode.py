@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
-from xxhash import xxh3_128_digest
 
 from stream_bandit.errors import InputError
 from stream_bandit.events.batches import (
@@ -22,15 +21,16 @@ from stream_bandit.events.batches import (
     Span,
 )
 from stream_bandit.events.columnar import Events, Run, is_columnar
+from stream_bandit.events.hashing import hashes
+from stream_bandit.events.lines import Lines
 from stream_bandit.events.parse import ImpressionParser, is_believable
-from stream_bandit.events.records import IMPRESSION, KINDS, Lines, Record, Refusal, Source
+from stream_bandit.events.records import IMPRESSION, KINDS, Record, Refusal, Source
 from stream_bandit.events.rewards import reward_parser
 from stream_bandit.events.sorting import Sorter
 from stream_bandit.features.batch import ContextBatch
 from stream_bandit.ids import IdColumn
 from stream_bandit.settings.fields import FieldSettings
 
-_DIGEST = np.dtype([("key", "<u8"), ("check", "<u4"), ("unused", "<u4")])
 _HASHED = ("key", "check", "link", "link_check")
 _NO_SPAN = Span(0, 0)
 # Fewer records are decoded sooner one by one.
@@ -39,7 +39,7 @@ SHORTEST_RUN = 100
 
 class Decoded(NamedTuple):
     batch: Batch
-    ids: list[bytes]  # one for each row of the batch
+    ids: Sequence[bytes]  # one for each row of the batch
     refusals: list[Refusal]
 
 
@@ -74,6 +74,7 @@ class Decoder:
             tombstones = []
         records, skipped = self._sorter.select(source.kind, records, shared=self._shared_topic)
         reasons: dict[int, str] = {}
+        ids: Sequence[bytes]
         batch: Batch
         is_run = len(records) >= SHORTEST_RUN and self._is_columnar[source.kind]
         run = Run(records, source.kind, self._fields, now) if is_run else None
@@ -105,7 +106,7 @@ class Decoder:
         partition: int,
         now: float,
         reasons: dict[int, str],
-    ) -> tuple[list[bytes], ImpressionBatch]:
+    ) -> tuple[Sequence[bytes], ImpressionBatch]:
         if run is None:
             return self._decode_impressions(records, partition, now, reasons)
         events, actions, contexts, details = run.impressions(self._impressions)
@@ -115,9 +116,9 @@ class Decoder:
             return events.ids, batch
         left = [records[row] for row in np.delete(np.arange(len(records)), events.places).tolist()]
         ids, others = self._decode_impressions(left, partition, now, reasons)
-        ids, batch = events.ids + ids, ImpressionBatch.concat(_NO_SPAN, [batch, others])
+        batch = ImpressionBatch.concat(_NO_SPAN, [batch, others])
         order = np.argsort(batch.rows["offset"], kind="stable")
-        return [ids[row] for row in order.tolist()], batch.take(order)
+        return events.ids.extended(ids).take(order), batch.take(order)
 
     def _decode_impressions(
         self, records: Sequence[Record], partition: int, now: float, reasons: dict[int, str]
@@ -145,7 +146,7 @@ class Decoder:
             events.append(event)
         rows, column = _rows(ids, places, IMPRESSION_ROW), IdColumn.of(actions)
         if is_linked:
-            rows["link"], rows["link_check"] = _hashes(links)
+            rows["link"], rows["link_check"] = hashes(links)
         features, invalid = ContextBatch.build(contexts)
         batch = ImpressionBatch(_NO_SPAN, rows, column, features, parser.details(events, invalid))
         if not invalid:
@@ -189,7 +190,7 @@ def rows_of(events: Events, dtype: np.dtype[np.void]) -> Rows:
     rows = np.zeros(len(events.ids), dtype)
     for name, column in events.columns.items():
         rows[name] = column
-    rows["key"], rows["check"] = _hashes(events.ids)
+    rows["key"], rows["check"] = hashes(events.ids)
     return rows
 
 
@@ -197,10 +198,5 @@ def _rows(ids: list[bytes], places: Sequence[tuple[Any, ...]], dtype: np.dtype[n
     rows = np.zeros(len(ids), dtype)
     unhashed = rows[[name for name in dtype.names or () if name not in _HASHED]]
     unhashed[:] = np.array(places, unhashed.dtype)
-    rows["key"], rows["check"] = _hashes(ids)
+    rows["key"], rows["check"] = hashes(ids)
     return rows
-
-
-def _hashes(ids: list[bytes]) -> tuple[Any, Any]:
-    digests = np.fromiter(map(xxh3_128_digest, ids), "V16", len(ids)).view(_DIGEST)
-    return digests["key"], digests["check"]

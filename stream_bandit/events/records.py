@@ -1,9 +1,7 @@
 """A raw record, where it came from, and why it was refused."""
 
 from collections.abc import Sequence
-from typing import Any, Final, Literal, NamedTuple, Protocol
-
-import numpy as np
+from typing import Final, Literal, NamedTuple, Protocol
 
 EventKind = Literal["impression", "reward"]
 IMPRESSION: Final = "impression"
@@ -39,21 +37,6 @@ class PlainRecord(NamedTuple):
     key: bytes | None
     value: bytes | None
     headers: Headers = ()
-
-
-class Lines(Sequence[PlainRecord]):
-    """A file's lines as records, none made until it is asked for. Each has a line feed."""
-
-    def __init__(self, text: bytes, first_offset: int) -> None:
-        self.text, self.ends = text, np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
-        self.offsets = np.arange(first_offset, first_offset + len(self.ends))
-
-    def __len__(self) -> int:
-        return len(self.ends)
-
-    def __getitem__(self, row: Any) -> Any:
-        value = self.text[self.ends[row - 1] + 1 if row else 0 : self.ends[row]].rstrip(b"\r")
-        return PlainRecord(int(self.offsets[row]), NO_TIMESTAMP, None, value)
 
 
 class Source(NamedTuple):

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_bandit.events import scanning
+from stream_bandit.events.hashing import Texts
 from stream_bandit.events.scanning import ENTRY, MISSING, NAME, NOTHING, ROOT, Indexes, Names
 from stream_bandit.features.batch import ContextBatch
 from stream_bandit.features.context import MAX_DEPTH, MAX_MAGNITUDE, Name, shorten
@@ -54,10 +55,10 @@ class Column(NamedTuple):
         scanning.number_texts(self.data, *_bounds(self.entries), names, codes)
         return Coded(_values(self.data, _used(names)), codes)
 
-    def texts(self) -> list[bytes]:
+    def texts(self) -> Texts:
         """Scalars as they are spelled, without quotes."""
         (starts, ends), quoted = _bounds(self.entries), self.has(scanning.TEXT)
-        return _joined(self.data, starts + quoted, ends - quoted, b"\n").split(b"\n")[:-1]
+        return Texts(self.data, starts + quoted, ends - quoted)
 
 
 class Scanned:

@@ -184,7 +184,7 @@ class Ledger:
         return int(count), int(latest)
 
     def _rewards(self, serials: NDArray[np.int64]) -> Rows:
-        return self.held.view.rows[serials - self.held.view.base]
+        return self.held.view.rows.take(serials - self.held.view.base)
 
     def _count_states(self, serials: NDArray[np.int64], sign: int) -> None:
         self._count(self._rewards(serials)["state"], sign)

@@ -10,8 +10,9 @@ import pytest
 from stream_bandit.events import decode
 from stream_bandit.events.batches import Span
 from stream_bandit.events.columnar import Run
+from stream_bandit.events.lines import Lines
 from stream_bandit.events.parse import ImpressionParser
-from stream_bandit.events.records import Lines, PlainRecord, Source
+from stream_bandit.events.records import PlainRecord, Source
 from stream_bandit.events.scanned import Scanned
 from stream_bandit.features.batch import ContextBatch
 from stream_bandit.ids import Coded
@@ -72,7 +73,7 @@ def by_row(column, rows: int) -> list[str]:
 def outcome(kind: str, records: list[PlainRecord], all_details: bool) -> dict[str, object]:
     decoder = decode.Decoder(FieldSettings(), all_details=all_details)
     batch, ids, refusals = decoder.decode(Source(kind, 0), records, Span(0, len(records)), NOW)
-    found = {"span": batch.span, "rows": batch.rows.tobytes(), "ids": ids, "refusals": refusals}
+    found = {"span": batch.span, "rows": batch.rows.tobytes(), "ids": [*ids], "refusals": refusals}
     if kind == "impression":
         columns = {"actions": batch.actions, "contexts": batch.contexts, **vars(batch.details)}
         for name, column in columns.items():

@@ -13,6 +13,7 @@ import numpy as np
 
 from stream_bandit.errors import InputError
 from stream_bandit.events.details import CARRIED
+from stream_bandit.events.lines import Lines
 from stream_bandit.events.records import EventKind
 from stream_bandit.features.batch import ContextBatch
 from stream_bandit.features.catalogue import feature_objects
@@ -31,8 +32,7 @@ from stream_bandit_connectors.files.source import PLACES_IN_A_FILE, File
 logger = logging.getLogger(__name__)
 
 Event = dict[str, Any]
-# Rows of a table, or JSON Lines after the number of their first line.
-EventBlock = Records | tuple[int, bytes]
+EventBlock = Records | Lines
 
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
@@ -106,7 +106,7 @@ def as_json(
     block: EventBlock, kind: EventKind, fields: FieldSettings
 ) -> Iterator[tuple[int, bytes]]:
     if not isinstance(block, Records):
-        return filled(*block)
+        return filled(block)
     names = fields.names(kind)
     unreadable = [
         (line, InvalidRow.of({}, {}, kind, why, names)) for line, why in block.block.unreadable

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 import pyarrow as pa
 
+from stream_bandit.events.lines import Lines
 from stream_bandit.events.scanned import Column, Scanned
 from stream_bandit.events.scanning import (
     ESCAPED,
@@ -60,23 +61,23 @@ _SCALARS = {
 
 def read_json(file: File) -> Iterator[Block]:
     texts = read_json_texts(file)
-    for first, text in islice(texts, 1):
-        shape, blocks = _opening(first, text)
+    for lines in islice(texts, 1):
+        shape, blocks = _opening(lines)
         yield from blocks
-        for blocks in results(partial(_as_blocks, *each, shape) for each in texts):
+        for blocks in results(partial(_as_blocks, each, shape) for each in texts):
             yield from blocks
 
 
-def _opening(first: int, text: bytes) -> tuple[_Shape | None, list[Block]]:
+def _opening(lines: Lines) -> tuple[_Shape | None, list[Block]]:
     """The first lines are read as objects: all of them, unless a sample stands for the rest."""
-    *sampled, rest = text.split(b"\n", SAMPLE_CELLS)
+    *sampled, rest = lines.text.split(b"\n", SAMPLE_CELLS)
     if rest:
-        sample = _as_objects(first, text[: -len(rest)])
+        sample = _as_objects(Lines(lines.text[: -len(rest)], lines.first))
         shape = _shape_of(sample.rows, 0) if len(sample) == len(sampled) else None
-        whole = shape and _as_table(first, text, shape)
+        whole = shape and _as_table(lines, shape)
         if whole and not any(map(_has_gaps, whole.rows.columns)):
             return shape, [sample, Block(whole.rows[len(sample) :], whole.lines[len(sample) :])]
-    block = _as_objects(first, text)
+    block = _as_objects(lines)
     return _shape_of(block.rows, 0) if block.rows else None, [block]
 
 
@@ -85,26 +86,28 @@ def _has_gaps(column: Any) -> bool:
     return bool(column.null_count) or any(map(_has_gaps, fields))
 
 
-def _as_blocks(first: int, text: bytes, shape: _Shape | None) -> list[Block]:
+def _as_blocks(lines: Lines, shape: _Shape | None) -> list[Block]:
     """A long text is halved, so that one odd line does not send all of it the slow way."""
-    if shape and (table := _as_table(first, text, shape)):
+    if shape and (table := _as_table(lines, shape)):
         return [table]
+    text, first = lines.text, lines.first
     middle = text.rfind(b"\n", 0, len(text) // 2) + 1
     if len(text) < _HALVED_FROM_BYTES or not middle:
-        return [_as_objects(first, text)]
-    halves = (first, text[:middle]), (first + text.count(b"\n", 0, middle), text[middle:])
-    return [block for half in halves for block in _as_blocks(*half, shape)]
+        return [_as_objects(lines)]
+    halves = Lines(text[:middle], first), Lines(text[middle:], first + text.count(b"\n", 0, middle))
+    return [block for half in halves for block in _as_blocks(half, shape)]
 
 
-def _as_objects(first: int, text: bytes) -> Block:
-    return parse_block(filled(first, text), parse_object)
+def _as_objects(lines: Lines) -> Block:
+    return parse_block(filled(lines), parse_object)
 
 
-def _as_table(first: int, text: bytes, shape: _Shape) -> Block | None:
+def _as_table(lines: Lines, shape: _Shape) -> Block | None:
     """Return None if any line has another field or type, or is no JSON at all."""
-    numbers, lines = filled_lines(first, text)
+    size = len(lines.text)
+    numbers, lines = filled_lines(lines)
     scanned, paths = Scanned(lines.text, lines.ends), list(_paths(shape, ()))
-    is_dense = 0 < len(lines) * len(paths) <= len(text)
+    is_dense = 0 < len(lines) * len(paths) <= size
     if is_dense and scanned.taken.all() and set(scanned.paths[1:]) <= set(paths):
         with suppress(ValueError, OverflowError, pa.ArrowException):
             rows = _struct(iter(scanned.columns(paths)), shape)

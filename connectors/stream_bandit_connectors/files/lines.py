@@ -3,7 +3,7 @@
 import codecs
 import io
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, starmap
+from itertools import chain
 from typing import Any, TypeVar
 
 import msgspec
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_bandit.errors import InputError, quote
-from stream_bandit.events.records import Lines
+from stream_bandit.events.lines import Lines
 from stream_bandit_connectors.files.block import Block, Rejected
 from stream_bandit_connectors.files.source import File
 
@@ -23,8 +23,8 @@ _T = TypeVar("_T")
 _decode = msgspec.json.Decoder().decode
 
 
-def read_texts(file: File) -> Iterator[tuple[int, bytes]]:
-    """Yield some lines at a time, each with its line feed, after the number of the first."""
+def read_texts(file: File) -> Iterator[Lines]:
+    """Yield some lines at a time. Their offsets are their numbers."""
     with file.reading(), file.open_buffered() as stream:
         start, first = stream.peek(8), 1
         codecs.getincrementaldecoder("utf-8")().decode(start[:8])  # refuses UTF-16 as a whole
@@ -35,11 +35,11 @@ def read_texts(file: File) -> Iterator[tuple[int, bytes]]:
         size = min(_FIRST_BYTES, BLOCK_BYTES)
         while text := stream.read(size - 1) + stream.readline():
             size = BLOCK_BYTES
-            yield first, text if text.endswith(b"\n") else text + b"\n"
-            first += int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
+            yield (lines := Lines(text if text.endswith(b"\n") else text + b"\n", first))
+            first += len(lines)
 
 
-def read_json_texts(file: File) -> Iterator[tuple[int, bytes]]:
+def read_json_texts(file: File) -> Iterator[Lines]:
     if file.start().lstrip().startswith((b"[\n", b"[\r", b"[{", b"{\n", b"{\r")):
         raise InputError(
             f"{file} is an array or indented JSON, expected one object on each line; "
@@ -49,23 +49,22 @@ def read_json_texts(file: File) -> Iterator[tuple[int, bytes]]:
 
 
 def read_json_lines(file: File) -> Iterator[tuple[int, bytes]]:
-    return chain.from_iterable(starmap(filled, read_json_texts(file)))
+    return chain.from_iterable(map(filled, read_json_texts(file)))
 
 
-def filled(first: int, text: bytes) -> Iterator[tuple[int, bytes]]:
+def filled(lines: Lines) -> Iterator[tuple[int, bytes]]:
     """Yield each line that is not blank, with its number."""
-    for number, line in enumerate(io.BytesIO(text), first):
+    for number, line in enumerate(io.BytesIO(lines.text), lines.first):
         if not line.isspace():
             yield number, line.rstrip(b"\r\n")
 
 
-def filled_lines(first: int, text: bytes) -> tuple[NDArray[np.int64], Lines]:
+def filled_lines(lines: Lines) -> tuple[NDArray[np.int64], Lines]:
     """What `filled` gives, in bulk."""
-    lines = Lines(text, first)
-    if (np.frombuffer(text, np.uint8)[np.append(0, lines.ends[:-1] + 1)] > ord(" ")).all():
+    if (np.frombuffer(lines.text, np.uint8)[np.append(0, lines.ends[:-1] + 1)] > ord(" ")).all():
         return lines.offsets, lines
-    kept = dict(filled(first, text))
-    return np.fromiter(kept, np.int64), Lines(b"\n".join([*kept.values(), b""]), first)
+    kept = dict(filled(lines))
+    return np.fromiter(kept, np.int64), Lines(b"\n".join([*kept.values(), b""]), lines.first)
 
 
 def parse_block(numbered: Iterable[tuple[int, _T]], parse: Callable[[_T], Row | None]) -> Block:

@@ -35,15 +35,15 @@ _NO_LABEL = "has no label, expected action:cost:probability"
 
 
 def read_dsjson(file: File) -> Iterator[Block]:
-    return (parse_block(filled(*batch), _parse_decision) for batch in read_json_texts(file))
+    return (parse_block(filled(batch), _parse_decision) for batch in read_json_texts(file))
 
 
 def read_text(file: File) -> Iterator[Block]:
     if not _is_multiline(file.start()):
-        yield from (parse_block(filled(*batch), _parse_line) for batch in read_texts(file))
+        yield from (parse_block(filled(batch), _parse_line) for batch in read_texts(file))
         return
     examples = _examples(
-        each for first, text in read_texts(file) for each in enumerate(io.BytesIO(text), first)
+        each for some in read_texts(file) for each in enumerate(io.BytesIO(some.text), some.first)
     )
     while some := list(islice(examples, _EXAMPLES_IN_A_BLOCK)):
         yield parse_block(some, _parse_lines)

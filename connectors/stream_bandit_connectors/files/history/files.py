@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from stream_bandit.errors import InputError
 from stream_bandit.events.batches import MICROSECONDS, Batch, Span
 from stream_bandit.events.decode import Decoder
+from stream_bandit.events.lines import Lines
 from stream_bandit.events.records import (
     IMPRESSION,
     NO_TIMESTAMP,
     REWARD,
     EventKind,
-    Lines,
     PlainRecord,
     Record,
     Refusal,
@@ -86,7 +86,6 @@ class EventFiles:
                 self.ordering.add(batch)
         if self.rejects.count > self.ordering.valid:
             self.rejects.finish(self.ordering.valid)
-        self.ordering.sort()
         if spool is not None:
             spool.arrange(self.ordering.stamps, self.ordering.order)
 
@@ -100,11 +99,13 @@ class EventFiles:
         for start, block in event_blocks(self.inputs, self._kind, columns, self._fields):
             if isinstance(block, Records):
                 unreadable = np.array([line for line, _ in block.block.unreadable], np.int64)
-                lines = np.sort(np.append(block.block.lines, unreadable), kind="stable")
+                lines = block.block.lines
+                if len(unreadable):
+                    lines = np.sort(np.append(lines, unreadable), kind="stable")
                 span = self._note(start + lines)
                 yield partial(self._decode_table, block, lines, unreadable, span)
             else:
-                lines, records = filled_lines(*block)
+                lines, records = filled_lines(block)
                 span = self._note(start + lines)
                 records.offsets = np.arange(span.first, span.next)
                 yield partial(self._decode, records, span)
@@ -119,7 +120,9 @@ class EventFiles:
     def _decode_table(
         self, records: Records, lines: NDArray[np.int64], unreadable: NDArray[np.int64], span: Span
     ) -> _Decoded:
-        offsets = np.delete(np.arange(span.first, span.next), np.searchsorted(lines, unreadable))
+        offsets = np.arange(span.first, span.next)
+        if len(unreadable):
+            offsets = np.delete(offsets, np.searchsorted(lines, unreadable))
         direct = self._tables.decode(records, offsets, span)
         if direct is not None:
             if len(direct.rows) == len(lines):

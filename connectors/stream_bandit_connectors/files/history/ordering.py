@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from enum import IntEnum
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,17 +25,15 @@ class _Fate(IntEnum):
 
 
 class Ordering:
-    """Add batches, `sort`, then iterate. An event's offset is then its place in time order."""
+    """Add all batches, then iterate. An event's offset is then its place in time order."""
 
     def __init__(self) -> None:
-        self.stamps = np.empty(0, np.int64)  # in microseconds, in the order of adding
-        self.order = np.empty(0, np.int64)
         self.count = self.valid = 0  # of all records, and of the valid ones
         self.last_valid_stamp = 0
         self._store = Store()
         self._stored: list[Stored] = []
-        self._stamps, self._fates = [self.stamps], [np.empty(0, np.int8)]
-        self._last_stamp = 0
+        self._stamps, self._fates = [np.empty(0, np.int64)], [np.empty(0, np.int8)]
+        self._last_stamp, self._is_sorted = 0, True
 
     def add(self, batch: Batch) -> None:
         """Spans follow each other. A record that has no time stays beside its neighbour."""
@@ -58,17 +57,23 @@ class Ordering:
         is_valid &= fates == _Fate.READ.value
         self.last_valid_stamp = int(stamps[is_valid].max(initial=self.last_valid_stamp))
         self.count, self.valid = span.next, self.valid + int(np.count_nonzero(is_valid))
+        self._is_sorted &= bool(self._last_stamp <= stamps[0] and (stamps[1:] >= stamps[:-1]).all())
         self._last_stamp = int(stamps[-1])
         self._stamps.append(stamps)
         self._fates.append(fates)
         self._stored.append(self._store.put(batch))
 
-    def sort(self) -> None:
-        self.stamps, self._stamps = np.concatenate(self._stamps), []
-        self.order = np.argsort(self.stamps, kind="stable")
+    @property
+    def stamps(self) -> NDArray[np.int64]:
+        """In microseconds, in the order of adding."""
+        return np.concatenate(self._stamps)
+
+    @cached_property
+    def order(self) -> NDArray[np.int64]:
+        return np.argsort(self.stamps, kind="stable")
 
     def __iter__(self) -> Iterator[Batch]:
-        if (self.stamps[1:] >= self.stamps[:-1]).all():
+        if self._is_sorted:
             return map(self._store.get, self._stored)
         return self._distributed()
 

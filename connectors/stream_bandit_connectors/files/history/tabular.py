@@ -1,11 +1,9 @@
 """A table's ordinary rows as a batch of events, without the detour through JSON."""
 
 from dataclasses import replace
-from itertools import compress
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from stream_bandit.events.batches import (
@@ -20,6 +18,7 @@ from stream_bandit.events.batches import (
 from stream_bandit.events.columnar import Events, event_times, is_columnar
 from stream_bandit.events.decode import rows_of
 from stream_bandit.events.details import CARRIED, CHANCES
+from stream_bandit.events.hashing import Texts
 from stream_bandit.events.parse import ImpressionParser
 from stream_bandit.events.records import IMPRESSION, EventKind
 from stream_bandit.features.arrow import is_present
@@ -66,8 +65,8 @@ class TableDecoder:
 
 
 def _events(ids: Any, fields: dict[str, NDArray[Any]], taken: NDArray[np.bool_]) -> Events:
-    texts = ids.cast(pa.binary()).to_pylist()
-    if not taken.all():
-        texts = list(compress(texts, taken.tolist()))
-        fields = {name: each[taken] for name, each in fields.items()}
-    return Events(np.flatnonzero(taken), texts, fields)
+    places, (_, offsets, text) = np.flatnonzero(taken), ids.buffers()
+    bounds = np.frombuffer(offsets, np.int32)[ids.offset :]
+    if len(places) < len(taken):
+        fields = {name: each[places] for name, each in fields.items()}
+    return Events(places, Texts(text or b"", bounds[places], bounds[1:][places]), fields)
