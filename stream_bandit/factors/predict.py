@@ -40,7 +40,8 @@ from stream_bandit.factors.score import (
     input_of,
     score,
 )
-from stream_bandit.factors.vectors import add_scaled, dot, prefetch, quadratic, squared_image
+from stream_bandit.factors.vectors import add_scaled, dot, quadratic, squared_image
+from stream_bandit.model.vectors import prefetch
 
 
 @long_kernel
@@ -126,6 +127,7 @@ def predict(
     places, xs = resolve(table, items)
     context_starts, shelf_starts, shelf_keys = contexts[0], shelves[0], shelves[1]
     item_starts, item_keys, _ = items
+    as_doubles = beliefs.reshape(beliefs.size).view(np.float64)
     means, errors, counts = np.zeros((3, len(offered)))
     sums = np.zeros((NO_SIDE + 1, WIDTH), np.float32)
     gradients = np.zeros_like(sums)
@@ -152,7 +154,7 @@ def predict(
             coming = offered[min(cell + 2, len(offered) - 1)]
             for at in range(item_starts[coming], item_starts[coming + 1]):
                 for vector in range(VECTORS):
-                    prefetch(beliefs, max(places[at], 0) * VECTORS + vector)
+                    prefetch(as_doubles, (max(places[at], 0) * VECTORS + vector) * (WIDTH // 2))
             first, end = item_starts[offered[cell]], item_starts[offered[cell] + 1]
             _sum(sums, ITEM_SIDE, beliefs, places, xs, first, end)
             f = score(sums, gradients)

@@ -7,7 +7,6 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from stream_bandit.factors.layout import WIDTH
@@ -104,18 +103,5 @@ def _add_scaled(_: Any, a: Any, i: Any, scale: Any, b: Any, j: Any) -> Any:
     return types.void(a, types.intp, types.float32, b, types.intp), generate
 
 
-def _prefetch(_: Any, a: Any, i: Any) -> Any:
-    """prefetch(a, i) starts to bring a[i] into the cache."""
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        word, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
-        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        address = builder.bitcast(_address(context, builder, a, *arguments), pointer)
-        builder.call(function, [address, word(0), word(3), word(1)])  # read, keep, data
-
-    return types.void(a, types.intp), generate
-
-
-dot, add_scaled, prefetch = intrinsic(_dot), intrinsic(_add_scaled), intrinsic(_prefetch)
+dot, add_scaled = intrinsic(_dot), intrinsic(_add_scaled)
 squared_image, quadratic = intrinsic(_squared_image), intrinsic(_quadratic)
