@@ -31,6 +31,8 @@ from stream_bandit.times import MILLISECONDS_FROM, Moment
 _ONE = 1.0  # the default weight, which needs no check
 _NOWHERE: list[int] = []
 _PAGE_FIELDS = frozenset(("action_features", "shelf", "row", "position"))
+# Other candidates may have features, or be spent by one reading.
+_LISTS = type(None), list, tuple
 
 
 class RidgeBandit(RidgeBatches):
@@ -114,7 +116,7 @@ class RidgeBandit(RidgeBatches):
                 self._unweighted
                 and (self.catalogue is self._unstocked or not self.catalogue)
                 and not self._offered
-                and (not impression or _is_plain(impression))
+                and (not impression or _is_plain(action, impression))
             ):
                 outcome = learner(context, _NOWHERE, slot, reward, weight * kept)
                 if outcome:
@@ -202,9 +204,9 @@ class RidgeBandit(RidgeBatches):
         raise AssertionError("a context that the kernel refuses must be invalid")
 
 
-def _is_plain(impression: Mapping[str, Any]) -> bool:
-    """Whether it tells nothing of a page or of features."""
-    if not _PAGE_FIELDS.isdisjoint(impression) or isinstance(impression.get("candidates"), Mapping):
+def _is_plain(action: Id, impression: Mapping[str, Any]) -> bool:
+    """Whether it tells nothing of a page or of features. If so, it has been checked."""
+    if not _PAGE_FIELDS.isdisjoint(impression) or type(impression.get("candidates")) not in _LISTS:
         return False
-    arguments.check_impression_fields(impression)
+    told(action, impression, {})
     return True

@@ -52,13 +52,6 @@ def check_keyword(name: str) -> None:
         raise InputError(f"{quote(name)} is not a keyword of learn")
 
 
-def check_impression_fields(fields: Mapping[str, Any]) -> None:
-    for name in fields:
-        check_keyword(name)
-    if (given := fields.get("propensity")) is not None:
-        check_propensity(given)
-
-
 def check_propensity(value: object) -> float:
     if not 0 < (propensity := check_number(value, "propensity")) <= 1:
         raise InputError(f"propensity is {quote(value)}, expected above 0 and at most 1")

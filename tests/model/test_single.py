@@ -113,6 +113,25 @@ def test_a_refused_slot_changes_nothing(fault):
     assert bandit.totals() == twin.totals()
 
 
+@pytest.mark.parametrize("fault", [{"candidates": []}, {"candidates": [0, ""]}, {"page": 1.5}])
+@pytest.mark.parametrize("action", ["known", "new"])
+def test_a_field_that_plain_learning_has_no_use_for_is_checked_all_the_same(fault, action):
+    bandit = Bandit()
+    bandit.learn({"x": 1.0}, "known", 1.0)
+    with pytest.raises(InputError, match=r"candidate|page"):
+        bandit.learn({"x": 1.0}, action, 1.0, **fault)
+    assert bandit.totals() == {"known": (1, 1.0)}
+
+
+@pytest.mark.parametrize("context", [{"x": 1.0}, {"y": 1.0}])
+@pytest.mark.parametrize("kind", [list, tuple, set, iter, np.array])
+def test_candidates_may_be_any_collection_that_can_be_read_once(kind, context):
+    bandit = Bandit()
+    bandit.learn({"x": 1.0}, 0, 1.0)
+    bandit.learn(context, 0, 1.0, candidates=kind([0, 1]))
+    assert bandit.totals() == {0: (2, 2.0)}
+
+
 def sums_of(bandit):
     with bandit.locked_state() as state:
         return state.model.arrays.sums[:, packed_positions(np.arange(state.model.size))]
