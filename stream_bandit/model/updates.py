@@ -18,7 +18,6 @@ from stream_bandit.model.layout import (
     EXAMPLES,
     MIN_MAGNITUDE,
     NEXT_REFIT,
-    PEAK,
     PRIOR_VARIANCE,
     REWARD_SUM,
     SIZE,
@@ -37,7 +36,7 @@ from stream_bandit.model.layout import (
     row_start,
     spread_out,
 )
-from stream_bandit.model.wild import is_wild, observe
+from stream_bandit.model.wild import WARM_UP_EXAMPLES, needs_screening, observe
 
 LEARNED, REFIT_DUE, UNUSUAL = range(3)
 #: In place of a weight: only tell whether the example is UNUSUAL.
@@ -118,11 +117,6 @@ def fade_sums(own_sums: Floats, ledger: Floats, meter: Floats, action: int) -> N
 
 
 @inner
-def _needs_screening(stats: Floats, column: int, value: float, examples: float) -> bool:
-    return is_wild(stats, column, max(value * value, stats[PEAK, column]), examples)
-
-
-@inner
 def learn_entries(
     sums: Floats,
     inverse: Floats,
@@ -181,7 +175,9 @@ def learn_one(
     for at in range(list_size(address_of(placed))):
         columns[length], values[length] = integer_item(address_of(placed), at), 1.0
         length += 1
-    if not abs(reward) <= MAX_MAGNITUDE or _needs_screening(stats, REWARD, reward, meter[EXAMPLES]):
+    if meter[EXAMPLES] + 1 == WARM_UP_EXAMPLES:  # it shows what was wild even in its zero fields
+        return UNUSUAL
+    if not abs(reward) <= MAX_MAGNITUDE or needs_screening(stats, REWARD, reward, meter[EXAMPLES]):
         return UNUSUAL
     for entry in range(length):
         column, value = columns[entry], values[entry]
@@ -192,7 +188,7 @@ def learn_one(
             and abs(value) >= MIN_MAGNITUDE
             and (
                 stats[PRIOR_VARIANCE, column] == 0
-                or _needs_screening(stats, column, value, meter[EXAMPLES])
+                or needs_screening(stats, column, value, meter[EXAMPLES])
             )
         ):
             return UNUSUAL

@@ -20,10 +20,22 @@ WARM_UP_SUPPORT = 5
 
 
 @inner
-def is_wild(stats: Floats, column: int, square: float, examples: float) -> bool:
-    support, energy = stats[SUPPORT, column], stats[ENERGY, column]
-    wild: bool = square * (support - 1) > WILD_RATIO**2 * energy
+def _stands_out(square: float, support: float, energy: float, examples: float) -> bool:
+    wild = square * (support - 1) > WILD_RATIO**2 * energy
     return wild and examples >= WARM_UP_EXAMPLES and support >= WARM_UP_SUPPORT and energy > 0
+
+
+@inner
+def is_wild(stats: Floats, column: int, square: float, examples: float) -> bool:
+    return _stands_out(square, stats[SUPPORT, column], stats[ENERGY, column], examples)
+
+
+@inner
+def needs_screening(stats: Floats, column: int, value: float, examples: float) -> bool:
+    """Whether this value or the column's largest may be wild, once the value counts too."""
+    square = max(value * value, stats[PEAK, column])
+    support = stats[SUPPORT, column] + (abs(value) >= MIN_MAGNITUDE)
+    return _stands_out(square, support, stats[ENERGY, column], examples)
 
 
 @inner

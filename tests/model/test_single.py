@@ -132,6 +132,33 @@ def test_candidates_may_be_any_collection_that_can_be_read_once(kind, context):
     assert bandit.totals() == {0: (2, 2.0)}
 
 
+@pytest.mark.parametrize("fields", [{}, {"shelf": "new", "position": 1}], ids=["plain", "slot"])
+@pytest.mark.parametrize("where", ["x", "reward"])
+@pytest.mark.parametrize(
+    ("wild_at", "set_at"),
+    [
+        (3, range(110)),
+        (99, range(110)),
+        (3, range(10)),
+        (3, [0, 1, 2, 3, 105]),
+        (105, [0, 1, 2, 3, 105]),
+    ],
+    ids=["early", "last of the warm-up", "zero by then", "shown by the fifth", "the fifth"],
+)
+def test_a_wild_value_is_found_at_the_same_example_as_in_a_batch(wild_at, set_at, where, fields):
+    single, batch, refused = Bandit(), Bandit(), {}
+    for at in range(110):
+        given = {"x": 1.0 + at % 3, "reward": 1.0 + at % 2}
+        given[where] *= 1e9 if at == wild_at else at in set_at
+        for bandit, learn in ((single, type(single).learn), (batch, Bandit.learn)):
+            try:
+                learn(bandit, {"x": given["x"]}, 0, given["reward"], **fields)
+            except InputError:
+                refused[bandit] = at
+        assert_allclose(sums_of(single), sums_of(batch))
+    assert list(refused.values()) == [wild_at] * 2 * (wild_at > 3)
+
+
 def sums_of(bandit):
     with bandit.locked_state() as state:
         return state.model.arrays.sums[:, packed_positions(np.arange(state.model.size))]
