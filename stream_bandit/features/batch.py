@@ -21,7 +21,7 @@ from stream_bandit.features.context import (
     too_many,
 )
 from stream_bandit.features.matrices import nonzero_entries
-from stream_bandit.features.rows import Matrix, Rows, read_array, read_list, read_sparse
+from stream_bandit.features.rows import Matrix, Rows, Table, read_array, read_list, read_sparse
 from stream_bandit.ids import Coded
 
 # Magic, rows, entries, bytes of names, bytes to a code, bytes to a value.
@@ -30,6 +30,7 @@ _MAGIC = b"SBC1"
 _CODE_TYPES = {1: "u1", 2: "<u2", 4: "<u4"}
 _VALUE_TYPES = {1: "u1", 4: "<f4", 8: "<f8"}
 _SAMPLE, _LEAN_BELOW = 2**14, 0.25
+_SAFE_SQUARES = MAX_MAGNITUDE**2 / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +56,11 @@ class ContextBatch:
         """
         if isinstance(contexts, cls):
             return contexts, {}
-        if isinstance(read := _read(contexts), Matrix):
-            if 0 < len(read.names) <= MAX_CONTEXT_FEATURES and _in_range(read.values.ravel()):
-                return MatrixBatch(*read), {}
-            read = read.rows()
+        if not isinstance(read := _read(contexts), Rows):
+            batch, in_range = _from_table(read) if isinstance(read, Table) else _from_matrix(read)
+            if in_range and 0 < len(read.names) <= MAX_CONTEXT_FEATURES:
+                return batch, {}
+            read = Matrix(read.names, batch.matrix).rows()
         names, lengths, codes, values, reasons = read
         starts = starts_of(lengths)
         for row in np.flatnonzero(lengths > MAX_CONTEXT_FEATURES).tolist():
@@ -100,6 +102,10 @@ class ContextBatch:
         return self.starts.nbytes + self.codes.nbytes + self.values.nbytes
 
     @property
+    def entries(self) -> int:
+        return len(self.values)
+
+    @cached_property
     def nonzero_share(self) -> float:
         """Of the values, going by the first ones."""
         sample = self.values[:_SAMPLE]
@@ -186,11 +192,11 @@ class MatrixBatch(ContextBatch):
 
     @cached_property
     def starts(self) -> NDArray[np.int64]:
-        return np.arange(0, self.matrix.size + 1, len(self.names), dtype=np.int64)
+        return np.arange(0, self.entries + 1, len(self.names), dtype=np.int64)
 
     @cached_property
     def codes(self) -> NDArray[np.int32]:
-        return np.tile(np.arange(len(self.names), dtype=np.int32), len(self))
+        return np.arange(len(self.names), dtype=np.int32)[None].repeat(len(self), axis=0).ravel()
 
     @property
     def lean(self) -> ContextBatch:
@@ -198,26 +204,75 @@ class MatrixBatch(ContextBatch):
 
     @cached_property
     def _without_zeros(self) -> ContextBatch:
-        return ContextBatch(self.names, *nonzero_entries(self.matrix))
+        return ContextBatch(self.names, *nonzero_entries([self.matrix], len(self)))
 
     def __len__(self) -> int:
         return len(self.matrix)
 
     @property
+    def entries(self) -> int:
+        return len(self) * len(self.names)
+
+    @property
     def nbytes(self) -> int:
-        return self.matrix.nbytes
+        return 8 * self.entries
 
     def as_matrix(self) -> ContextBatch:
         return self
 
-    def take(self, rows: NDArray[np.int64]) -> Self:
-        return type(self)(self.names, self.matrix.take(rows, axis=0))
+    def take(self, rows: NDArray[np.int64]) -> "MatrixBatch":
+        return MatrixBatch(self.names, self.matrix.take(rows, axis=0))
 
     def compact(self) -> ContextBatch:
         return self if len(self) else ContextBatch([], self.starts, self.codes, self.values)
 
 
-def _read(contexts: Any) -> Rows | Matrix:
+class _MostlyZeros(MatrixBatch):
+    """It keeps only the values that are set. The matrix too is made on use."""
+
+    def __init__(self, lean: ContextBatch, share: float) -> None:
+        vars(self).update(names=lean.names, _without_zeros=lean, nonzero_share=share)
+
+    @cached_property
+    def matrix(self) -> NDArray[np.float64]:  # type: ignore[override]
+        return _with_zeros(self.lean)
+
+    @cached_property
+    def values(self) -> NDArray[np.float64]:  # type: ignore[override]
+        return self.matrix.ravel()
+
+    def __len__(self) -> int:
+        return len(self.lean)
+
+    def take(self, rows: NDArray[np.int64]) -> MatrixBatch:
+        return MatrixBatch(self.names, _with_zeros(self.lean.take(rows)))
+
+
+def _with_zeros(lean: ContextBatch) -> NDArray[np.float64]:
+    matrix = np.zeros((len(lean), len(lean.names)))
+    firsts = np.arange(len(lean)) * len(lean.names)
+    matrix.ravel()[np.repeat(firsts, np.diff(lean.starts)) + lean.codes] = lean.values
+    return matrix
+
+
+def _from_matrix(read: Matrix) -> tuple[MatrixBatch, bool]:
+    """The batch, and whether all of its values are in range."""
+    batch = MatrixBatch(*read)
+    return batch, _in_range((batch.lean if batch.entries > _SAMPLE else batch).values)
+
+
+def _from_table(read: Table) -> tuple[MatrixBatch, bool]:
+    names, columns = read
+    matrix, squares = columns.side_by_side(0, _SAMPLE // columns.width + 1)
+    if len(matrix) < columns.rows:
+        if (share := MatrixBatch(names, matrix).nonzero_share) <= _LEAN_BELOW:
+            lean = ContextBatch(names, *nonzero_entries(columns.tiles(), columns.rows))
+            return _MostlyZeros(lean, share), _in_range(lean.values)
+        matrix, squares = columns.side_by_side(0, columns.rows)
+    return MatrixBatch(names, matrix), squares < _SAFE_SQUARES or _in_range(matrix.ravel())
+
+
+def _read(contexts: Any) -> Rows | Matrix | Table:
     if isinstance(contexts, np.ndarray):
         return read_array(contexts)
     if hasattr(contexts, "tocsr"):
@@ -248,7 +303,7 @@ def entries_of(firsts: NDArray[np.int64], starts: NDArray[np.int64]) -> NDArray[
 
 def _in_range(values: NDArray[np.float64]) -> bool:
     with np.errstate(all="ignore"):
-        if values @ values < MAX_MAGNITUDE**2 / 2:  # one pass settles nearly every case
+        if values @ values < _SAFE_SQUARES:  # one pass settles nearly every case
             return True
     return bool(values.min(initial=0) >= -MAX_MAGNITUDE and values.max(initial=0) <= MAX_MAGNITUDE)
 

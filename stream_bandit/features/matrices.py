@@ -1,8 +1,10 @@
 """Kernels that bring a matrix of contexts from one form to another."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
@@ -11,8 +13,9 @@ from numpy.typing import NDArray
 from stream_bandit.compiled import long_kernel
 
 _FIRST_ROOM = 16  # entries to a row
-# A tile has a cache line of each of its rows, and enough of each column to be read in order.
-_TILE_COLUMNS, _TILE_ROWS = 8, 256
+# A square has a cache line of each of its rows, and a tile enough of a column to be read in order.
+_SQUARE, _TILE_ROWS = 8, 512
+_CACHED_VALUES = 2**16
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -23,29 +26,71 @@ def _doubles_at(typing: Any, address: Any) -> Any:
     return types.CPointer(types.float64)(types.intp), emit
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _turn_square(
+    typing: Any, addresses: Any, left: Any, row: Any, out: Any, at: Any, step: Any
+) -> Any:
+    """out[at + i · step + j] = the entry `row` + i of the column `left` + j, in registers."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        sources, left, row, target, at, step = arguments
+        sources = builder.gep(context.make_array(addresses)(context, builder, sources).data, [left])
+        target = context.make_array(out)(context, builder, target).data
+        line = ir.VectorType(ir.DoubleType(), _SQUARE).as_pointer()
+        picks, half = ir.VectorType(ir.IntType(32), _SQUARE), _SQUARE // 2
+        down = builder.mul(row, row.type(8))
+        starts = (builder.load(builder.gep(sources, [row.type(j)])) for j in range(_SQUARE))
+        lines = [
+            builder.load(builder.inttoptr(builder.add(s, down), line), align=8) for s in starts
+        ]
+        zips = [picks([h + j // 2 + j % 2 * _SQUARE for j in range(_SQUARE)]) for h in (0, half)]
+        for _ in range(half.bit_length()):
+            pairs = zip(lines[:half], lines[half:], strict=True)
+            lines = [builder.shuffle_vector(*pair, each) for pair in pairs for each in zips]
+        for each in lines:
+            builder.store(each, builder.bitcast(builder.gep(target, [at]), line), align=8)
+            at = builder.add(at, step)
+
+    return types.none(addresses, types.intp, types.intp, out, types.intp, types.intp), emit
+
+
 @long_kernel
-def _turn(addresses: NDArray[np.intp], matrix: NDArray[np.float64]) -> None:
-    rows, width = matrix.shape
+def _turn(addresses: NDArray[np.intp], first: int, matrix: NDArray[np.float64]) -> float:
+    """Fill it with the rows from `first` on. Returns the sum of their squares."""
+    (rows, width), out, squares = matrix.shape, matrix.ravel(), 0.0
     for top in range(0, rows, _TILE_ROWS):
-        if width < _TILE_COLUMNS:  # such short rows would be mostly the ends of their loops
-            for column in range(width):
-                source = _doubles_at(addresses[column])
-                for row in range(top, min(top + _TILE_ROWS, rows)):
-                    matrix[np.uint64(row), column] = source[row]
-            continue
-        for left in range(0, width, _TILE_COLUMNS):
-            for row in range(top, min(top + _TILE_ROWS, rows)):
-                for column in range(left, min(left + _TILE_COLUMNS, width)):
-                    value = _doubles_at(addresses[np.uint64(column)])[row]
-                    matrix[np.uint64(row), np.uint64(column)] = value
+        bottom = min(top + _TILE_ROWS, rows)
+        whole = top if width < _SQUARE else bottom - bottom % _SQUARE
+        for start in range(0, width, _SQUARE):
+            left = min(start, width - _SQUARE)
+            for row in range(top, whole, _SQUARE):
+                _turn_square(addresses, left, first + row, out, row * width + left, width)
+        for column in range(width):
+            source = _doubles_at(addresses[column])
+            for row in range(whole, bottom):
+                matrix[np.uint64(row), column] = source[first + row]
+        for at in range(top * width, bottom * width):
+            squares += out[np.uint64(at)] ** 2
+    return squares
 
 
-def side_by_side(columns: list[NDArray[np.float64]]) -> NDArray[np.float64]:
-    """The matrix of columns that are equally long. A kernel can take so many only by address."""
-    matrix = np.empty((len(columns[0]), len(columns)))
-    held = [np.require(each, np.float64, ["C", "A"]).reshape(len(matrix)) for each in columns]
-    _turn(np.array([each.ctypes.data for each in held], np.intp), matrix)
-    return matrix
+class Columns:
+    """Equally long, and at least one. A kernel can take so many only by address."""
+
+    def __init__(self, columns: list[NDArray[np.float64]]) -> None:
+        self.rows, self.width = len(columns[0]), len(columns)
+        self._held = [np.require(c, np.float64, "CA").reshape(self.rows) for c in columns]
+        self._addresses = np.array([each.ctypes.data for each in self._held], np.intp)
+
+    def side_by_side(self, first: int, rows: int) -> tuple[NDArray[np.float64], float]:
+        """At most so many rows as a matrix, and the sum of their squares."""
+        matrix = np.empty((min(rows, self.rows - first), self.width))
+        return matrix, _turn(self._addresses, first, matrix)
+
+    def tiles(self) -> Iterator[NDArray[np.float64]]:
+        """All rows, in matrices that fit in the cache."""
+        rows = _TILE_ROWS * max(1, _CACHED_VALUES // (_TILE_ROWS * self.width))
+        return (self.side_by_side(first, rows)[0] for first in range(0, self.rows, rows))
 
 
 @long_kernel
@@ -75,15 +120,18 @@ def _take_nonzero(
 
 
 def nonzero_entries(
-    matrix: NDArray[np.float64],
+    matrices: Iterable[NDArray[np.float64]], rows: int
 ) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float64]]:
-    """Where each row's entries start, their columns and their values."""
-    starts, done = np.zeros(len(matrix) + 1, np.int64), 0
+    """Where each row's entries start, their columns and their values. `rows` counts them all."""
+    starts, first = np.zeros(rows + 1, np.int64), 0
     codes, values = np.empty(0, np.int32), np.empty(0)
-    while done < len(matrix):
-        room = 2 * len(codes) + _FIRST_ROOM * len(matrix) + matrix.shape[1]
-        old_codes, old_values = codes, values
-        codes, values = np.empty(room, np.int32), np.empty(room)
-        codes[: len(old_codes)], values[: len(old_values)] = old_codes, old_values
-        done = _take_nonzero(matrix, done, starts, codes, values)
+    for matrix in matrices:
+        done = _take_nonzero(matrix, 0, starts[first:], codes, values)
+        while done < len(matrix):
+            room = 2 * len(codes) + _FIRST_ROOM * rows + matrix.shape[1]
+            old_codes, old_values = codes, values
+            codes, values = np.empty(room, np.int32), np.empty(room)
+            codes[: len(old_codes)], values[: len(old_values)] = old_codes, old_values
+            done = _take_nonzero(matrix, done, starts[first:], codes, values)
+        first += done
     return starts, codes[: starts[-1]], values[: starts[-1]]

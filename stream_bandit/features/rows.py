@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from stream_bandit.errors import InputError
 from stream_bandit.features.context import MAX_TEXT_LENGTH, Name, flatten
+from stream_bandit.features.matrices import Columns
 
 _NUMBER, _TEXT, _NULL = range(3)
 _KINDS = {float: _NUMBER, int: _NUMBER, bool: _NUMBER, str: _TEXT, type(None): _NULL}
@@ -36,6 +37,13 @@ class Matrix(NamedTuple):
         rows, width = self.values.shape
         codes = np.tile(np.arange(width, dtype=np.int32), rows)
         return Rows(self.names, np.full(rows, width), codes, self.values.ravel(), {})
+
+
+class Table(NamedTuple):
+    """A `Matrix` that is still in columns."""
+
+    names: list[Name]
+    columns: Columns
 
 
 def read_list(contexts: Sequence[Any]) -> Rows:

@@ -8,13 +8,13 @@ import pyarrow as pa
 from stream_bandit.errors import InputError
 from stream_bandit.features.arrow import is_present, stored, to_doubles
 from stream_bandit.features.context import Name, shorten
-from stream_bandit.features.matrices import side_by_side
-from stream_bandit.features.rows import Matrix, Rows, read_list
+from stream_bandit.features.matrices import Columns
+from stream_bandit.features.rows import Rows, Table, read_list
 
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 
 
-def read_table(table: Any) -> Rows | Matrix:
+def read_table(table: Any) -> Rows | Table:
     rows = len(table)
     try:
         columns = [(name, _plain(column)) for name, column in _columns(table)]
@@ -28,7 +28,7 @@ def read_table(table: Any) -> Rows | Matrix:
     fields = [shorten(name) for name, _ in columns]
     numeric = not any(column.null_count or column.type in _TEXT_TYPES for _, column in columns)
     if numeric and len(set(fields)) == len(fields) > 0:
-        return Matrix([*fields], side_by_side([to_doubles(column) for _, column in columns]))
+        return Table([*fields], Columns([to_doubles(column) for _, column in columns]))
 
     code_of: dict[Name, int] = {}
     codes = np.empty((len(columns), rows), np.int32)

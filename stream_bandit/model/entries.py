@@ -37,7 +37,7 @@ def dense_entries(contexts: ContextBatch, columns: Ints, size: int) -> Entries:
 
 def is_dense(contexts: ContextBatch, size: int) -> bool:
     """Whether whole rows of the model's size are less work than their entries one by one."""
-    nonzero = len(contexts.values) * contexts.nonzero_share / len(contexts)
+    nonzero = contexts.entries * contexts.nonzero_share / len(contexts)
     return _DENSE_FROM * size < nonzero + FIRST_FEATURE
 
 

@@ -1,3 +1,5 @@
+from operator import attrgetter
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -5,7 +7,7 @@ from scipy.sparse import csr_array
 
 from stream_bandit.features.arrow import from_doubles, from_texts, is_present, to_doubles
 from stream_bandit.features.batch import ContextBatch, MatrixBatch
-from stream_bandit.features.matrices import nonzero_entries, side_by_side
+from stream_bandit.features.matrices import Columns, nonzero_entries
 
 
 @pytest.mark.parametrize(
@@ -64,11 +66,51 @@ def test_the_nonzero_entries_are_those_of_a_sparse_matrix(shape, density):
     matrix = random.normal(size=shape) * (random.random(shape) < density)
     sparse = csr_array(matrix)
     expected = sparse.indptr, sparse.indices, sparse.data
-    assert all(map(np.array_equal, nonzero_entries(matrix), expected))
+    for parts in (1, 4):
+        found = nonzero_entries(np.array_split(matrix, parts), len(matrix))
+        assert all(map(np.array_equal, found, expected))
 
 
-@pytest.mark.parametrize("shape", [(0, 2), (1, 1), (256, 8), (257, 9), (600, 21)])
+@pytest.mark.parametrize("shape", [(0, 2), (1, 1), (256, 8), (257, 9), (1100, 21), (530, 130)])
 def test_columns_are_set_side_by_side_however_they_lie(shape):
     matrix = np.random.default_rng(0).normal(size=shape)
     for columns in (matrix.T, matrix.T.copy()):
-        assert np.array_equal(side_by_side(list(columns)), matrix)
+        table = Columns(list(columns))
+        turned, squares = table.side_by_side(0, len(matrix) + 5)
+        assert np.array_equal(turned, matrix)
+        assert squares == pytest.approx((matrix**2).sum())
+        assert np.array_equal(np.vstack([matrix[:0], *table.tiles()]), matrix)
+
+
+def _large_matrix(density):
+    random = np.random.default_rng(0)
+    matrix = random.normal(size=(2100, 70)) * (random.random((2100, 70)) < density)
+    matrix[:, 3] = matrix[-1] = 0
+    return matrix
+
+
+def _as_table(matrix):
+    return pa.table({str(at): column for at, column in enumerate(matrix.T)})
+
+
+@pytest.mark.parametrize("density", [0, 0.05, 1])
+def test_a_large_table_is_the_batch_of_its_array(density):
+    matrix, rows = _large_matrix(density), np.array([2099, 7, 7, 0])
+    table, array = (ContextBatch.build(each)[0] for each in (_as_table(matrix), matrix))
+    for fact in ("names", "nbytes", "entries", "nonzero_share"):
+        assert getattr(table, fact) == getattr(array, fact)
+    assert np.array_equal(table.take(rows).matrix, matrix[rows])
+    assert len(table.take(rows[:0])) == 0
+    for part in map(attrgetter, ("lean.starts", "lean.codes", "lean.values", "starts", "values")):
+        assert np.array_equal(part(table), part(array))
+
+
+@pytest.mark.parametrize("form", [np.array, _as_table])
+@pytest.mark.parametrize("density", [0.05, 1])
+@pytest.mark.parametrize("value", [np.nan, -np.inf, 1e200])
+def test_a_late_value_out_of_range_is_found_in_a_large_matrix(form, density, value):
+    matrix = _large_matrix(density)
+    matrix[2098, 69] = value
+    batch, reasons = ContextBatch.build(form(matrix))
+    assert list(reasons) == [2098]
+    assert np.array_equal(batch.values, np.delete(matrix, 2098, axis=0).ravel())
