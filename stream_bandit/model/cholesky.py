@@ -12,8 +12,10 @@ from stream_bandit.model.layout import Floats, Offsets, row_start
 from stream_bandit.model.products import add_strip
 from stream_bandit.model.vectors import (
     LANES,
+    add_tile,
     aligned_zeros,
     load,
+    load_first,
     padded,
     row_step,
     splat,
@@ -42,6 +44,27 @@ def _finish_row(root: Floats, step: int, top: int, i: int, whole: float) -> None
         root[np.uint64(k * step + i)] = 0.0
 
 
+@inner
+def _fill_above(root: Floats, sums: Floats, kept: float, places: Offsets, scale: Floats) -> None:
+    """Write −SGS on and above the diagonal. A product with a diagonal turns whole tiles at once."""
+    size, step = len(places), row_step(len(places))
+    strip, factors = aligned_zeros(LANES * step), aligned_zeros(LANES * step)
+    for top in range(0, size, LANES):
+        for i in range(top, top + LANES):
+            factors[(i - top) * (step + 1)] = -kept * scale[i] if i < size else 0.0
+        for i in range(top, min(top + LANES, size)):
+            source, target = row_start(places[i]), (i - top) * step
+            if places[i] - places[0] == i:
+                for j in range(0, i + 1, LANES):
+                    given = load_first(sums, source + places[0] + j, i + 1 - j)
+                    store(strip, target + j, given * load_first(scale, j, size - j))
+            else:
+                for j in range(i + 1):
+                    strip[np.uint64(target + j)] = sums[np.uint64(source + places[j])] * scale[j]
+        for j in range(0, top + 1, LANES):
+            add_tile(root, j * step + top, strip, j, factors, 0, step, LANES)
+
+
 @long_kernel
 def inverse_root(sums: Floats, kept: float, places: Offsets, scale: Floats) -> Floats:
     """L⁻¹, with rows `row_step` apart, where LLᵀ = B. G is `kept` · the `places` of packed `sums`.
@@ -50,10 +73,8 @@ def inverse_root(sums: Floats, kept: float, places: Offsets, scale: Floats) -> F
     """
     size, step = len(places), row_step(len(places))
     root, diagonal = aligned_zeros(padded(size) * step), np.empty(size)
+    _fill_above(root, sums, kept, places, scale)
     for i in range(size):
-        source, factor = row_start(places[i]), -kept * scale[i]
-        for j in range(i + 1):
-            root[np.uint64(j * step + i)] = factor * sums[np.uint64(source + places[j])] * scale[j]
         root[i * step + i] -= 1
         diagonal[i] = -root[i * step + i]
     for top in range(0, size, LANES):

@@ -271,14 +271,17 @@ class RidgeModel:
         used, constants = packed_size(size), packed_line(CONSTANT, np.arange(size))
         kept = self._kept_since(ledger[:known, SUMS_EPOCH])
         _, old_counts, old = self.expired.at(meter[EPOCH], used)
-        firsts = sums[:known, constants] * kept[:, None]
+        firsts = sums[:known].take(constants, axis=1) * kept[:, None]
         firsts = np.vstack([firsts, old[:, constants]])
         counts = np.append(ledger[:known, COUNT], old_counts) * (firsts[:, CONSTANT] > 1e-100)
         wanted = 0 if settings.ridge and settings.noise else sample_size(size, self.examples)
         chosen = best_known(counts, [*labels, *self.expired.labels])[:wanted]
-        present, sample = chosen < known, np.empty((len(chosen), used))
-        sample[present] = sums[chosen[present], :used] * kept[chosen[present], None]
-        sample[~present] = old[chosen[~present] - known]
+        sample = np.empty((len(chosen), used))
+        for row, at in zip(sample, chosen.tolist(), strict=True):
+            if at < known:
+                np.multiply(sums[at, :used], kept[at], out=row)
+            else:
+                row[:] = old[at - known]
         slots = np.array(placement, bool)
         return Evidence(self.pooled(), firsts, sample, chosen, stats[:, :size], slots)
 

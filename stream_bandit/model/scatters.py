@@ -129,8 +129,8 @@ def _known(packed: Floats, size: int, shift: float) -> Floats:
     """RS = I − (I + S/λ)⁻¹"""
     known, ones = np.zeros(packed.shape[1]), np.ones(size)
     places: Offsets = np.arange(size)
-    for matrix in packed:
-        root = inverse_root(matrix, 1 / shift, places, ones)
+    for each in range(len(packed)):
+        root = inverse_root(packed[each], 1 / shift, places, ones)
         add_gram(known, places, root, root, row_step(size), size, TRIANGULAR)
     for i in range(size):
         for j in range(i + 1):

@@ -33,7 +33,18 @@ from stream_bandit.model.layout import (
     row_start,
 )
 from stream_bandit.model.products import TRIANGULAR, add_gram
-from stream_bandit.model.vectors import LANES, aligned_zeros, load, row_step, splat, store, total
+from stream_bandit.model.vectors import (
+    LANES,
+    aligned_zeros,
+    if_less,
+    load,
+    load_first,
+    magnitude,
+    row_step,
+    splat,
+    store,
+    total,
+)
 
 MAX_DRIFT = 1e-9
 
@@ -146,20 +157,23 @@ def _ceilings(inverse: Floats, size: int) -> tuple[Floats, Floats]:
 
     For an x of FEW entries the sum has only FEW terms: its own, and others up to the largest.
     """
-    reciprocal, loose, tight = np.zeros(size), np.zeros(size), np.zeros(size)
-    largest = tight.view(np.int64)  # numbers from 0 up rank as their bits do, which vectorises
+    room = size + 2 * LANES
+    reciprocal, loose, tight = aligned_zeros(room), aligned_zeros(room), aligned_zeros(room)
     for i in range(size):
         row = row_start(i)
         if inverse[row + i] > 0:
-            reciprocal[i] = own = 1 / math.sqrt(inverse[row + i])
-            left, most = 0.0, np.int64(0)
-            for j in range(i):
-                entry = abs(inverse[np.uint64(row + j)])
-                left += entry * reciprocal[j]
-                most = max(most, np.float64(entry * reciprocal[j]).view(np.int64))
-                loose[j] += entry * own
-                largest[j] = max(largest[j], np.float64(entry * own).view(np.int64))
-            loose[i], largest[i] = left + inverse[row + i] * own, most
+            reciprocal[i] = 1 / math.sqrt(inverse[row + i])
+            own, left, most = splat(reciprocal[i]), splat(0.0), splat(0.0)
+            for j in range(0, i, LANES):
+                entry = magnitude(load_first(inverse, row + j, i - j))
+                across, down = entry * load(reciprocal, j), entry * own
+                left, most = left + across, if_less(most, across, across, most)
+                store(loose, j, load(loose, j) + down)
+                store(tight, j, if_less(load(tight, j), down, down, load(tight, j)))
+            loose[i] = total(left) + inverse[row + i] * reciprocal[i]
+            store(tight, room - LANES, most)
+            for lane in range(room - LANES, room):
+                tight[i] = max(tight[i], tight[np.uint64(lane)])
     for i in range(size):
         deviation = math.sqrt(max(inverse[row_start(i) + i], 0.0))
         tight[i] = deviation * min(loose[i], deviation + (FEW - 1) * tight[i])

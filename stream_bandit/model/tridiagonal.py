@@ -32,33 +32,46 @@ _U, _W, _NEXT, _IMAGE, _MIRRORED = range(5)
 
 
 @inner
-def _updated(work: Floats, row: int, column: int, step: int, u: int, w: int) -> Vector:
-    """A vector of A −= uwᵀ + wuᵀ."""
-    at = row * step + column
-    entries = load(work, at) - splat_at(work, u + row) * load(work, w + column)
-    entries -= splat_at(work, w + row) * load(work, u + column)
+def _updated(work: Floats, at: int, own: tuple[Vector, ...], u: Vector, w: Vector) -> Vector:
+    """A vector of A −= uwᵀ + wuᵀ. `own` begins with the row's entries of u and w."""
+    entries = load(work, at) - own[0] * w - own[1] * u
     store(work, at, entries)
     return entries
 
 
 @inner
+def _own(work: Floats, row: int, step: int, first: int) -> tuple[Vector, Vector, Vector]:
+    """A row's entries of u, w and the next u."""
+    at = first + row
+    return (
+        splat_at(work, at + _U * step),
+        splat_at(work, at + _W * step),
+        splat_at(work, at + _NEXT * step),
+    )
+
+
+@inner
 def _update_and_multiply(work: Floats, rows: int, step: int, first: int) -> None:
     """Both in one pass over the lower triangle, whose diagonal blocks are kept whole."""
-    u, w = first + _U * step, first + _W * step
-    coming, image = first + _NEXT * step, first + _IMAGE * step
-    for row in range(0, rows, 2):
-        block, upper_sum, lower_sum = row & -LANES, splat(0.0), splat(0.0)
-        upper_factor, lower_factor = splat_at(work, coming + row), splat_at(work, coming + row + 1)
+    for row in range(0, rows, 4):
+        p, q = _own(work, row, step, first), _own(work, row + 1, step, first)
+        r, s = _own(work, row + 2, step, first), _own(work, row + 3, step, first)
+        block = row & -LANES
+        p_sum = q_sum = r_sum = s_sum = splat(0.0)
         for column in range(0, block + 1, LANES):
-            upper = _updated(work, row, column, step, u, w)
-            lower = _updated(work, row + 1, column, step, u, w)
-            added = load(work, image + column) + upper_factor * upper + lower_factor * lower
-            store(work, image + column, added)
+            at, below = row * step + column, first + column
+            u, w = load(work, below + _U * step), load(work, below + _W * step)
+            a, b = _updated(work, at, p, u, w), _updated(work, at + step, q, u, w)
+            c, d = _updated(work, at + 2 * step, r, u, w), _updated(work, at + 3 * step, s, u, w)
+            added = load(work, below + _IMAGE * step) + p[2] * a + q[2] * b + r[2] * c + s[2] * d
+            store(work, below + _IMAGE * step, added)
             if column < block:
-                upper_sum += upper * load(work, coming + column)
-                lower_sum += lower * load(work, coming + column)
-        work[np.uint64(first + _MIRRORED * step + row)] = total(upper_sum)
-        work[np.uint64(first + _MIRRORED * step + row + 1)] = total(lower_sum)
+                coming = load(work, below + _NEXT * step)
+                p_sum, q_sum = p_sum + a * coming, q_sum + b * coming
+                r_sum, s_sum = r_sum + c * coming, s_sum + d * coming
+        at = first + _MIRRORED * step + row
+        work[np.uint64(at)], work[np.uint64(at + 1)] = total(p_sum), total(q_sum)
+        work[np.uint64(at + 2)], work[np.uint64(at + 3)] = total(r_sum), total(s_sum)
 
 
 @long_kernel
@@ -80,8 +93,10 @@ def reduce_each(matrices: Floats, size: int) -> tuple[Floats, Floats]:
             for j in range(i & -LANES, i):
                 work[np.uint64(j * step + i)] = matrix[np.uint64(row_start(i) + j)]
         for i in range(size - 1, -1, -1):
+            own = _own(work, i, step, first)
             for j in range(0, i + 1, LANES):
-                store(work, coming + j, _updated(work, i, j, step, u, w))
+                row = _updated(work, i * step + j, own, load(work, u + j), load(work, w + j))
+                store(work, coming + j, row)
                 store(work, image + j, splat(0.0))
             bands[each, 0, i] = work[coming + i]
             store(work, coming + i, splat(0.0))
