@@ -1,9 +1,11 @@
 """Many examples at a time: by rank-one updates for an action that has few, else by sums alone."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_bandit.compiled import long_kernel
+from stream_bandit.compiled import compiler, long_kernel
 from stream_bandit.features.batch import ContextBatch
 from stream_bandit.features.vocabulary import CONSTANT, FIRST_FEATURE, REWARD
 from stream_bandit.model.entries import (
@@ -55,7 +57,7 @@ _SHORTEST_BLOCK, _BLOCK_VALUES = 160, 4096
 # Rows are sorted by action a stretch at a time, which has about this many blocks for each.
 _BLOCKS_IN_A_STRETCH = 4
 # Enough of the coming rows are asked for to keep the memory busy.
-_ROWS_AHEAD, _VALUES_AHEAD = 48, 768
+_ROWS_AHEAD, _VALUES_AHEAD, _SPARSE_AHEAD = 48, 768, 4
 
 
 def learn_batch(
@@ -75,8 +77,7 @@ def learn_batch(
     most_updates = size // 4 if large else max(size, 2**19 // size**2)
     if model.settings.ridge is None and model.examples + len(actions) >= meter[NEXT_REFIT]:
         most_updates = 0
-    ledger[np.flatnonzero(shares > most_updates), WEAR] = STALE
-    updated = np.flatnonzero((shares > 0) & (shares <= most_updates)).astype(np.int32)
+    updated = _set_aside(ledger, shares, most_updates)
     if large and is_dense(contexts, size):
         in_blocks = shares >= max(most_updates + 1, _FEWEST_IN_BLOCKS)
         rows = *dense_entries(contexts, columns, size), actions, rewards
@@ -98,7 +99,8 @@ def learn_batch(
     if large or len(shares) * packed_size(size) * 8 > _CACHE_BYTES:
         group(actions, len(shares), 0, order)
     model.maintain(updated)
-    _learn_rows(*model.arrays, *sparse_entries(contexts, columns), actions, rewards, weights, order)
+    entries, room = sparse_entries(contexts, columns), (np.empty(size, np.int32), np.empty(size))
+    _learn_unowned(*model.arrays, *entries, actions, rewards, weights, order, *room)
     model.maintain(updated)
 
 
@@ -107,6 +109,25 @@ def or_ones(weights: Floats | None, rows: int) -> Floats:
 
 
 @long_kernel
+def _set_aside(ledger: Floats, shares: Offsets, most_updates: int) -> Ints:
+    """Mark the actions with more rows than that as stale. Returns the others that have any."""
+    updated, count = np.empty(len(shares), np.int32), 0
+    for action in range(len(shares)):
+        if shares[action] > most_updates:
+            ledger[action, WEAR] = STALE
+        elif shares[action]:
+            updated[count] = action
+            count += 1
+    return updated[:count]
+
+
+@compiler(nogil=True, _nrt=False)
+def _learn_unowned(*arrays: Any) -> None:
+    """Here arrays arrive without owners, whose references would be counted for every row."""
+    _learn_rows(*arrays)
+
+
+@compiler(_nrt=True, no_cpython_wrapper=True)
 def _learn_rows(
     sums: Floats,
     inverse: Floats,
@@ -121,9 +142,20 @@ def _learn_rows(
     rewards: Floats,
     weights: Floats,
     order: Offsets,
+    index: Ints,
+    z: Floats,
 ) -> None:
-    index, z = np.empty(int(meter[SIZE]), np.int32), np.empty(int(meter[SIZE]))
-    for row in order:
+    last = len(order) - 1
+    for turn in range(len(order)):
+        coming = order[min(turn + 2 * _SPARSE_AHEAD, last)]
+        prefetch(starts, coming)
+        prefetch(actions, coming)
+        prefetch(rewards, coming)
+        prefetch(weights, coming)
+        coming, row = order[min(turn + _SPARSE_AHEAD, last)], order[turn]
+        for entry in (starts[coming], starts[coming] + LANES, starts[coming + 1] - 1):
+            prefetch(columns, entry)
+            prefetch(values, entry)
         count = gather(columns, values, starts[row], starts[row + 1], rewards[row], index, z)
         learn_entries(
             sums, inverse, table, ledger, stats, meter, actions[row], index, z, count, weights[row]

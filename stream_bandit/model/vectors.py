@@ -19,7 +19,7 @@ from numba.core.typing.templates import ConcreteTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
 from stream_bandit.compiled import inner
-from stream_bandit.model.layout import Floats
+from stream_bandit.model.layout import Floats, Ints, Offsets
 
 # numba files machine code under the same features. LLVM splits a vector that is too wide.
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
@@ -48,7 +48,9 @@ def _compiled_as(emit: Callable[..., Any], result: Any, *kinds: Any) -> Callable
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         values = (
-            context.make_array(kind)(context, builder, value).data if kind == _FLAT else value
+            context.make_array(kind)(context, builder, value).data
+            if isinstance(kind, types.Array)
+            else value
             for kind, value in zip(kinds, arguments, strict=True)
         )
         emitted = emit(builder, *values)
@@ -112,7 +114,15 @@ def _magnitude(builder: Any, vector: Any) -> Any:
 
 def _prefetch(builder: Any, data: Any, at: Any) -> None:
     to_read, to_keep, of_data = map(ir.IntType(32), (0, 3, 1))
-    _call(builder, "prefetch.p0", ir.VoidType(), builder.gep(data, [at]), to_read, to_keep, of_data)
+    _call(
+        builder,
+        "prefetch.p0",
+        ir.VoidType(),
+        _address(builder, data, at),
+        to_read,
+        to_keep,
+        of_data,
+    )
 
 
 def _add_tile(vectors: int, builder: Any, *arguments: Any) -> None:
@@ -159,7 +169,9 @@ add_tile, add_two_tiles = _tile_adder(1), _tile_adder(2)
 
 
 @_compiled_as(_prefetch, types.none, _FLAT, types.intp)
-def prefetch(array: Floats, at: int) -> None:
+@_compiled_as(_prefetch, types.none, types.int32[::1], types.intp)
+@_compiled_as(_prefetch, types.none, types.int64[::1], types.intp)
+def prefetch(array: Floats | Ints | Offsets, at: int) -> None:
     """Start to bring an entry into the cache. It may lie outside the array."""
 
 
