@@ -10,7 +10,6 @@ from stream_bandit.errors import quote
 from stream_bandit.features.context import place
 from stream_bandit.features.joined import Joined
 from stream_bandit.features.vocabulary import (
-    DROPPED,
     FIRST_FEATURE,
     REWARD,
     UNKNOWN,
@@ -28,7 +27,7 @@ from stream_bandit.model.layout import (
     Offsets,
     mean_squares,
 )
-from stream_bandit.model.screening import WILD_REWARD, screen
+from stream_bandit.model.screening import WILD_REWARD, known_stats, screen
 from stream_bandit.model.state import State
 from stream_bandit.model.weighting import propensity_weights
 
@@ -45,7 +44,8 @@ class LearningState(State):
         if refused:
             rows = np.delete(np.arange(len(examples)), list(refused))
             examples = examples.take(rows)
-        examples = replace(examples, contexts=examples.contexts.compact())
+        if (compact := examples.contexts.compact()) is not examples.contexts:
+            examples = replace(examples, contexts=compact)
         columns = self.vocabulary.columns_of(examples.contexts.names)
         wild, stats, spoiled = self._screen(examples, columns)
         refused |= {int(rows[row]): reason for row, reason in wild.items()}
@@ -69,10 +69,10 @@ class LearningState(State):
         weights = details.weights
         model = self.model
         self.add_actions(self._unknown_in_order(actions))
-        if (unknown := np.flatnonzero(columns == UNKNOWN)).size:
+        if (unknown := (columns == UNKNOWN).nonzero()[0]).size:
             self._add_features([contexts.names[code] for code in unknown.tolist()])
             columns = self.vocabulary.columns_of(contexts.names)
-        codes = np.flatnonzero((columns >= 0) & (stats[SUPPORT, :-1] > 0))
+        codes = ((columns >= 0) & (stats[SUPPORT, :-1] > 0)).nonzero()[0]
         codes = codes[model.arrays.stats[PRIOR_VARIANCE, columns[codes]] == 0]
         if len(codes):
             model.open_columns(columns[codes], mean_squares(stats[:, codes]))
@@ -80,7 +80,8 @@ class LearningState(State):
             weights = or_ones(weights, len(examples)) * model.fades(examples.times)
         known = [self.slots.get(str(action), 0) for action in actions.values]
         # A decoded batch's codes are read-only, which would compile the kernels a second time.
-        slots = np.require(actions.spread(np.array(known, np.int32)), requirements="W")
+        slots = actions.spread(np.array(known, np.int32))
+        slots = slots if slots.flags.writeable else slots.copy()
         self._note(examples, slots, weights)
         if model.settings.weighs_by_propensity:
             weights = or_ones(weights, len(examples))
@@ -96,13 +97,11 @@ class LearningState(State):
     def _screen(self, examples: Joined, columns: Ints) -> tuple[dict[int, str], Floats, list[int]]:
         """The wild rows, each name's stats once the others are in, and the spoiled columns."""
         contexts, rewards, own = examples.contexts.lean, examples.rewards, self.model.arrays.stats
-        sources = np.append(columns, REWARD)
-        modelled = sources >= 0
-        known = own[: REFUSED + 1].take(np.maximum(sources, 0), axis=1)
-        known[:, ~modelled] = 0
-        known[SUPPORT, sources == DROPPED] = -np.inf
+        sources = np.concatenate((columns, (REWARD,)))
+        known = known_stats(own, sources)
         verdicts, stats, spoiled = screen(known, self.model.examples, contexts, rewards)
-        own[REFUSED, sources[modelled]] = stats[REFUSED, modelled]
+        modelled = sources >= 0
+        own[REFUSED][sources[modelled]] = stats[REFUSED][modelled]
         wild = {}
         for row, entry in verdicts.items():
             what, value = "reward", rewards[row]
@@ -127,9 +126,10 @@ class LearningState(State):
 
     def _unknown_in_order(self, actions: IdColumn) -> list[Id]:
         """The new actions among the rows, in the order of their first rows."""
-        unknown = np.array([str(action) not in self.slots for action in actions.values], bool)
-        if not unknown.any():
+        is_new = [str(action) not in self.slots for action in actions.values]
+        if not any(is_new):
             return []
+        unknown = np.array(is_new)
         codes, firsts = np.unique(actions.codes[unknown[actions.codes]], return_index=True)
         return self._newcomers(actions.values[code] for code in codes[np.argsort(firsts)].tolist())
 

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from stream_bandit.compiled import inner, long_kernel
 from stream_bandit.features.batch import ContextBatch, MatrixBatch
+from stream_bandit.features.vocabulary import DROPPED
 from stream_bandit.model.layout import (
     ENERGY,
     PEAK,
@@ -77,6 +78,18 @@ def wild_peaks(stats: Floats, examples: float) -> NDArray[np.bool_]:
     return wild
 
 
+@long_kernel
+def known_stats(stats: Floats, columns: Offsets) -> Floats:
+    """Those that `screen` takes. An unknown column has none, and a dropped one is never wild."""
+    known = np.zeros((REFUSED + 1, len(columns)))
+    for at, column in enumerate(columns):
+        if column == DROPPED:
+            known[SUPPORT, at] = -np.inf
+        for row in range(len(known) if column >= 0 else 0):
+            known[row, at] = stats[row, column]
+    return known
+
+
 def _stats_if_tame(known: Floats, examples: int, matrix: Floats, rewards: Floats) -> Floats | None:
     """The stats with all rows in, if no value could be wild wherever it came in the batch.
 
@@ -110,15 +123,15 @@ def screen(
     while True:
         stats, outvoted = known.copy(), rescaled.copy()
         _screen_rows(stats, float(examples), starts, codes, values, rewards, verdicts, outvoted)
-        if (outvoted != rescaled).any():
+        if np.count_nonzero(outvoted != rescaled):
             known[REFUSED, outvoted], verdicts[:], rescaled = RESCALING, TAME, outvoted
             continue
-        learned = examples + np.count_nonzero(verdicts == TAME)
+        rows = (verdicts != TAME).nonzero()[0].tolist()
+        learned = examples + len(verdicts) - len(rows)
         wild = wild_peaks(stats, float(learned)) & (stats[REFUSED] >= 0)
         # Later rows can show that one in the warm-up was wild.
-        arriving = np.flatnonzero(wild & (stats[PEAK] > known[PEAK]))
+        arriving = (wild & (stats[PEAK] > known[PEAK])).nonzero()[0]
         if not len(arriving):
-            rows = np.flatnonzero(verdicts != TAME).tolist()
             return {row: int(verdicts[row]) for row in rows}, stats, wild
         for code in arriving.tolist():
             if code == len(contexts.names):

@@ -1,8 +1,9 @@
 """A random sample of the rows of `learn_many`, which has no time to hash them all."""
 
+import hashlib
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -23,10 +24,12 @@ class Witnesses:
         if not len(learned):
             return self
         rows = self.rows + len(learned)
-        drawn = np.random.default_rng(rows).integers(-self.rows, len(learned), WITNESSES)
-        if not (replaced := drawn >= 0).any():
+        # Seeding a generator would take longer than learning a small batch.
+        bits = hashlib.shake_128(rows.to_bytes(8, "little")).digest(8 * WITNESSES)
+        drawn = np.frombuffer(bits, "<u8") % np.uint64(rows)
+        if not len(replaced := (drawn < len(learned)).nonzero()[0]):
             return type(self)(rows, self.fields, self.prints)
-        chosen, prints = learned.take(drawn[replaced]), self.prints.copy()
+        chosen, prints = learned.take(drawn[replaced].astype(np.int64)), self.prints.copy()
         prints[replaced] = _prints(chosen, None)
         return type(self)(rows, self.fields | field_bits(chosen.contexts.compact()), prints)
 
@@ -47,4 +50,4 @@ class Witnesses:
 
 def _prints(rows: Joined, fields: int | None) -> Hashes:
     """Without the rewards, so that a row is known on any scale."""
-    return fingerprints_of(replace(rows, rewards=np.zeros(len(rows))), fields)
+    return fingerprints_of(Joined(rows.contexts, rows.actions, np.zeros(len(rows))), fields)
