@@ -3,6 +3,7 @@
 from typing import Any
 
 import numba
+import numpy as np
 
 from benchmarks.rows import Limit, Plan, rates
 from benchmarks.world import World
@@ -12,22 +13,27 @@ _DEPTH, _REPEATS = 128, 20_000
 
 
 def learning_a_batch(plan: Plan, world: World) -> Limit:
-    """The longer of two: one pass over the log, and the arithmetic at the processor's peak.
+    """The longer of two: the memory's part, and the arithmetic at the processor's peak.
 
-    That is a multiply-add for each pair of a row's entries, and a Cholesky factor for each action.
+    The model keeps a triangle of sums and one of their inverse for each action, so both must be
+    written to fresh memory, and the log read. The arithmetic is a multiply-add for each pair of a
+    row's entries, and a dense inverse for each action. One that has fewer rows than features could
+    invert a matrix of its rows instead.
     """
     size, events, values = world.size, len(world.actions), world.sparse.data
-    needed = events * size.active * (size.active + 1) / 2 + size.actions * size.features**3 / 6
+    orders = np.minimum(np.bincount(world.actions), size.features)
+    needed = events * size.active * (size.active + 1) / 2 + (orders**3).sum() / 2
 
-    def read() -> int:
+    def move() -> int:
         values @ values, world.rewards @ world.rewards, world.actions.max()
+        np.ones(size.actions * size.features * (size.features + 1))
         return events
 
     _multiply_in_registers()
-    measured = rates(plan.rounds, {"read": read, "peak": _multiply_in_registers})
+    measured = rates(plan.rounds, {"move": move, "peak": _multiply_in_registers})
     return min(
-        Limit("reading the log", measured["read"]),
-        Limit("sums and Cholesky factors at peak arithmetic", measured["peak"] * events / needed),
+        Limit("reading the log and writing the model", measured["move"]),
+        Limit("sums and inverses at peak arithmetic", measured["peak"] * events / needed),
         key=lambda limit: limit.figure,
     )
 
