@@ -6,7 +6,7 @@ import logging
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -89,7 +89,8 @@ class _Places(caching.CompileResultCacheImpl):  # type: ignore[misc]
         bitcode, symbols, *rest = payload
         context.codegen()._engine._defined_symbols |= symbols
         compiled = super().rebuild(context, rest)
-        compiled.library._shared_module = llvm.parse_bitcode(bitcode)  # for callers to inline
+        # Only a caller that is being compiled reads the bitcode.
+        compiled.library._get_module_for_linking = cache(partial(llvm.parse_bitcode, bitcode))
         return compiled
 
 

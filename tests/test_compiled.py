@@ -53,6 +53,14 @@ def test_cached_machine_code_follows_a_change_in_another_file(run):
     assert [run(1), run(1), run(2)] == [(1, True, False), (1, False, False), (2, True, False)]
 
 
+def test_a_new_kernel_can_call_a_cached_one(run):
+    first = (
+        "import numba, stream_bandit.user as u; size = u.size; size()\n"
+        "assert numba.njit(lambda: size() + 1)() == 4"
+    )
+    assert [run(3), run(3, first)] == [(3, True, False), (3, False, False)]
+
+
 def test_a_read_only_install_keeps_its_machine_code_in_the_home_folder(run, tmp_path):
     first = READ_ONLY.format(writable=str(tmp_path / "home"))
     assert [run(1, first), run(1, first)] == [(1, True, False), (1, False, False)]
