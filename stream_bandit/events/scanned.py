@@ -69,7 +69,8 @@ class Scanned:
         self._starts, self.taken = np.ones(len(ends) + 1, np.int64), np.zeros(len(ends), bool)
         fields = _names(min(len(text) // _SHORTEST_ENTRY, _MOST_FIELDS))
         is_fit = len(text) < _MOST_BYTES and _is_utf8(text)
-        entries = np.empty(1 + is_fit * len(text) // _SHORTEST_ENTRY, ENTRY)
+        most = min(scanning.count_colons(self._data), len(text) // _SHORTEST_ENTRY) if is_fit else 0
+        entries = np.empty(most + 2, ENTRY)  # with the root, and never full
         entries[ROOT] = 0.0, 0, 0, ROOT, MISSING
         if is_fit:
             stack = np.empty((MAX_DEPTH, 3), np.int32)
@@ -119,7 +120,8 @@ class Scanned:
         new[used[: len(names)]] = places
         scanning.renumber(codes := codes[: starts[-1]], new)
         names = [distinct.values[code] for code in kept.tolist()]
-        return ContextBatch(names, starts, codes, values[: starts[-1]])
+        values.resize(starts[-1], refcheck=False)  # the batch may be kept for long
+        return ContextBatch(names, starts, codes, values)
 
 
 def _flat(path: tuple[str, ...]) -> str:

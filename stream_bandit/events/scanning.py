@@ -278,6 +278,14 @@ def _record(
 
 
 @_loop
+def count_colons(data: Bytes) -> int:
+    count = np.int32(0)
+    for at in range(len(data)):
+        count = np.int32(count + (data[at] == _COLON))
+    return int(count)
+
+
+@_loop
 def scan(
     data: Bytes,
     ends: NDArray[np.int64],
