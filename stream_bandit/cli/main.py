@@ -75,6 +75,8 @@ def _tune_process(reads_history: bool) -> None:
     atexit.register(gc.freeze)
     if reads_history:
         reuse_heap()
+        # A thread that is back from Arrow or a kernel would wait 5 ms for the interpreter.
+        sys.setswitchinterval(0.0005)
 
 
 def _fail(message: str, status: int) -> NoReturn:
