@@ -20,6 +20,7 @@ from stream_bandit.ids import MAX_ID_LENGTH, Coded, Id, IdColumn
 from stream_bandit.times import MILLISECONDS_FROM
 from stream_bandit_connectors.files import cells, dates
 from stream_bandit_connectors.files.block import Block, Column, Reasons, holds
+from stream_bandit_connectors.files.decimals import read_decimals
 
 _WHOLE = re.compile(r"(0|[1-9]\d*)(\.0)?")
 # The years 2000 to 2099.
@@ -51,6 +52,8 @@ def cast_numbers(column: Column, decimal_comma: bool) -> Any:
         if pc.any(pc.match_substring(column, ".")).as_py():
             return None
         column = pc.replace_substring(column, ",", ".")
+    if column.type == pa.string() and (numbers := read_decimals(column)) is not None:
+        return numbers
     with suppress(pa.ArrowException):
         return column.cast(pa.float64(), safe=False)
     return None
