@@ -118,9 +118,10 @@ class Scanned:
         kept, places = np.unique(distinct.codes[used[: len(names)]], return_inverse=True)
         new = np.zeros(len(names), np.int32)
         new[used[: len(names)]] = places
-        scanning.renumber(codes := codes[: starts[-1]], new)
+        for each in (codes, values):  # the batch may be kept for long
+            each.resize(starts[-1], refcheck=False)
+        scanning.renumber(codes, new)
         names = [distinct.values[code] for code in kept.tolist()]
-        values.resize(starts[-1], refcheck=False)  # the batch may be kept for long
         return ContextBatch(names, starts, codes, values)
 
 
