@@ -204,7 +204,7 @@ class MatrixBatch(ContextBatch):
 
     @cached_property
     def _without_zeros(self) -> ContextBatch:
-        return ContextBatch(self.names, *nonzero_entries([self.matrix], len(self)))
+        return ContextBatch(self.names, *nonzero_entries(self.matrix))
 
     def __len__(self) -> int:
         return len(self.matrix)
@@ -263,12 +263,12 @@ def _from_matrix(read: Matrix) -> tuple[MatrixBatch, bool]:
 
 def _from_table(read: Table) -> tuple[MatrixBatch, bool]:
     names, columns = read
-    matrix, squares = columns.side_by_side(0, _SAMPLE // columns.width + 1)
+    matrix, squares = columns.side_by_side(_SAMPLE // columns.width + 1)
     if len(matrix) < columns.rows:
         if (share := MatrixBatch(names, matrix).nonzero_share) <= _LEAN_BELOW:
-            lean = ContextBatch(names, *nonzero_entries(columns.tiles(), columns.rows))
+            lean = ContextBatch(names, *columns.nonzero_entries())
             return _MostlyZeros(lean, share), _in_range(lean.values)
-        matrix, squares = columns.side_by_side(0, columns.rows)
+        matrix, squares = columns.side_by_side(columns.rows)
     return MatrixBatch(names, matrix), squares < _SAFE_SQUARES or _in_range(matrix.ravel())
 
 

@@ -1,6 +1,6 @@
 """Kernels that bring a matrix of contexts from one form to another."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 
 from stream_bandit.compiled import long_kernel
 
-_FIRST_ROOM = 16  # entries to a row
+#: Where each row's entries start, their columns and their values.
+Nonzero = tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float64]]
+
+_FIRST_ROOM = 1 / 16  # of all values
 # A square has a cache line of each of its rows, and a tile enough of a column to be read in order.
 _SQUARE, _TILE_ROWS = 8, 512
-_CACHED_VALUES = 2**16
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -55,8 +57,8 @@ def _turn_square(
 
 
 @long_kernel
-def _turn(addresses: NDArray[np.intp], first: int, matrix: NDArray[np.float64]) -> float:
-    """Fill it with the rows from `first` on. Returns the sum of their squares."""
+def _turn(addresses: NDArray[np.intp], matrix: NDArray[np.float64]) -> float:
+    """Returns the sum of the squares, which costs little while they are in the cache."""
     (rows, width), out, squares = matrix.shape, matrix.ravel(), 0.0
     for top in range(0, rows, _TILE_ROWS):
         bottom = min(top + _TILE_ROWS, rows)
@@ -64,11 +66,11 @@ def _turn(addresses: NDArray[np.intp], first: int, matrix: NDArray[np.float64]) 
         for start in range(0, width, _SQUARE):
             left = min(start, width - _SQUARE)
             for row in range(top, whole, _SQUARE):
-                _turn_square(addresses, left, first + row, out, row * width + left, width)
+                _turn_square(addresses, left, row, out, row * width + left, width)
         for column in range(width):
             source = _doubles_at(addresses[column])
             for row in range(whole, bottom):
-                matrix[np.uint64(row), column] = source[first + row]
+                matrix[np.uint64(row), column] = source[row]
         for at in range(top * width, bottom * width):
             squares += out[np.uint64(at)] ** 2
     return squares
@@ -82,15 +84,41 @@ class Columns:
         self._held = [np.require(c, np.float64, "CA").reshape(self.rows) for c in columns]
         self._addresses = np.array([each.ctypes.data for each in self._held], np.intp)
 
-    def side_by_side(self, first: int, rows: int) -> tuple[NDArray[np.float64], float]:
-        """At most so many rows as a matrix, and the sum of their squares."""
-        matrix = np.empty((min(rows, self.rows - first), self.width))
-        return matrix, _turn(self._addresses, first, matrix)
+    def side_by_side(self, rows: int) -> tuple[NDArray[np.float64], float]:
+        """At most so many of the first rows as a matrix, and the sum of their squares."""
+        matrix = np.empty((min(rows, self.rows), self.width))
+        return matrix, _turn(self._addresses, matrix)
 
-    def tiles(self) -> Iterator[NDArray[np.float64]]:
-        """All rows, in matrices that fit in the cache."""
-        rows = _TILE_ROWS * max(1, _CACHED_VALUES // (_TILE_ROWS * self.width))
-        return (self.side_by_side(first, rows)[0] for first in range(0, self.rows, rows))
+    def nonzero_entries(self) -> Nonzero:
+        """By rows. Only these entries are turned."""
+        lines = (column[None] for column in self._held)
+        by_columns = _nonzero_of(lines, self.width, self.rows)
+        starts = np.zeros(self.rows + 2, np.int64)
+        codes, values = map(np.empty_like, by_columns[1:])
+        _turn_entries(*by_columns, starts, codes, values)
+        return starts[:-1], codes, values
+
+
+@long_kernel
+def _turn_entries(
+    firsts: NDArray[np.int64],
+    rows: NDArray[np.int32],
+    given: NDArray[np.float64],
+    starts: NDArray[np.int64],
+    codes: NDArray[np.int32],
+    values: NDArray[Any],
+) -> None:
+    """A counting sort by row. `starts` are zeros, with one to spare."""
+    for row in rows:
+        starts[np.uint64(row + 2)] += 1
+    for at in range(2, len(starts)):
+        starts[at] += starts[at - 1]
+    for column in range(len(firsts) - 1):
+        for entry in range(np.uint64(firsts[column]), np.uint64(firsts[column + 1])):
+            own = np.uint64(rows[entry] + 1)
+            place = starts[own]
+            codes[np.uint64(place)], values[np.uint64(place)] = column, given[entry]
+            starts[own] = place + 1
 
 
 @long_kernel
@@ -119,16 +147,18 @@ def _take_nonzero(
     return len(matrix)
 
 
-def nonzero_entries(
-    matrices: Iterable[NDArray[np.float64]], rows: int
-) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float64]]:
-    """Where each row's entries start, their columns and their values. `rows` counts them all."""
+def nonzero_entries(matrix: NDArray[np.float64]) -> Nonzero:
+    return _nonzero_of([matrix], *matrix.shape)
+
+
+def _nonzero_of(matrices: Iterable[NDArray[np.float64]], rows: int, width: int) -> Nonzero:
+    """Of matrices that, one above the other, have this shape."""
     starts, first = np.zeros(rows + 1, np.int64), 0
     codes, values = np.empty(0, np.int32), np.empty(0)
     for matrix in matrices:
         done = _take_nonzero(matrix, 0, starts[first:], codes, values)
         while done < len(matrix):
-            room = 2 * len(codes) + _FIRST_ROOM * rows + matrix.shape[1]
+            room = 2 * len(codes) + int(_FIRST_ROOM * rows * width) + width
             old_codes, old_values = codes, values
             codes, values = np.empty(room, np.int32), np.empty(room)
             codes[: len(old_codes)], values[: len(old_values)] = old_codes, old_values

@@ -36,7 +36,8 @@ class Scatters:
         """Into each one's basis, or back. One vector serves for all."""
         rotated = np.empty((len(self.bands), self._size))
         rotated[:] = vectors
-        reflect_each(self._reflections, rotated, back)
+        if vectors.any():
+            reflect_each(self._reflections, rotated, back)
         return rotated
 
     def within(self, rotated: Floats) -> Floats:

@@ -66,8 +66,7 @@ def test_the_nonzero_entries_are_those_of_a_sparse_matrix(shape, density):
     matrix = random.normal(size=shape) * (random.random(shape) < density)
     sparse = csr_array(matrix)
     expected = sparse.indptr, sparse.indices, sparse.data
-    for parts in (1, 4):
-        found = nonzero_entries(np.array_split(matrix, parts), len(matrix))
+    for found in (nonzero_entries(matrix), Columns(list(matrix.T)).nonzero_entries()):
         assert all(map(np.array_equal, found, expected))
 
 
@@ -76,10 +75,10 @@ def test_columns_are_set_side_by_side_however_they_lie(shape):
     matrix = np.random.default_rng(0).normal(size=shape)
     for columns in (matrix.T, matrix.T.copy()):
         table = Columns(list(columns))
-        turned, squares = table.side_by_side(0, len(matrix) + 5)
+        turned, squares = table.side_by_side(len(matrix) + 5)
         assert np.array_equal(turned, matrix)
         assert squares == pytest.approx((matrix**2).sum())
-        assert np.array_equal(np.vstack([matrix[:0], *table.tiles()]), matrix)
+        assert np.array_equal(table.side_by_side(11)[0], matrix[:11])
 
 
 def _large_matrix(density):
