@@ -10,7 +10,15 @@ import numpy as np
 
 from stream_bandit.compiled import compiler, long_kernel
 from stream_bandit.model.layout import Floats, Offsets, add_scaled, row_start
-from stream_bandit.model.vectors import LANES, add_tile, add_two_tiles, aligned_zeros, splat, store
+from stream_bandit.model.vectors import (
+    LANES,
+    add_tile,
+    add_two_tiles,
+    aligned_zeros,
+    prefetch,
+    splat,
+    store,
+)
 
 # How many more zeros each column of a factor begins with than the one before. As literals, each
 # would compile the kernel anew.
@@ -49,10 +57,14 @@ def add_gram(
     `skip` says whether `left` is FULL, or lower TRIANGULAR.
     """
     size, strip = len(places), aligned_zeros(LANES * step)
-    start: Any = np.int64(0)
     for top in range(0, size, LANES):
         first, rows = skip * top * step, depth - skip * top
-        add_strip(strip, start, left, first + top, right, first, step, rows, top + LANES)
+        for column in range(0, top + LANES, 2 * LANES):
+            # The strip's place in a large matrix arrives while the tiles keep the processor busy.
+            for line in range(2 * LANES):
+                prefetch(packed, row_start(places[top]) + (column + line) * LANES)
+            width = min(2 * LANES, top + LANES - column)
+            add_strip(strip, column, left, first + top, right, first + column, step, rows, width)
         for i in range(top, min(top + LANES, size)):
             source, target = (i - top) * step, row_start(places[i])
             if places[i] - places[0] == i:
