@@ -238,13 +238,13 @@ class _MostlyZeros(MatrixBatch):
         return _with_zeros(self.lean)
 
     @cached_property
-    def values(self) -> NDArray[np.float64]:  # type: ignore[override]
+    def values(self) -> NDArray[np.float64]:
         return self.matrix.ravel()
 
     def __len__(self) -> int:
         return len(self.lean)
 
-    def take(self, rows: NDArray[np.int64]) -> MatrixBatch:
+    def take(self, rows: NDArray[np.int64]) -> MatrixBatch:  # type: ignore[override]
         return MatrixBatch(self.names, _with_zeros(self.lean.take(rows)))
 
 

@@ -81,7 +81,7 @@ class Columns:
 
     def __init__(self, columns: list[NDArray[np.float64]]) -> None:
         self.rows, self.width = len(columns[0]), len(columns)
-        self._held = [np.require(c, np.float64, "CA").reshape(self.rows) for c in columns]
+        self._held = [np.require(c, np.float64, ["C", "A"]).reshape(self.rows) for c in columns]
         self._addresses = np.array([each.ctypes.data for each in self._held], np.intp)
 
     def side_by_side(self, rows: int) -> tuple[NDArray[np.float64], float]:
