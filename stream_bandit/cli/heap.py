@@ -22,9 +22,9 @@ def keep_heap_small() -> None:
     _set(_FOR_A_WORKER)
 
 
-def reuse_heap() -> None:
+def reuse_heap(*, with_arrow: bool) -> None:
     """Call it before any thread starts, and before Arrow is imported."""
-    if _set(_FOR_A_HISTORY):
+    if _set(_FOR_A_HISTORY) and with_arrow:
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 

@@ -42,7 +42,7 @@ _BAD_PATHS = (FileNotFoundError, IsADirectoryError, NotADirectoryError, Permissi
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     if arguments is None:
         arguments = sys.argv[1:]
-        _tune_process(arguments[:1] in (["fit"], ["replay"]))
+        _tune_process(arguments[0] if arguments else "")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the locale's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     log_to_stderr()
@@ -68,13 +68,15 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         _fail("out of memory", 1)
 
 
-def _tune_process(reads_history: bool) -> None:
+def _tune_process(command: str) -> None:
     """Only where the process is the command's own."""
+    reads_history = command in ("fit", "replay")
     # Imports make few cycles but many objects, which would be searched again and again.
     gc.set_threshold(500_000 if reads_history else 100_000)
     atexit.register(gc.freeze)
     if reads_history:
-        reuse_heap()
+        # Arrow's own pool is quicker, but the events that wait for the join cannot reuse it.
+        reuse_heap(with_arrow=command == "replay")
         # A thread that is back from Arrow or a kernel would wait 5 ms for the interpreter.
         sys.setswitchinterval(0.0005)
 
