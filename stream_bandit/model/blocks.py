@@ -111,7 +111,7 @@ def or_ones(weights: Floats | None, rows: int) -> Floats:
 @long_kernel
 def _set_aside(ledger: Floats, shares: Offsets, most_updates: int) -> Ints:
     """Mark the actions with more rows than that as stale. Returns the others that have any."""
-    updated, count = np.empty(len(shares), np.int32), 0
+    updated, count = np.zeros(len(shares), np.int32), 0
     for action in range(len(shares)):
         if shares[action] > most_updates:
             ledger[action, WEAR] = STALE
