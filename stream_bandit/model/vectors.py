@@ -2,7 +2,8 @@
 
 LLVM vectorises one long loop by itself, but does not keep a tile of sums in registers, and spends
 most of a short loop on its ends. Each function's body says what it means, and runs only where
-kernels are interpreted. Nothing checks bounds, and arrays are flat and contiguous.
+kernels are interpreted. Nothing checks bounds, and arrays are flat and contiguous. What is
+compiled `_in_both` precisions also takes singles, of which a vector has twice as many.
 """
 
 import operator
@@ -31,16 +32,23 @@ Vector = Floats
 
 
 class _VectorType(types.Type):  # type: ignore[misc]
-    pass
+    def __init__(self, element: Any) -> None:
+        super().__init__(f"vector of {element}")
+        self.element = element
+
+
+def _vector_of(element: Any) -> Any:
+    return ir.VectorType(element, LANES if element == _DOUBLES.element else 2 * LANES)
 
 
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _DOUBLES)
+        super().__init__(manager, kind, _vector_of(manager[kind.element].get_value_type()))
 
 
-_VECTOR, _FLAT = _VectorType("vector"), types.float64[::1]
+_VECTOR, _FLAT = _VectorType(types.float64), types.float64[::1]
+_SINGLE = {_VECTOR: _VectorType(types.float32), _FLAT: types.float32[::1]}
 
 
 def _compiled_as(emit: Callable[..., Any], result: Any, *kinds: Any) -> Callable[[_F], _F]:
@@ -65,6 +73,11 @@ def _compiled_as(emit: Callable[..., Any], result: Any, *kinds: Any) -> Callable
     return register
 
 
+def _in_both(emit: Callable[..., Any], *kinds: Any) -> Callable[[_F], _F]:
+    single = _compiled_as(emit, *(_SINGLE.get(kind, kind) for kind in kinds))
+    return lambda function: single(_compiled_as(emit, *kinds)(function))
+
+
 def _call(builder: Any, name: str, result: Any, *arguments: Any, **options: Any) -> Any:
     kind = ir.FunctionType(result, [each.type for each in arguments])
     function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}")
@@ -72,11 +85,11 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any, **options: Any)
 
 
 def _address(builder: Any, data: Any, at: Any) -> Any:
-    return builder.bitcast(builder.gep(data, [at]), _DOUBLES.as_pointer())
+    return builder.bitcast(builder.gep(data, [at]), _vector_of(data.type.pointee).as_pointer())
 
 
 def _load(builder: Any, data: Any, at: Any) -> Any:
-    return builder.load(_address(builder, data, at), align=8)
+    return builder.load(_address(builder, data, at), align=4)
 
 
 def _load_first(builder: Any, data: Any, at: Any, count: Any) -> Any:
@@ -87,12 +100,34 @@ def _load_first(builder: Any, data: Any, at: Any, count: Any) -> Any:
 
 
 def _store(builder: Any, data: Any, at: Any, vector: Any) -> None:
-    builder.store(vector, _address(builder, data, at), align=8)
+    builder.store(vector, _address(builder, data, at), align=4)
 
 
 def _splat(builder: Any, value: Any) -> Any:
-    one = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), LANES)(None))
+    lanes = 2 * LANES if value.type == ir.FloatType() else LANES
+    one = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), lanes)(None))
+
+
+def _splat_like(builder: Any, data: Any, value: Any) -> Any:
+    return _splat(builder, builder.fptrunc(value, data.type.pointee))
+
+
+def _lanes_of(builder: Any, data: Any) -> Any:
+    return cgutils.intp_t(_vector_of(data.type.pointee).count)
+
+
+def _turn(builder: Any, out: Any, at: Any, step: Any, data: Any, starts: Any, left: Any) -> None:
+    lanes, whole = _vector_of(data.type.pointee).count, step.type
+    firsts = (builder.load(builder.gep(starts, [whole(lane)])) for lane in range(lanes))
+    rows = [_load(builder, data, builder.add(first, left)) for first in firsts]
+    order = [lane // 2 + lane % 2 * lanes for lane in range(2 * lanes)]
+    masks = [ir.VectorType(ir.IntType(32), lanes)(each) for each in (order[:lanes], order[lanes:])]
+    for _ in range(lanes.bit_length() - 1):  # a riffle moves one bit from the row to the column
+        pairs = zip(rows[: lanes // 2], rows[lanes // 2 :], strict=True)
+        rows = [builder.shuffle_vector(*pair, mask) for pair in pairs for mask in masks]
+    for lane, row in enumerate(rows):
+        _store(builder, out, builder.add(at, builder.mul(step, whole(lane))), row)
 
 
 def _splat_at(builder: Any, data: Any, at: Any) -> Any:
@@ -114,15 +149,8 @@ def _magnitude(builder: Any, vector: Any) -> Any:
 
 def _prefetch(builder: Any, data: Any, at: Any) -> None:
     to_read, to_keep, of_data = map(ir.IntType(32), (0, 3, 1))
-    _call(
-        builder,
-        "prefetch.p0",
-        ir.VoidType(),
-        _address(builder, data, at),
-        to_read,
-        to_keep,
-        of_data,
-    )
+    address = builder.bitcast(builder.gep(data, [at]), cgutils.voidptr_t)
+    _call(builder, "prefetch.p0", ir.VoidType(), address, to_read, to_keep, of_data)
 
 
 def _add_tile(vectors: int, builder: Any, *arguments: Any) -> None:
@@ -168,16 +196,28 @@ def _tile_adder(vectors: int) -> Callable[[Floats, int, Floats, int, Floats, int
 add_tile, add_two_tiles = _tile_adder(1), _tile_adder(2)
 
 
-@_compiled_as(_prefetch, types.none, _FLAT, types.intp)
+@_in_both(_prefetch, types.none, _FLAT, types.intp)
 @_compiled_as(_prefetch, types.none, types.int32[::1], types.intp)
 @_compiled_as(_prefetch, types.none, types.int64[::1], types.intp)
 def prefetch(array: Floats | Ints | Offsets, at: int) -> None:
     """Start to bring an entry into the cache. It may lie outside the array."""
 
 
-@_compiled_as(_load, _VECTOR, _FLAT, types.intp)
+@_in_both(_lanes_of, types.intp, _FLAT)
+def lanes_of(array: Floats) -> int:
+    return LANES * 8 // array.itemsize
+
+
+@_in_both(_turn, types.none, _FLAT, types.intp, types.intp, _FLAT, types.intp[::1], types.intp)
+def turn(out: Floats, at: int, step: int, array: Floats, starts: Offsets, left: int) -> None:
+    """Transpose the vectors at `left` past the first `starts`, into rows that are `step` apart."""
+    lanes = np.arange(lanes_of(array))
+    out[at + step * lanes[:, None] + lanes] = array[starts[lanes] + left + lanes[:, None]]
+
+
+@_in_both(_load, _VECTOR, _FLAT, types.intp)
 def load(array: Floats, at: int) -> Vector:
-    return array[at + np.arange(LANES)]
+    return array[at + np.arange(lanes_of(array))]
 
 
 @_compiled_as(_load_first, _VECTOR, _FLAT, types.intp, types.intp)
@@ -186,9 +226,9 @@ def load_first(array: Floats, at: int, count: int) -> Vector:
     return np.array([array[at + lane] if lane < count else 0.0 for lane in range(LANES)])
 
 
-@_compiled_as(_store, types.none, _FLAT, types.intp, _VECTOR)
+@_in_both(_store, types.none, _FLAT, types.intp, _VECTOR)
 def store(array: Floats, at: int, vector: Vector) -> None:
-    array[at + np.arange(LANES)] = vector
+    array[at + np.arange(len(vector))] = vector
 
 
 @_compiled_as(_splat, _VECTOR, types.float64)
@@ -196,9 +236,14 @@ def splat(value: float) -> Vector:
     return np.full(LANES, value)
 
 
-@_compiled_as(_splat_at, _VECTOR, _FLAT, types.intp)
+@_in_both(_splat_like, _VECTOR, _FLAT, types.float64)
+def splat_like(array: Floats, value: float) -> Vector:
+    return np.full(lanes_of(array), value, array.dtype)
+
+
+@_in_both(_splat_at, _VECTOR, _FLAT, types.intp)
 def splat_at(array: Floats, at: int) -> Vector:
-    return np.full(LANES, array[at])
+    return splat_like(array, array[at])
 
 
 @_compiled_as(_total, types.float64, _VECTOR)
@@ -219,7 +264,7 @@ def magnitude(vector: Vector) -> Vector:
 for _name in ("add", "sub", "mul", "truediv"):
     _emit = getattr(ir.IRBuilder, "f" + _name.removeprefix("true"))
     for _operator in (getattr(operator, _name), getattr(operator, "i" + _name)):
-        _compiled_as(_emit, _VECTOR, _VECTOR, _VECTOR)(_operator)
+        _in_both(_emit, _VECTOR, _VECTOR, _VECTOR)(_operator)
 
 
 @inner
