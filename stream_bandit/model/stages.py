@@ -41,7 +41,7 @@ def join_parts(variances: Floats, first: int, parts: int, part: int, block: floa
     """Note a part's variance, given its `block`'s share, and return its width."""
     earlier = 0.0 if parts == first else variances[2 * part] + variances[2 * part + 1]
     variances[part] = earlier + block
-    return math.sqrt(max(variances[part], 0.0))
+    return 0.0 if variances[part] < 0 else math.sqrt(variances[part])
 
 
 @kernel

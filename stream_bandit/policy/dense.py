@@ -37,6 +37,7 @@ from stream_bandit.policy.distribution import (
     draw,
 )
 from stream_bandit.policy.leads import TOP_ROWS, draw_clear, find_leaders
+from stream_bandit.policy.sieve import Sieve, make_sieve
 from stream_bandit.policy.tiles import make_room
 from stream_bandit.policy.widths import (
     all_widths,
@@ -51,7 +52,9 @@ _FEWEST_ROWS = 256
 _SMALL_MODEL = 4_000
 # A small model's block stays in the first cache. Another's gives each action many rows.
 _SHORT_BLOCK, _SHORT_CELLS = 128, 2**12
-_LONG_BLOCK, _LONG_CELLS = 2_056, 2**20
+_LONG_BLOCK, _LONG_CELLS = 2_056, 2**19
+# A block reads each inverse anew, so it is longer where those are large.
+_ROWS_TO_A_COLUMN, _MOST_VALUES, _CACHED_SQUARES = 8, 2**21, 2**15
 
 
 def suits(arrays: Arrays, size: int, rule: Floats, contexts: ContextBatch, columns: Ints) -> bool:
@@ -89,7 +92,8 @@ def choose_dense(
     if named.caps_newcomers:
         plain &= given[EXAMPLES] > 0
     room = _block_arrays(forms, len(slots), size, rows)
-    model = arrays.inverse, slots, theta, ceilings, constants, forms, *room
+    sieve = make_sieve(arrays.stats[PRIOR_VARIANCE, :size], len(room[0]))
+    model = arrays.inverse, slots, theta, ceilings, constants, forms, *room, sieve
     policy = rule, noise, given, plain, *_clear_chances(rule, len(slots))
     drawn = np.empty(rows, np.int64), np.empty(rows), np.empty(rows)
     _choose_blocks(*model, *policy, entries, position, *drawn)
@@ -97,15 +101,18 @@ def choose_dense(
 
 
 def _block_arrays(forms: Floats, count: int, size: int, rows: int) -> tuple[Floats, Floats]:
-    """Room for a block's z, and for the products of its entries: all pairs, or else the squares."""
+    """Room for a block's z, and for products of its entries: all pairs, or else some squares."""
     if len(forms):
         pairs = forms.shape[1]
         block = max(_SHORT_CELLS // (2 * count + size + pairs) // 32 * 32, _SHORT_BLOCK)
         return np.zeros((size, block)), np.empty((pairs, block))
-    blocks = math.ceil(rows / min(max(_LONG_CELLS // (2 * count + size), 8), _LONG_BLOCK))
+    wanted = max(_LONG_BLOCK, _ROWS_TO_A_COLUMN * size)
+    blocks = math.ceil(rows / max(min(wanted, _LONG_CELLS // count, _MOST_VALUES // size), 8))
+    block = math.ceil(rows / blocks)
+    stretch = math.ceil(block / math.ceil(block * size / _CACHED_SQUARES))
     # NumPy asks for huge pages, which spares thousands of faults; numba does not.
-    both = np.zeros((2, math.ceil(rows / blocks), size))
-    return both[0], both[1]
+    both = np.zeros((block + stretch, size))
+    return both[:block], both[block:]
 
 
 def _clear_chances(rule: Floats, count: int) -> tuple[float, float]:
@@ -146,6 +153,7 @@ def _choose_blocks(
     forms: Floats,
     z: Floats,
     products: Floats,
+    sieve: Sieve,
     rule: Floats,
     noise: float,
     given: Floats,
@@ -162,10 +170,10 @@ def _choose_blocks(
     small = len(forms) > 0
     block = z.shape[1 if small else 0]
     means, widths = np.empty((count, block)), np.empty((count, block))
-    highest, tops = np.empty((count + 1, block)), np.empty((TOP_ROWS, block))
+    highest, tops = np.empty((count, block)), np.empty((TOP_ROWS, block))
     leaders = np.empty(block, np.int64)
     scratch, everyone = np.empty((SCRATCH_ROWS, count)), np.arange(count)
-    chances, others, room = scratch[CHANCE], np.empty(block, np.int64), make_room(block, size)
+    chances, others, room = scratch[CHANCE], np.empty(block, np.int64), make_room(size)
     for first in range(0, len(places), block):
         rows = min(block, len(places) - first)
         _write_block(entries, first, rows, z, small)
@@ -175,9 +183,8 @@ def _choose_blocks(
         else:
             np.dot(theta, z.T, means)
             highest_scores(ceilings, constants, z, means, worth, spread, products, highest)
-            needed_widths(
-                inverse, slots, z, means, highest, worth, given[EXAMPLES], spread, widths, room
-            )
+            scoring = means, highest, worth, given[EXAMPLES], spread
+            needed_widths(inverse, slots, z, *scoring, widths, sieve, room)
         find_leaders(means, widths, worth, spread, plain, leaders, tops)
         own = slice(first, first + rows)
         chosen, chance, score = places[own], propensities[own], scores[own]

@@ -1,78 +1,78 @@
-"""One action's widths for many dense rows, a tile of them at a time, from its packed inverse."""
+"""One action's widths for many dense rows, a tile of them at a time, from its packed inverse.
+
+A tile is two vectors of rows, in either precision, as a flat [column, row].
+"""
+
+import math
 
 import numpy as np
 
 from stream_bandit.compiled import inner, long_kernel
 from stream_bandit.model.layout import Floats, Offsets, row_start
-from stream_bandit.model.stages import (
-    MARGIN,
-    MOST_PARTS,
-    block_kernel,
-    block_of,
-    first_parts,
-    join_parts,
+from stream_bandit.model.stages import block_kernel
+from stream_bandit.model.vectors import (
+    LANES,
+    Vector,
+    aligned_zeros,
+    lanes_of,
+    load,
+    splat_at,
+    splat_like,
+    store,
+    turn,
 )
-from stream_bandit.model.vectors import LANES, Vector, aligned_zeros, load, splat, splat_at, store
 
-_SHORTEST_PART = 32
 _TILE = 2 * LANES
+_PANEL = 256  # so many columns of a tile stay in the first cache
 
-#: A tile's x as [column, row], its blocks' shares as [part, row], and all rows' variances as
-#: [row, part]. The first two are flat.
-Room = tuple[Floats, Floats, Floats]
-#: A number for each row of a tile.
+#: A tile, a number for each of its rows, and where each of them starts.
+Room = tuple[Floats, Floats, Offsets]
 _Across = tuple[Vector, Vector]
 
 
 @inner
-def make_room(rows: int, size: int) -> Room:
-    return aligned_zeros(size * _TILE), np.empty(MOST_PARTS * _TILE), np.empty((rows, MOST_PARTS))
+def make_room(size: int) -> Room:
+    """It also fits a tile of singles."""
+    return aligned_zeros(size * _TILE), np.empty(_TILE), np.empty(2 * _TILE, np.int64)
 
 
 @long_kernel
-def exact_widths(
-    inverse: Floats, z: Floats, rows: Offsets, enough: Floats, widths: Floats, room: Room
-) -> None:
-    """Set √(xᵀA⁻¹x) for `rows`, which it spoils. It may skip a row whose width is not `enough`."""
-    (x, shares, variances), size, count = room, z.shape[1], len(rows)
-    parts = first = first_parts(size, _SHORTEST_PART)
-    while count:
-        kept = 0
-        for start in range(0, count, _TILE):
-            stop = min(start + _TILE, count)
-            _fill(x, z, rows, start, stop)
-            for part in range(parts):
-                low, high = _block(inverse, x, *block_of(size, first, parts, part))
-                store(shares, part * _TILE, low)
-                store(shares, part * _TILE + LANES, high)
-            for at in range(start, stop):
-                row, ceiling = rows[at], 0.0
-                for part in range(parts):
-                    share = 2 * shares[part * _TILE + at - start]
-                    ceiling += join_parts(variances[row], first, parts, part, share)
-                if parts == 1:
-                    widths[row] = ceiling
-                elif not ceiling * MARGIN < enough[row]:
-                    rows[kept] = row
-                    kept += 1
-        count, parts = kept, parts // 2
+def exact_widths(inverse: Floats, z: Floats, rows: Offsets, widths: Floats, room: Room) -> None:
+    """Set √(xᵀA⁻¹x) for `rows`."""
+    (x, shares, starts), size, flat = room, z.shape[1], z.reshape(z.size)
+    for start in range(0, len(rows), _TILE):
+        own = rows[start : start + _TILE]
+        fill(x, flat, size, own, starts)
+        for left in range(0, size, _PANEL):
+            add_up(inverse, x, (left, size, left, min(left + _PANEL, size)), shares)
+            for at, row in enumerate(own):
+                widths[row] = 2 * shares[at] + (widths[row] if left else 0.0)
+        for row in own:
+            widths[row] = math.sqrt(max(widths[row], 0.0))
 
 
 @block_kernel
-def _fill(x: Floats, z: Floats, rows: Offsets, start: int, stop: int) -> None:
-    """Four rows at a time, so that their waits for memory overlap."""
-    for at in range(start, stop, 4):
-        a, b = np.uint64(rows[at]), np.uint64(rows[min(at + 1, stop - 1)])
-        c, d = np.uint64(rows[min(at + 2, stop - 1)]), np.uint64(rows[min(at + 3, stop - 1)])
-        for j in range(z.shape[1]):
-            for lane, value in enumerate((z[a, j], z[b, j], z[c, j], z[d, j])):
-                x[np.uint64(j * _TILE + at - start + lane)] = value
+def fill(x: Floats, z: Floats, size: int, rows: Offsets, starts: Offsets) -> None:
+    """Make a tile of these `rows` of a flat z. The last of them fills any spare places."""
+    lanes = lanes_of(x)
+    for half in range(0, len(rows), lanes):
+        for lane in range(lanes):
+            starts[lane] = rows[min(half + lane, len(rows) - 1)] * size
+        if size < lanes:
+            for lane in range(lanes):
+                for column in range(size):
+                    x[2 * lanes * column + half + lane] = z[starts[lane] + column]
+            continue
+        for column in range(0, size, lanes):
+            left = min(column, size - lanes)
+            turn(x, 2 * lanes * left + half, 2 * lanes, z, starts, left)
 
 
 @block_kernel
-def _block(inverse: Floats, x: Floats, top: int, bottom: int, left: int, right: int) -> _Across:
+def add_up(inverse: Floats, x: Floats, block: tuple[int, int, int, int], shares: Floats) -> None:
     """Σ xᵢA⁻¹ᵢⱼxⱼ over a block, with half of the diagonal. Four of its rows share each xⱼ."""
-    total = zero = splat(0.0), splat(0.0)
+    top, bottom, left, right = block
+    total = zero = splat_like(x, 0.0), splat_like(x, 0.0)
     even = top + (bottom - top) % 4
     for i in range(top, even):
         total = _finish_row(total, zero, inverse, x, i, left, right)
@@ -88,13 +88,14 @@ def _block(inverse: Floats, x: Floats, top: int, bottom: int, left: int, right: 
         total = _finish_row(total, b, inverse, x, i + 1, stop, right)
         total = _finish_row(total, c, inverse, x, i + 2, stop, right)
         total = _finish_row(total, d, inverse, x, i + 3, stop, right)
-    return total
+    store(shares, 0, total[0])
+    store(shares, lanes_of(x), total[1])
 
 
 @block_kernel
 def _add(image: _Across, factor: Vector, x: Floats, j: int) -> _Across:
-    at = j * _TILE
-    return image[0] + factor * load(x, at), image[1] + factor * load(x, at + LANES)
+    at = 2 * j * lanes_of(x)
+    return image[0] + factor * load(x, at), image[1] + factor * load(x, at + lanes_of(x))
 
 
 @block_kernel
@@ -105,6 +106,6 @@ def _finish_row(
     for j in range(left, min(right, i)):
         image = _add(image, splat_at(inverse, row_start(i) + j), x, j)
     if i < right:
-        image = _add(image, splat_at(inverse, row_start(i) + i) * splat(0.5), x, i)
-    at = i * _TILE
-    return total[0] + image[0] * load(x, at), total[1] + image[1] * load(x, at + LANES)
+        image = _add(image, splat_at(inverse, row_start(i) + i) * splat_like(x, 0.5), x, i)
+    at = 2 * i * lanes_of(x)
+    return total[0] + image[0] * load(x, at), total[1] + image[1] * load(x, at + lanes_of(x))

@@ -10,6 +10,7 @@ from stream_bandit.model.entries import row_kernel
 from stream_bandit.model.layout import Floats, Ints, Offsets, row_start
 from stream_bandit.model.predict import prior_ceiling
 from stream_bandit.policy.leads import CLEAR_LEAD
+from stream_bandit.policy.sieve import Sieve, round_rows, sift
 from stream_bandit.policy.tiles import Room, exact_widths
 
 
@@ -54,24 +55,27 @@ def highest_scores(
     squares: Floats,
     highest: Floats,
 ) -> None:
-    """A ceiling on each score. `highest` needs a spare last row.
+    """A ceiling on each score, for as many rows at a time as `squares` has.
 
     The last row of `ceilings` is the features' prior variance. `constants` are the constant's,
     and each candidate's ceiling for it.
     """
-    for row in range(len(z)):
-        for column in range(z.shape[1]):
-            squares[row, column] = z[row, column] * z[row, column]
-    np.dot(ceilings, squares.T, highest)
-    priors, roots, up = np.empty(len(z)), np.empty(len(z)), max(spread, 0.0)
-    for row in range(len(z)):
-        priors[row], roots[row] = highest[-1, row] + constants[0], math.sqrt(highest[-1, row])
-    for k in range(len(means)):
-        value, constant = worth[k], constants[1][k]
-        for row in range(len(z)):
-            own, variance = highest[k, row], prior_ceiling(priors[row], roots[row], constant)
-            reach = up * math.sqrt(variance if variance < own else own)
-            highest[k, row] = value * (means[k, row] + reach)
+    stretch, up = len(squares), max(spread, 0.0)
+    sums, priors, roots = np.empty((len(ceilings), stretch)), np.empty(stretch), np.empty(stretch)
+    for start in range(0, len(z), stretch):
+        first = np.uint64(min(start, len(z) - stretch))
+        for row in range(np.uint64(stretch)):
+            for column in range(z.shape[1]):
+                squares[row, column] = z[first + row, column] * z[first + row, column]
+        np.dot(ceilings, squares.T, sums)
+        for row in range(stretch):
+            priors[row], roots[row] = sums[-1, row] + constants[0], math.sqrt(sums[-1, row])
+        for k in range(len(means)):
+            value, constant = worth[k], constants[1][k]
+            for row in range(np.uint64(stretch)):
+                own, variance = sums[k, row], prior_ceiling(priors[row], roots[row], constant)
+                reach = up * math.sqrt(variance if variance < own else own)
+                highest[k, first + row] = value * (means[k, first + row] + reach)
 
 
 @long_kernel
@@ -85,6 +89,7 @@ def needed_widths(
     examples: Floats,
     spread: float,
     widths: Floats,
+    sieve: Sieve,
     room: Room,
 ) -> None:
     """A candidate that cannot reach its row's favourite gets the width 0.
@@ -107,12 +112,15 @@ def needed_widths(
             bars[row] = worth[k] * (mean + reach - CLEAR_LEAD * (abs(mean) + abs(reach)))
             highest[k, row] = math.nan  # it is done
     needing, enough = np.empty(rows, np.int64), np.zeros(rows)
+    round_rows(z, sieve)
     for k in range(len(slots)):
         found = _within_reach(highest[k], bars, needing)
         for row in needing[: found if up > 0 else 0]:
             enough[row] = (bars[row] / worth[k] - means[k, row]) / up
+        if found and up > 0:
+            found = sift(inverse[slots[k]], sieve, needing[:found], enough, room)
         if found:
-            exact_widths(inverse[slots[k]], z, needing[:found], enough, widths[k], room)
+            exact_widths(inverse[slots[k]], z, needing[:found], widths[k], room)
 
 
 @long_kernel
@@ -124,13 +132,13 @@ def widths_of(
     for row, k in enumerate(places):
         if k >= 0:
             earlier[row], latest[k] = latest[k], row
-    rows, enough = np.empty(len(places), np.int64), np.zeros(len(places))
+    rows = np.empty(len(places), np.int64)
     for k in range(len(slots)):
         row, found = latest[k], 0
         while row >= 0:
             rows[found], row, found = row, earlier[row], found + 1
         if found:
-            exact_widths(inverse[slots[k]], z, rows[:found], enough, widths[k], room)
+            exact_widths(inverse[slots[k]], z, rows[:found], widths[k], room)
 
 
 @row_kernel

@@ -9,6 +9,7 @@ from stream_bandit.compiled import kernel
 from stream_bandit.model.predict import width
 from stream_bandit.policy.dial import Rule
 from stream_bandit.policy.distribution import distribute_each
+from stream_bandit.policy.sieve import make_sieve, round_rows, sift
 from stream_bandit.policy.tiles import exact_widths, make_room
 
 
@@ -24,10 +25,23 @@ def made_widths(size, rows):
 
 
 @kernel
-def by_tiles(inverse, x, rows, enough):
+def by_tiles(inverse, x, rows):
     widths = np.zeros(len(x))
-    exact_widths(inverse, x, rows.copy(), enough, widths, make_room(*x.shape))
+    exact_widths(inverse, x, rows, widths, make_room(x.shape[1]))
     return widths
+
+
+@kernel
+def room_for(size):
+    return make_room(size)
+
+
+def passes_the_sieve(inverse, x, enough):
+    size, rows = x.shape[1], np.arange(len(x))
+    sieve = make_sieve(2 * inverse[np.cumsum(np.arange(size) + 1) - 1], len(x))
+    round_rows(x, sieve)
+    kept = sift(inverse, sieve, rows, enough, room_for(size))
+    return np.isin(np.arange(len(x)), rows[:kept])
 
 
 @kernel
@@ -35,22 +49,38 @@ def by_stages(inverse, x, unseen, enough):
     return width(inverse, np.flatnonzero(x), x, unseen, enough)
 
 
-@pytest.mark.parametrize("size", [2, 5, 63, 64, 127, 128, 203])
+@pytest.mark.parametrize("size", [2, 5, 8, 63, 64, 256, 257, 523])
 @pytest.mark.parametrize("count", [1, 16, 17, 39])
 def test_tiles_give_the_widths_of_the_rows_that_are_asked_for(size, count):
     inverse, x, expected = made_widths(size, 40)
     rows = np.random.default_rng(0).permutation(40)[:count]
-    found = by_tiles(inverse, x, rows, expected)
+    found = by_tiles(inverse, x, rows)
     assert_allclose(found, expected * np.isin(np.arange(40), rows), rtol=1e-12)
 
 
-def test_tiles_skip_only_rows_whose_widths_are_not_enough():
-    inverse, x, expected = made_widths(131, 200)
-    shares = np.linspace(0.5, 2.5, 200)
-    found = by_tiles(inverse, x, np.arange(200), shares * expected)
-    assert found[shares <= 1].all()
-    assert not found[shares > 1.7].any()
-    assert_allclose(found[found > 0], expected[found > 0], rtol=1e-12)
+@pytest.mark.parametrize("size", [128, 131])
+@pytest.mark.parametrize("orders", [0, 50])
+def test_the_sieve_drops_only_rows_whose_widths_are_not_enough(size, orders):
+    inverse, x, expected = made_widths(size, 75)
+    random = np.random.default_rng(0)
+    units = 10 ** random.uniform(-orders, orders, size)
+    inverse /= np.outer(units, units)[np.tril_indices(size)]
+    shares = random.choice([0.5, 1, 1.01, 1.6, 2.5], 75)
+    assert (passes_the_sieve(inverse, x * units, shares * expected) == (shares <= 1)).all()
+
+
+@pytest.mark.parametrize("scale", [1e-60, 1e-23, 1e-12, 1e13, 1e18, 1e60])
+def test_the_sieve_keeps_rows_that_singles_cannot_hold(scale):
+    inverse, x, expected = made_widths(131, 32)
+    assert passes_the_sieve(inverse, scale * x, scale * expected).all()
+
+
+def test_the_sieve_keeps_widths_that_are_what_is_left_of_large_terms():
+    random = np.random.default_rng(0)
+    root, x = random.normal(size=(131, 3)), random.normal(size=(32, 131))
+    x -= x @ root @ np.linalg.pinv(root)
+    inverse = (root @ root.T + 1e-8 * np.eye(131))[np.tril_indices(131)]
+    assert passes_the_sieve(inverse, x, 1e-4 * np.linalg.norm(x, axis=1)).all()
 
 
 @pytest.mark.parametrize("size", [96, 131, 259])
