@@ -16,6 +16,7 @@ from stream_bandit.model.vectors import (
     aligned_zeros,
     lanes_of,
     load,
+    prefetch,
     splat_at,
     splat_like,
     store,
@@ -80,6 +81,7 @@ def add_up(inverse: Floats, x: Floats, block: tuple[int, int, int, int], shares:
         a = b = c = d = zero
         stop = min(right, i)
         for j in range(left, stop):
+            prefetch(inverse, row_start(i + 4) + (j & 3) * (i + 6) + j)  # the next four rows
             a = _add(a, splat_at(inverse, row_start(i) + j), x, j)
             b = _add(b, splat_at(inverse, row_start(i + 1) + j), x, j)
             c = _add(c, splat_at(inverse, row_start(i + 2) + j), x, j)
