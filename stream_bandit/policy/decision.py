@@ -43,6 +43,8 @@ class Decisions:
         """The actions are `ids[places]`, as integers that replace `places` if all `ids` fit."""
         if not all(type(action) is int and abs(action) < 2**63 for action in ids):
             return cls(np.array(ids, object)[places], propensities, scores)
+        if ids == list(range(len(ids))):
+            return cls(places, propensities, scores)
         numbers = np.array(ids, np.int64)
         for first in range(0, len(places), _STRETCH):  # fresh memory would cost more than the work
             places[first : first + _STRETCH] = numbers.take(places[first : first + _STRETCH])
