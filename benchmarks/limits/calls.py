@@ -1,6 +1,6 @@
 """What single calls cannot skip, if every action keeps the covariance of its features.
 
-Both limits count only the features that a context sets.
+Learning counts only the features that a context sets, and reading only their cache lines.
 """
 
 from typing import Any
@@ -9,6 +9,7 @@ import numba
 import numpy as np
 from scipy.linalg import blas
 
+from benchmarks.limits.choosing import numbers_read
 from benchmarks.rows import Limit, Plan, rates
 from benchmarks.world import World
 
@@ -29,8 +30,7 @@ def learning_one(plan: Plan, world: World) -> Limit:
 
 
 def alternating(plan: Plan, world: World) -> Limit:
-    actions, entries = world.size.actions, _entries(world)
-    inverses = np.ones((actions, entries * (entries + 1) // 2))
+    inverses = np.ones((world.size.actions, numbers_read(world)))
     winners = (world.sparse[:_CALLS] @ world.slopes + world.base).argmax(axis=1)
     turns = {"limit": lambda: _read_and_rewrite(inverses, winners, world.actions)}
     rates(1, turns)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numba
@@ -11,6 +12,7 @@ from benchmarks.rows import Limit, Plan, rates
 from benchmarks.world import World
 
 _ROWS, _STREAMED_CELLS, _SQUARE = 2_000, 200_000, 768
+_SAMPLED, _LINE = 20, 8  # contexts, and doubles to a cache line
 
 
 def choosing_a_batch(plan: Plan, world: World) -> Limit:
@@ -38,13 +40,23 @@ def choosing_a_batch(plan: Plan, world: World) -> Limit:
 
 
 def choosing_one(plan: Plan, world: World) -> Limit:
-    """One pass over as many numbers as a context has pairs of features, of its best action."""
+    """One pass over what a context needs of its best action's inverse."""
     contexts = world.sparse[:_ROWS]
     winners = (contexts @ world.slopes + world.base).argmax(axis=1)
-    entries = contexts.nnz // len(winners)
-    inverses = np.ones((world.size.actions, entries * (entries + 1) // 2))
+    inverses = np.ones((world.size.actions, numbers_read(world)))
     reading = partial(_read, inverses, winners, np.empty(len(winners)))
     return Limit("reading one action's inverse", _rate(plan, reading))
+
+
+def numbers_read(world: World) -> int:
+    """In the cache lines of a packed matrix that hold a context's pairs of features, on average."""
+    starts, lines = world.sparse.indptr[: _SAMPLED + 1], []
+    for start, stop in pairwise(starts):
+        columns = np.sort(world.sparse.indices[start:stop]).astype(np.int64)
+        rows, across = columns[np.array(np.tril_indices(len(columns)))]
+        lines.append(len(np.unique((rows * (rows + 1) // 2 + across) // _LINE)))
+    features = world.size.features
+    return min(int(np.mean(lines)) * _LINE, features * (features + 1) // 2)
 
 
 @numba.njit(fastmath=True)
