@@ -1,7 +1,8 @@
 """A long context's width in stages, so that a candidate that cannot win is dropped early.
 
-A width is a norm, so it is at most the sum of the widths of x's parts. Those of its quarters take
-a quarter of A⁻¹. The next quarter of A⁻¹ joins them into halves, and the rest into the whole.
+A width is a norm, so it is at most the sum of the widths of x's parts. Those of its eighths take
+an eighth of A⁻¹. The next eighth joins them into quarters, the next quarter into halves, and the
+rest into the whole.
 """
 
 import math
@@ -10,10 +11,9 @@ import numpy as np
 
 from stream_bandit.compiled import compiler, inner, kernel
 from stream_bandit.model.layout import Floats, Offsets, row_start
-from stream_bandit.model.vectors import LANES, load, splat, splat_at, total
+from stream_bandit.model.vectors import LANES, load, load_first, prefetch, splat, total
 
-MOST_PARTS = 4
-_SHORTEST_PART = 64  # for a single x
+_MOST_PARTS, _SHORTEST_PART = 8, 48
 #: Covers an inverse's drift in a ceiling.
 MARGIN = 1 + 1e-6
 #: For loops over a block. Counting references would take a quarter of their time.
@@ -23,9 +23,12 @@ block_kernel = compiler(
 
 
 @inner
-def first_parts(size: int, shortest: int) -> int:
+def _first_parts(size: int) -> int:
     """Into how many parts x is cut for the first stage. Each later one has half as many."""
-    return MOST_PARTS if size >= MOST_PARTS * shortest else 2 if size >= 2 * shortest else 1
+    parts = 1
+    while parts < _MOST_PARTS and size >= 2 * parts * _SHORTEST_PART:
+        parts *= 2
+    return parts
 
 
 @inner
@@ -47,8 +50,8 @@ def join_parts(variances: Floats, first: int, parts: int, part: int, block: floa
 @kernel
 def staged_variance(inverse: Floats, rows: Offsets, x: Floats, enough: float) -> float:
     """xᵀA⁻¹x, or a ceiling on it that is less than `enough`. `rows` are where x is set."""
-    parts = first = first_parts(len(x), _SHORTEST_PART)
-    variances = np.empty(MOST_PARTS)
+    parts = first = _first_parts(len(x)) if enough > 0 else 1
+    variances = np.empty(_MOST_PARTS)
     while True:
         ceiling = 0.0
         for part in range(parts):
@@ -64,29 +67,42 @@ def staged_variance(inverse: Floats, rows: Offsets, x: Floats, enough: float) ->
 @block_kernel
 def _block(inverse: Floats, x: Floats, rows: Offsets, left: int, right: int) -> float:
     """Σ xᵢA⁻¹ᵢⱼxⱼ over a block, with half of the diagonal. Four of its rows share each xⱼ."""
-    ends, sums, even = 0.0, splat(0.0), len(rows) % 4
-    for at in range(even):
-        ends += _rest_of_row(inverse, x, rows[at], left, right)
-    for at in range(even, len(rows), 4):
-        a, b, c, d = rows[at], rows[at + 1], rows[at + 2], rows[at + 3]
+    diagonal, sums = 0.0, splat(0.0)
+    for at in range(0, len(rows), 4):
+        (a, b, c, d), ahead = _four(rows, at), _four(rows, at + 4)
         of_a, of_b, of_c, of_d = splat(0.0), splat(0.0), splat(0.0), splat(0.0)
-        stop = left + (min(right, a) - left) // LANES * LANES
-        for j in range(left, stop, LANES):
+        whole = left + (min(right, a) - left) // LANES * LANES
+        for j in range(left, whole, LANES):
+            prefetch_rows(inverse, ahead, j)
             of_a += load(x, j) * load(inverse, row_start(a) + j)
             of_b += load(x, j) * load(inverse, row_start(b) + j)
             of_c += load(x, j) * load(inverse, row_start(c) + j)
             of_d += load(x, j) * load(inverse, row_start(d) + j)
-        sums += of_a * splat_at(x, a) + of_b * splat_at(x, b)
-        sums += of_c * splat_at(x, c) + of_d * splat_at(x, d)
-        for i in (a, b, c, d):
-            ends += _rest_of_row(inverse, x, i, stop, right)
-    return ends + total(sums)
+        for j in range(whole, min(right, d + 1), LANES):
+            prefetch_rows(inverse, ahead, j)
+            rest = load_first(x, j, right - j)
+            of_a += rest * load_first(inverse, row_start(a) + j, min(right, a) - j)
+            of_b += rest * load_first(inverse, row_start(b) + j, min(right, b) - j)
+            of_c += rest * load_first(inverse, row_start(c) + j, min(right, c) - j)
+            of_d += rest * load_first(inverse, row_start(d) + j, min(right, d) - j)
+        for place, (i, image) in enumerate(((a, of_a), (b, of_b), (c, of_c), (d, of_d))):
+            own = x[np.uint64(i)] if at + place < len(rows) else 0.0
+            sums += image * splat(own)
+            if i < right:
+                diagonal += own * inverse[np.uint64(row_start(i) + i)] * own
+    return diagonal / 2 + total(sums)
 
 
 @block_kernel
-def _rest_of_row(inverse: Floats, x: Floats, i: int, left: int, right: int) -> float:
-    own = x[np.uint64(i)]
-    image = own * inverse[np.uint64(row_start(i) + i)] / 2 if i < right else 0.0
-    for j in range(min(right, i) - left):
-        image += inverse[np.uint64(row_start(i) + left + j)] * x[np.uint64(left + j)]
-    return float(own * image)
+def _four(rows: Offsets, at: int) -> tuple[int, int, int, int]:
+    """The last row stands in for those past the end."""
+    last = len(rows) - 1
+    a, b = rows[np.uint64(min(at, last))], rows[np.uint64(min(at + 1, last))]
+    return a, b, rows[np.uint64(min(at + 2, last))], rows[np.uint64(min(at + 3, last))]
+
+
+@block_kernel
+def prefetch_rows(matrix: Floats, rows: tuple[int, int, int, int], column: int) -> None:
+    """Rows of a packed matrix are too short for the processor to foresee four at a time."""
+    for row in rows:
+        prefetch(matrix, row_start(row) + column)

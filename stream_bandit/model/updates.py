@@ -36,6 +36,8 @@ from stream_bandit.model.layout import (
     row_start,
     spread_out,
 )
+from stream_bandit.model.symmetric import SHORTEST, add_product
+from stream_bandit.model.vectors import LANES
 from stream_bandit.model.wild import WARM_UP_EXAMPLES, needs_screening, observe
 
 LEARNED, REFIT_DUE, UNUSUAL = range(3)
@@ -64,12 +66,15 @@ def _add_outer(sums: Floats, index: Ints, z: Floats, count: int, weight: float) 
 @inner
 def _times_sparse(matrix: Floats, index: Ints, z: Floats, count: int, size: int) -> Floats:
     """matrix · z, which for a sparse z reads only the rows of its entries."""
-    product = np.zeros(2 * size)
+    product = np.zeros(2 * (size + LANES))
     if 4 * count > size:
-        dense = product[size:]
+        dense = product[size + LANES :]
         for i in range(count):
             dense[index[i]] = z[i]
-        multiply(matrix, dense, size, product)
+        if size < SHORTEST:
+            multiply(matrix, dense, size, product)
+        else:
+            add_product(matrix, dense, size, product)
         return product
     for i in range(1, count):
         column = index[i]

@@ -13,11 +13,11 @@ import numpy as np
 
 from stream_bandit.compiled import inner, long_kernel
 from stream_bandit.model.layout import Floats, Offsets, row_start
-from stream_bandit.model.stages import MARGIN, MOST_PARTS, block_of, first_parts, join_parts
+from stream_bandit.model.stages import MARGIN, block_of, join_parts
 from stream_bandit.model.vectors import lanes_of
 from stream_bandit.policy.tiles import Room, add_up, fill
 
-_SHORTEST_PART = 32
+_PARTS, _NARROWEST = 4, 128
 _ROUNDING = 1.1 * 2.0**-24
 # No sum of products overflows below the first, and the second covers all that can underflow.
 _LARGEST, _LEAST_WIDTH = 1e15, 1e-12
@@ -28,7 +28,7 @@ Sieve = tuple[Floats, Any, Any]
 
 
 def make_sieve(prior_variances: Floats, rows: int) -> Sieve:
-    size = len(prior_variances) if len(prior_variances) >= MOST_PARTS * _SHORTEST_PART else 0
+    size = len(prior_variances) if len(prior_variances) >= _NARROWEST else 0
     z, inverse = np.empty(rows * size, np.float32), np.empty(size * (size + 1) // 2, np.float32)
     return np.sqrt(prior_variances[:size]), z, inverse
 
@@ -65,8 +65,8 @@ def sift(inverse: Floats, sieve: Sieve, rows: Offsets, enough: Floats, room: Roo
     if not size or 2 * count < tile:  # one tile of doubles then costs less
         return count
     _round_inverse(inverse, scales, rounded)
-    variances, ceilings = np.empty((count, MOST_PARTS)), np.empty(tile)
-    parts = first = first_parts(size, _SHORTEST_PART)
+    variances, ceilings = np.empty((count, _PARTS)), np.empty(tile)
+    parts = _PARTS
     while parts:
         kept = 0
         for start in range(0, count, tile):
@@ -74,10 +74,10 @@ def sift(inverse: Floats, sieve: Sieve, rows: Offsets, enough: Floats, room: Roo
             fill(x, z, size, own, starts)
             ceilings[:] = _LEAST_WIDTH
             for part in range(parts):
-                add_up(rounded, x, block_of(size, first, parts, part), shares)
+                add_up(rounded, x, block_of(size, _PARTS, parts, part), shares)
                 for at in range(len(own)):
                     ceilings[at] += join_parts(
-                        variances[start + at], first, parts, part, 2.0 * shares[at]
+                        variances[start + at], _PARTS, parts, part, 2.0 * shares[at]
                     )
             for at, row in enumerate(own):
                 if not ceilings[at] * MARGIN < enough[row]:

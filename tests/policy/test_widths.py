@@ -83,7 +83,7 @@ def test_the_sieve_keeps_widths_that_are_what_is_left_of_large_terms():
     assert passes_the_sieve(inverse, x, 1e-4 * np.linalg.norm(x, axis=1)).all()
 
 
-@pytest.mark.parametrize("size", [96, 131, 259])
+@pytest.mark.parametrize("size", [95, 96, 131, 259, 390])
 @pytest.mark.parametrize("unseen", [0.0, 1e5])
 def test_a_long_width_is_exact_unless_it_is_not_enough(size, unseen):
     inverse, rows, widths = made_widths(size, 8)
