@@ -60,7 +60,8 @@ def _round_inverse(inverse: Floats, scales: Floats, rounded: Any) -> None:
 def sift(inverse: Floats, sieve: Sieve, rows: Offsets, enough: Floats, room: Room) -> int:
     """Move the `rows` whose width may be `enough` to the front, and return their number."""
     scales, z, rounded = sieve
-    x, shares, starts = room[0].view(np.float32), room[1].view(np.float32), room[2]
+    x: Any = room[0].view(np.float32)
+    shares: Any = room[1].view(np.float32)
     size, count, tile = len(scales), len(rows), 2 * lanes_of(x)
     if not size or 2 * count < tile:  # one tile of doubles then costs less
         return count
@@ -71,7 +72,7 @@ def sift(inverse: Floats, sieve: Sieve, rows: Offsets, enough: Floats, room: Roo
         kept = 0
         for start in range(0, count, tile):
             own = rows[start : min(start + tile, count)]
-            fill(x, z, size, own, starts)
+            fill(x, z, size, own, room[2])
             ceilings[:] = _LEAST_WIDTH
             for part in range(parts):
                 add_up(rounded, x, block_of(size, _PARTS, parts, part), shares)
