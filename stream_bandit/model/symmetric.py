@@ -7,7 +7,7 @@ from stream_bandit.model.stages import block_kernel, prefetch_rows
 from stream_bandit.model.vectors import LANES, load, load_first, splat, splat_at, store, total
 
 #: A shorter row is mostly the ends of its vectors.
-SHORTEST = 32
+SHORTEST = 64
 
 
 @block_kernel
