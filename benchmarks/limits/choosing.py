@@ -49,10 +49,15 @@ def choosing_one(plan: Plan, world: World) -> Limit:
 
 
 def numbers_read(world: World) -> int:
-    """In the cache lines of a packed matrix that hold a context's pairs of features, on average."""
+    """In the cache lines of a packed matrix that hold a context's pairs of features, on average.
+
+    The columns are ordered by how often they are set, which keeps those lines few.
+    """
+    counts = np.bincount(world.sparse.indices, minlength=world.size.features)
+    places = np.argsort(np.argsort(-counts, kind="stable"))
     starts, lines = world.sparse.indptr[: _SAMPLED + 1], []
     for start, stop in pairwise(starts):
-        columns = np.sort(world.sparse.indices[start:stop]).astype(np.int64)
+        columns = np.sort(places[world.sparse.indices[start:stop]])
         rows, across = columns[np.array(np.tril_indices(len(columns)))]
         lines.append(len(np.unique((rows * (rows + 1) // 2 + across) // _LINE)))
     features = world.size.features
