@@ -1,11 +1,12 @@
 """From a command's settings to a broker and a pipeline."""
 
-import atexit
 import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import click
 
 from stream_bandit.errors import InputError
 from stream_bandit.settings.bandit import BanditSettings
@@ -142,5 +143,5 @@ def open_joined(
         return Dropped(rows, dropped) if dropped else rows
     # Here a delay sets only the optimism: every closed window is taken.
     pipeline = pipeline_of(_only(columns_as_fields(settings), *LOG_SETTINGS))
-    atexit.register((broker := connect(settings)).close)
+    broker = click.get_current_context().with_resource(connect(settings))
     return TopicLog(broker, pipeline, period, time.time(), all_details=all_details)

@@ -1,5 +1,7 @@
 """The printed ACLs on a real broker with an authorizer. tests/support/acls.py tries every one."""
 
+import threading
+
 import pytest
 
 from stream_bandit.errors import OperationError
@@ -15,16 +17,23 @@ from tests.support.acls import (
     use_run,
 )
 from tests.support.cli import run_cli
-from tests.support.kafka import CLIENTS, fresh_name
+from tests.support.kafka import CLIENTS, eventually, fresh_name
 from tests.support.serving import Caller, Served
 
 pytestmark = pytest.mark.kafka
 
 
+def clients():
+    return {thread for thread in threading.enumerate() if thread.name.startswith("kafka-io")}
+
+
 @pytest.fixture(scope="module")
 def guarded():
+    """A client left open would go on calling this broker, and fill other tests' logs."""
+    before = clients()
     with guarded_broker() as broker:
         yield broker
+    eventually(lambda: clients() <= before)
 
 
 @pytest.fixture(scope="module", params=CLIENTS)

@@ -41,10 +41,9 @@ class TopicHistory:
     ) -> None:
         self.clock, self._topics, self._quiet = now, settings.topics, quiet
         self._refusal_log = RefusalLog(settings.topics)
-        shared = self._topics.shared
         self._decoder = Decoder(
             settings.fields,
-            shared_topic=shared,
+            shared_topic=self._topics.shared,
             all_details=all_details,
             candidates=settings.bandit.needs_candidates,
         )
@@ -59,22 +58,11 @@ class TopicHistory:
         self._readers: dict[EventKind, InputReader] = {}
         self._unfinished: set[Source] = set()
         self._empty: set[Source] = set()  # those with nothing left after the seek
-        for kind in KINDS:
-            if not broker.partitions(topic := self.name(kind)):
-                raise InputError(f"the topic {topic} does not exist")
-            found = {Source(kind, number): end for number, end in enumerate(broker.ends(topic))}
-            found = {source: ends[source] for source in found if source in ends} if ends else found
-            self.ends |= found
-            sought = _seek(broker, topic, firsts[kind], list(found.values()))
-            if kind == IMPRESSION and sought and not shared:
-                starts = broker.starts(topic)
-                self.passed_over = sum(at - starts[each.number] for each, at in sought.items())
-            partitions = {input_partition(self._topics, source): source for source in found}
-            reader = InputReader(broker, partitions, sought)
-            self._readers[kind] = self._resources.enter_context(closing(reader))
-            for partition, source in partitions.items():
-                is_empty = sought.get(partition, 0) == found[source]
-                (self._empty if is_empty else self._unfinished).add(source)
+        with ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            for kind in KINDS:
+                self._open(broker, kind, firsts[kind], ends)
+            on_failure.pop_all()
 
     def name(self, kind: EventKind) -> str:
         return self._topics.source(kind)
@@ -107,6 +95,25 @@ class TopicHistory:
 
     def close(self) -> None:
         self._resources.close()
+
+    def _open(
+        self, broker: Broker, kind: EventKind, first: float, ends: Mapping[Source, int] | None
+    ) -> None:
+        if not broker.partitions(topic := self.name(kind)):
+            raise InputError(f"the topic {topic} does not exist")
+        found = {Source(kind, number): end for number, end in enumerate(broker.ends(topic))}
+        found = {source: ends[source] for source in found if source in ends} if ends else found
+        self.ends |= found
+        sought = _seek(broker, topic, first, list(found.values()))
+        if kind == IMPRESSION and sought and not self._topics.shared:
+            starts = broker.starts(topic)
+            self.passed_over = sum(at - starts[each.number] for each, at in sought.items())
+        partitions = {input_partition(self._topics, source): source for source in found}
+        reader = InputReader(broker, partitions, sought)
+        self._readers[kind] = self._resources.enter_context(closing(reader))
+        for partition, source in partitions.items():
+            is_empty = sought.get(partition, 0) == found[source]
+            (self._empty if is_empty else self._unfinished).add(source)
 
     def _is_early(self, reward: Record) -> bool:
         """Its impression may not have been read, and it is no orphan for that."""
