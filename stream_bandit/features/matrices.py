@@ -28,6 +28,17 @@ def _doubles_at(typing: Any, address: Any) -> Any:
     return types.CPointer(types.float64)(types.intp), emit
 
 
+def transposed(builder: Any, rows: list[Any]) -> list[Any]:
+    """Emit the transpose of a square of LLVM vectors."""
+    lanes = len(rows)
+    order = [lane // 2 + lane % 2 * lanes for lane in range(2 * lanes)]
+    masks = [ir.VectorType(ir.IntType(32), lanes)(each) for each in (order[:lanes], order[lanes:])]
+    for _ in range(lanes.bit_length() - 1):  # a riffle moves one bit from the row to the column
+        pairs = zip(rows[: lanes // 2], rows[lanes // 2 :], strict=True)
+        rows = [builder.shuffle_vector(*pair, mask) for pair in pairs for mask in masks]
+    return rows
+
+
 @intrinsic  # type: ignore[untyped-decorator]
 def _turn_square(
     typing: Any, addresses: Any, left: Any, row: Any, out: Any, at: Any, step: Any
@@ -39,17 +50,12 @@ def _turn_square(
         sources = builder.gep(context.make_array(addresses)(context, builder, sources).data, [left])
         target = context.make_array(out)(context, builder, target).data
         line = ir.VectorType(ir.DoubleType(), _SQUARE).as_pointer()
-        picks, half = ir.VectorType(ir.IntType(32), _SQUARE), _SQUARE // 2
         down = builder.mul(row, row.type(8))
         starts = (builder.load(builder.gep(sources, [row.type(j)])) for j in range(_SQUARE))
         lines = [
             builder.load(builder.inttoptr(builder.add(s, down), line), align=8) for s in starts
         ]
-        zips = [picks([h + j // 2 + j % 2 * _SQUARE for j in range(_SQUARE)]) for h in (0, half)]
-        for _ in range(half.bit_length()):
-            pairs = zip(lines[:half], lines[half:], strict=True)
-            lines = [builder.shuffle_vector(*pair, each) for pair in pairs for each in zips]
-        for each in lines:
+        for each in transposed(builder, lines):
             builder.store(each, builder.bitcast(builder.gep(target, [at]), line), align=8)
             at = builder.add(at, step)
 

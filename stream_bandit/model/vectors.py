@@ -20,6 +20,7 @@ from numba.core.typing.templates import ConcreteTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
 from stream_bandit.compiled import inner
+from stream_bandit.features.matrices import transposed
 from stream_bandit.model.layout import Floats, Ints, Offsets
 
 # numba files machine code under the same features. LLVM splits a vector that is too wide.
@@ -121,12 +122,7 @@ def _turn(builder: Any, out: Any, at: Any, step: Any, data: Any, starts: Any, le
     lanes, whole = _vector_of(data.type.pointee).count, step.type
     firsts = (builder.load(builder.gep(starts, [whole(lane)])) for lane in range(lanes))
     rows = [_load(builder, data, builder.add(first, left)) for first in firsts]
-    order = [lane // 2 + lane % 2 * lanes for lane in range(2 * lanes)]
-    masks = [ir.VectorType(ir.IntType(32), lanes)(each) for each in (order[:lanes], order[lanes:])]
-    for _ in range(lanes.bit_length() - 1):  # a riffle moves one bit from the row to the column
-        pairs = zip(rows[: lanes // 2], rows[lanes // 2 :], strict=True)
-        rows = [builder.shuffle_vector(*pair, mask) for pair in pairs for mask in masks]
-    for lane, row in enumerate(rows):
+    for lane, row in enumerate(transposed(builder, rows)):
         _store(builder, out, builder.add(at, builder.mul(step, whole(lane))), row)
 
 
