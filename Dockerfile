@@ -1,11 +1,11 @@
-FROM python:3.13-slim AS build
+FROM python:3.15-slim AS build
 # As in --build-arg EXTRAS=confluent,schemas
 ARG EXTRAS=""
 COPY . /source
 RUN python -m venv /opt/venv \
     && /opt/venv/bin/pip install --no-cache-dir "/source${EXTRAS:+[$EXTRAS]}"
 
-FROM python:3.13-slim
+FROM python:3.15-slim
 RUN useradd --uid 10001 --create-home bandit
 COPY --from=build /opt/venv /opt/venv
 COPY --chown=10001 deploy/compile_kernels.py /opt/

@@ -24,7 +24,7 @@ x-probe: &probe
 
 services:
   kafka:
-    image: apache/kafka:4.3.1
+    image: apache/kafka:4.4.0
     restart: unless-stopped
     stop_grace_period: 30s
     ports: ["127.0.0.1:9092:9092"]

@@ -4,12 +4,10 @@ import multiprocessing
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
-
-_T = TypeVar("_T")
+from typing import Any
 
 
-def run_alone(work: Callable[..., _T], *arguments: Any) -> tuple[_T, float | None]:
+def run_alone[T](work: Callable[..., T], *arguments: Any) -> tuple[T, float | None]:
     """The result, and the process's peak in megabytes, which is known on Linux only."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         return process.submit(work, *arguments).result(), process.submit(_peak).result()

@@ -88,7 +88,9 @@ def table(cells: list[dict]) -> str:
         ratio = f"{1 + excess:.2f} ± {margin:.2f}"
         lines.append([cell["world"], f"{cell['delay']:g}", *means, ratio, verdict])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    return "\n".join(
+        "  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in lines
+    )
 
 
 if __name__ == "__main__":

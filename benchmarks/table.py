@@ -57,7 +57,8 @@ def _table(rows: list[Row]) -> str:
     lines = [head, *map(_cells, rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join(
-        "  ".join(map("{:{}{}}".format, line, "<<>><>>><<", widths)).rstrip() for line in lines
+        "  ".join(map("{:{}{}}".format, line, "<<>><>>><<", widths, strict=True)).rstrip()
+        for line in lines
     )
 
 

@@ -30,10 +30,8 @@ function readRecords(file) {
 
 // An integer id may have more digits than a JavaScript number holds.
 const parseIndex = (bytes) =>
-  JSON.parse(
-    bytes.toString().replace(/"(?:[^"\\]|\\.)*"|-?\d[\d.e+-]*/gi, (token) =>
-      /^-?\d{16,}$/.test(token) ? `"${token}"` : token,
-    ),
+  JSON.parse(bytes.toString(), (_, value, { source }) =>
+    /^-?\d{16,}$/.test(source) ? source : value,
   );
 
 function readPolicy(path) {

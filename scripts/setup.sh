@@ -3,29 +3,35 @@
 
 ROOT="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"
 
+is_recent() {
+    "$1" -c 'import sys; sys.exit(sys.version_info < (3, 14))' 2>/dev/null
+}
+
 find_python() {
     local python
-    for python in ${PYTHON:-python3 python3.14 python3.13 python3.12 python3.11}; do
-        if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+    for python in ${PYTHON:-"python$(cat "$ROOT/.python-version")" python3 python3.15}; do
+        if is_recent "$python"; then
             echo "$python"
             return
         fi
     done
-    echo "Python 3.11 or later is needed; install it, or name it in PYTHON" >&2
+    echo "Python 3.14 or later is needed; install it, or name it in PYTHON" >&2
     return 1
 }
 
 setup_venv() {
     local extra="${1:-}" venv="$ROOT/.venv" python wanted
     local stamp="$venv/.installed-${extra:-base}"
-    if [ ! -x "$venv/bin/pip" ]; then
+    if [ ! -x "$venv/bin/pip" ] || ! is_recent "$venv/bin/python"; then
         python="$(find_python)" || return
-        "$python" -m venv "$venv" >&2 || return
+        "$python" -m venv --clear "$venv" >&2 || return
     fi
     wanted="$ROOT $(cksum <"$ROOT/pyproject.toml")"
     if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
         echo "Installing into $venv" >&2
+        # On a Python that these have no wheel for, fail now and not after a long build.
         "$venv/bin/python" -m pip install --quiet --disable-pip-version-check \
+            --only-binary vowpalwabbit,atheris \
             --editable "$ROOT${extra:+[$extra]}" >&2 || return
         echo "$wanted" >"$stamp"
     fi

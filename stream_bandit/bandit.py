@@ -52,7 +52,7 @@ class Bandit(Choosing):
     {'boots': 0.995, 'coat': 0.005}
     """
 
-    def __new__(cls, **keywords: Any) -> "Bandit":
+    def __new__(cls, **keywords: Any) -> Bandit:
         """The subclass for `model`. They are built on this class, so it imports them on use."""
         if cls is Bandit:
             module, name = _KINDS[BanditSettings.pick(keywords).model]

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba.cpython.hashing  # it defines symbols that cached code may need
 from llvmlite import binding as llvm
@@ -19,7 +19,6 @@ from numba.core.runtime import rtsys
 
 logger = logging.getLogger(__name__)
 
-_F = TypeVar("_F", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parent
 _OWN_IMPORT = re.compile(rb"^from stream_bandit\.([\w.]+) import", re.MULTILINE)
 
@@ -130,11 +129,11 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
             _warn_unsaved(error.strerror)
 
 
-def compiler(**options: Any) -> Callable[[_F], _F]:
-    def compile_on_first_use(function: _F) -> _F:
+def compiler[F: Callable[..., Any]](**options: Any) -> Callable[[F], F]:
+    def compile_on_first_use(function: F) -> F:
         dispatcher = numba.njit(no_cfunc_wrapper=True, **options)(function)
         dispatcher._cache = _Cache(function)
-        return cast(_F, dispatcher)
+        return cast(F, dispatcher)
 
     return compile_on_first_use
 

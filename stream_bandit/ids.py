@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from typing import Generic, Self, TypeVar
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,6 @@ from stream_bandit.errors import InputError, quote
 Id = str | int
 MAX_ID_LENGTH = 1_000
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,38}")
-_T = TypeVar("_T", bound=Hashable)
 
 
 def check_id(value: object, what: str) -> Id:
@@ -35,21 +34,21 @@ def integer_or_text(text: str) -> Id:
 
 
 @dataclass(frozen=True)
-class Coded(Generic[_T]):
+class Coded[T: Hashable]:
     """A column with few distinct values: row i is `values[codes[i]]`. A value may go unused."""
 
-    values: list[_T]
+    values: list[T]
     codes: NDArray[np.int32]
 
     @classmethod
-    def of(cls, column: Iterable[_T]) -> Self:
-        code_of: dict[_T, int] = {}
+    def of(cls, column: Iterable[T]) -> Self:
+        code_of: dict[T, int] = {}
         codes = [code_of.setdefault(value, len(code_of)) for value in column]
         return cls(list(code_of), np.array(codes, np.int32))
 
     @classmethod
     def concat(cls, columns: Iterable[Self]) -> Self:
-        code_of: dict[_T, int] = {}
+        code_of: dict[T, int] = {}
         codes = [np.empty(0, np.int32)]
         for column in columns:
             shared = [code_of.setdefault(value, len(code_of)) for value in column.values]

@@ -24,13 +24,13 @@ class Stretch(NamedTuple):
         return f"{start} to {end}"
 
 
-def milliseconds(seconds: "NDArray[np.float64]") -> "NDArray[np.int64]":
+def milliseconds(seconds: NDArray[np.float64]) -> NDArray[np.int64]:
     """Rounded down as a record's timestamp is, once the float's own error is gone."""
     whole: NDArray[np.int64] = (seconds * 1e6).round().astype("int64")
     return whole // 1000
 
 
-def within(stretches: Sequence[Stretch], times: "NDArray[np.int64]") -> "NDArray[np.bool_]":
+def within(stretches: Sequence[Stretch], times: NDArray[np.int64]) -> NDArray[np.bool_]:
     """Which of these times, in milliseconds, lie in any stretch."""
     import numpy as np
 

@@ -74,7 +74,7 @@ def parse_time(value: object) -> float:
             seconds /= 1000 if seconds >= MILLISECONDS_FROM else 1
         else:
             seconds = math.nan
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         seconds = math.nan
     if not 0 <= seconds <= _LAST_MOMENT:
         raise InputError(

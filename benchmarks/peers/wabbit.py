@@ -32,7 +32,7 @@ class VowpalWabbit(Peer):
         contexts, parse = world.numbers(slice(events)), self.workspace.parse
         offers = world.candidates(events) if variant == "candidates" else [()] * events
         self.labelled = [parse(self._answer(*event)) for event in world.with_outcomes(contexts)]
-        self.unlabelled = list(map(parse, map(self._question, contexts, offers)))
+        self.unlabelled = list(map(parse, map(self._question, contexts, offers, strict=True)))
 
     def _question(self, context: dict[int, float], offer: Sequence[int]) -> Any:
         if self.variant == "candidates":

@@ -64,14 +64,14 @@ def columns_as_fields(settings: dict[str, Any]) -> dict[str, Any]:
     return settings | {"fields": dict(FieldSettings.pick(settings).fields) | named}
 
 
-def connect(settings: dict[str, Any]) -> "KafkaBroker | ConfluentBroker":
+def connect(settings: dict[str, Any]) -> KafkaBroker | ConfluentBroker:
     topics = TopicSettings.pick(settings)
     for kind in ("impression", "reward"):
         topics.source(kind)  # a missing name is found before the wait for a broker
     return open_broker(ConnectionSettings.pick(settings))
 
 
-def open_broker(connection: ConnectionSettings) -> "KafkaBroker | ConfluentBroker":
+def open_broker(connection: ConnectionSettings) -> KafkaBroker | ConfluentBroker:
     if connection.client == "confluent":
         from stream_bandit_connectors.confluent import ConfluentBroker
 
@@ -94,7 +94,7 @@ def as_the_learner_joins(settings: dict[str, Any]) -> dict[str, Any]:
 
 def open_catalogue(
     settings: dict[str, Any], *, with_topic: bool = False, whole: bool = False
-) -> "Catalogue | None":
+) -> Catalogue | None:
     """The items of `--catalogue`, if any, and `with_topic` those of the topic over them."""
     catalogue = None
     if _only(settings, CatalogueSettings):
@@ -128,7 +128,7 @@ def open_joined(
     *,
     all_details: bool = True,
     policy: Any = None,
-) -> "JoinedLog":
+) -> JoinedLog:
     """The rows of files or, without any, of the topics. `all_details` is for evaluation."""
     from stream_bandit.pipeline.training.logs import Dropped, TopicLog, Trimmed
 

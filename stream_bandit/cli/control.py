@@ -29,7 +29,7 @@ _shadow = click.argument("shadow", metavar="LABEL", help="As given to run --shad
 
 
 @contextmanager
-def _controlling(settings: dict[str, Any]) -> Iterator["Controller"]:
+def _controlling(settings: dict[str, Any]) -> Iterator[Controller]:
     from stream_bandit.pipeline.operators.controller import Controller
 
     with connect(settings) as broker:
@@ -37,7 +37,7 @@ def _controlling(settings: dict[str, Any]) -> Iterator["Controller"]:
 
 
 @contextmanager
-def _ordering(settings: dict[str, Any], as_json: bool) -> Iterator["Controller"]:
+def _ordering(settings: dict[str, Any], as_json: bool) -> Iterator[Controller]:
     with _controlling(settings) as control:
         yield control
         print_result(control.standing().as_dict(), as_json)

@@ -73,7 +73,7 @@ def _narrate(periods: Iterable[Period]) -> None:
     )
 
 
-def _narrate_pages(periods: Iterable["PagePeriod"]) -> None:
+def _narrate_pages(periods: Iterable[PagePeriod]) -> None:
     print("A home page shows each visitor shelves of cards. Only the cards that are seen count,")
     print("and clicks come late. The bandit starts knowing nothing. Expected clicks on a page:\n")
     print("visitors  random   fixed  bandit")

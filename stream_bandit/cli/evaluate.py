@@ -78,7 +78,7 @@ def evaluate(
         _print(outcome, unused)
 
 
-def _print(outcome: "Outcome", unused: dict[str, int]) -> None:
+def _print(outcome: Outcome, unused: dict[str, int]) -> None:
     from stream_bandit.evaluation.result import NAMES
 
     if lift := outcome.lift:
@@ -125,5 +125,5 @@ def _print(outcome: "Outcome", unused: dict[str, int]) -> None:
     print_result(facts, as_json=False)
 
 
-def _ends(estimate: "Estimate") -> tuple[float, float, float]:
+def _ends(estimate: Estimate) -> tuple[float, float, float]:
     return float(estimate.value), float(estimate.low), float(estimate.high)

@@ -74,7 +74,7 @@ def inspect(
         print(f"\n{_WAY_OUT}")
 
 
-def _fetch(settings: dict[str, Any], version: int | None) -> tuple["Bandit", dict[str, Any]]:
+def _fetch(settings: dict[str, Any], version: int | None) -> tuple[Bandit, dict[str, Any]]:
     if "brokers" not in settings:
         raise InputError("give a policy file, or --brokers and --name")
     from stream_bandit.pipeline.operators.controller import Controller

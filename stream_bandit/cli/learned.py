@@ -8,6 +8,6 @@ if TYPE_CHECKING:
 _SHOWN = ("examples", "actions", "features", "reward_sum", "optimism", "dropped_fields")
 
 
-def learned_by(bandit: "Bandit") -> dict[str, Any]:
+def learned_by(bandit: Bandit) -> dict[str, Any]:
     summary = bandit.summary()
     return {name: getattr(summary, name) for name in _SHOWN}

@@ -83,9 +83,7 @@ def _names_files(name: str) -> bool:
     return name == "-" or Path(name).exists() or any(mark in name for mark in "*?[/")
 
 
-def _replay_files(
-    settings: dict[str, Any], impressions: str, rewards: str, out: Path
-) -> "Replayed":
+def _replay_files(settings: dict[str, Any], impressions: str, rewards: str, out: Path) -> Replayed:
     from stream_bandit_connectors.files.history.files import FileHistory, event_inputs
 
     pipeline, columns = pipeline_of(columns_as_fields(settings)), columns_of(settings)
@@ -105,7 +103,7 @@ def _replay_files(
     )
 
 
-def _replay_topics(settings: dict[str, Any]) -> "Replayed":
+def _replay_topics(settings: dict[str, Any]) -> Replayed:
     from stream_bandit.pipeline.training.topic_history import TopicHistory
 
     pipeline, now = pipeline_of(columns_as_fields(settings)), time.time()
@@ -114,8 +112,8 @@ def _replay_topics(settings: dict[str, Any]) -> "Replayed":
 
 
 def _replay(
-    settings: dict[str, Any], open_history: "OpenHistory", broker: "Broker | None" = None
-) -> "Replayed":
+    settings: dict[str, Any], open_history: OpenHistory, broker: Broker | None = None
+) -> Replayed:
     from stream_bandit.pipeline.decoding.catalogue import read_catalogue_topic
     from stream_bandit.pipeline.training import replay
     from stream_bandit.pipeline.training.warm_start import WarmStart

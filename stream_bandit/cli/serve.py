@@ -68,7 +68,7 @@ def serve(settings: dict[str, Any], policy: Path | None, events: Path | None) ->
 
 def _open_source(
     settings: dict[str, Any], policy: Path | None, events: Path | None, resources: ExitStack
-) -> "Source":
+) -> Source:
     from stream_bandit.serving.from_file import FileSource
     from stream_bandit.serving.from_topics import TopicSource
 

@@ -66,14 +66,14 @@ def simulate(
     print_result(totals._asdict(), as_json)
 
 
-def _write(traffic: "Traffic", files: Mapping["Table", Path]) -> "Totals":
+def _write(traffic: Traffic, files: Mapping[Table, Path]) -> Totals:
     from stream_bandit_connectors.files.writing import table_writer
 
     with ExitStack() as stack:
         return traffic.write({k: stack.enter_context(table_writer(p)) for k, p in files.items()})
 
 
-def _send(traffic: "Traffic", settings: dict[str, Any]) -> "Totals":
+def _send(traffic: Traffic, settings: dict[str, Any]) -> Totals:
     """By way of files, since `send` knows the order in which a running learner needs them."""
     from stream_bandit_connectors.files.history.sending import send_events
 

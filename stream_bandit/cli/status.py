@@ -54,12 +54,12 @@ def status(settings: dict[str, Any], check: bool, page: bool, as_json: bool) -> 
         raise click.exceptions.Exit(1)
 
 
-def print_lift(lift: "Lift") -> None:
+def print_lift(lift: Lift) -> None:
     print(lift.summary)
     print_table(lift.rows())
 
 
-def _print_report(report: "Report") -> None:
+def _print_report(report: Report) -> None:
     from stream_bandit.charts.scales import percent
     from stream_bandit.monitoring.summary import HEADLINES, summary_of
 

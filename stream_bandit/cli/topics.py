@@ -86,7 +86,7 @@ def _chosen(needs: _Needs, commands: list[str]) -> _Needs:
     return {command: needs[command] for command in commands or needs}
 
 
-def _by_resource(acls: Iterable["Acl"]) -> dict[tuple[str, str, bool], list[str]]:
+def _by_resource(acls: Iterable[Acl]) -> dict[tuple[str, str, bool], list[str]]:
     operations: dict[tuple[str, str, bool], list[str]] = {}
     for acl in dict.fromkeys(acls):
         operations.setdefault((acl.resource, acl.name, acl.prefixed), []).append(acl.operation)
@@ -107,7 +107,7 @@ def _grants(needs: _Needs, principal: str, settings: dict[str, Any]) -> Iterator
         yield f"{start} {shlex.join([*words, *(f'--operation={each}' for each in operations)])}"
 
 
-def _as_dict(layout: "Layout", needs: _Needs) -> dict[str, Any]:
+def _as_dict(layout: Layout, needs: _Needs) -> dict[str, Any]:
     return {
         "topics": [
             topic._asdict() | ({"partitions": None} if topic.mirrors else {})
@@ -119,11 +119,11 @@ def _as_dict(layout: "Layout", needs: _Needs) -> dict[str, Any]:
     }
 
 
-def _transactional_ids(layout: "Layout") -> list[str]:
+def _transactional_ids(layout: Layout) -> list[str]:
     return [f"{layout.decoder_id_prefix}*", layout.learner, layout.topics.control]
 
 
-def _print_tables(layout: "Layout", needs: _Needs) -> None:
+def _print_tables(layout: Layout, needs: _Needs) -> None:
     print_table([_row(topic) for topic in layout.plan()], ("topic", "partitions", "configuration"))
     print()
     groups = [layout.decoders, layout.learner]
@@ -141,6 +141,6 @@ def _print_tables(layout: "Layout", needs: _Needs) -> None:
         )
 
 
-def _row(topic: "Topic") -> tuple[str, str, str]:
+def _row(topic: Topic) -> tuple[str, str, str]:
     partitions = f"as {topic.mirrors}" if topic.mirrors else str(topic.partitions)
     return topic.name, partitions, " ".join(map("=".join, topic.config.items()))

@@ -23,7 +23,7 @@ class Span(NamedTuple):
     high: float
 
     @classmethod
-    def of(cls, lowest: float, highest: float) -> "Span":
+    def of(cls, lowest: float, highest: float) -> Span:
         if lowest < highest:
             return cls(lowest, highest)
         return cls(min(lowest, 0.0), max(highest, 0.0)) if lowest else cls(0.0, 1.0)
@@ -42,7 +42,7 @@ class Spread(NamedTuple):
     @classmethod
     def of(
         cls, variance: float, noise: float, total: float, squares: float, cubes: float
-    ) -> "Spread":
+    ) -> Spread:
         """From a row's `noise` (a variance), and the sums of the weights' first three powers."""
         if squares <= 0:
             return cls(variance, 0.0, 1.0, 1.0)

@@ -34,7 +34,7 @@ class _Rows(NamedTuple):
     offsets: Floats  # [row, action] the log of an action's rate, or −∞ if it is no candidate
     actions: NDArray[np.int64]
 
-    def take(self, rows: NDArray[np.bool_]) -> "_Rows":
+    def take(self, rows: NDArray[np.bool_]) -> _Rows:
         return _Rows(self.features[np.flatnonzero(rows)], self.offsets[rows], self.actions[rows])
 
 

@@ -30,11 +30,11 @@ class Estimate:
     low: float
     high: float
 
-    def at(self, value: float) -> "Estimate":
+    def at(self, value: float) -> Estimate:
         """Another estimate of the same quantity, whose bias only this one can bound."""
         return Estimate(value, min(self.low, value), max(self.high, value))
 
-    def times(self, factor: float) -> "Estimate":
+    def times(self, factor: float) -> Estimate:
         return Estimate(self.value * factor, self.low * factor, self.high * factor)
 
 

@@ -46,5 +46,5 @@ class Dropper:
                 return None
             kept = without(event, self._paths)
             return value if kept == event else msgspec.json.encode(kept)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return None

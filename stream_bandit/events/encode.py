@@ -36,5 +36,5 @@ def encode_checked(event: Mapping[str, Any]) -> bytes:
     """`encode_event`, several times faster, for an event that is known to have no NaN."""
     try:
         return _QUICK.encode(event)
-    except (TypeError, ValueError, RecursionError):  # half of a surrogate pair, for one
+    except TypeError, ValueError, RecursionError:  # half of a surrogate pair, for one
         return encode_event(event)

@@ -50,10 +50,10 @@ class Texts(Sequence[bytes]):
     def __getitem__(self, row: Any) -> Any:
         return self.data[self.starts[row] : self.ends[row]].tobytes()
 
-    def take(self, rows: NDArray[np.int64]) -> "Texts":
+    def take(self, rows: NDArray[np.int64]) -> Texts:
         return Texts(self.data, self.starts[rows], self.ends[rows])
 
-    def extended(self, others: list[bytes]) -> "Texts":
+    def extended(self, others: list[bytes]) -> Texts:
         bounds = np.cumsum([len(self.data), *map(len, others)], dtype=np.int32)
         starts, ends = np.append(self.starts, bounds[:-1]), np.append(self.ends, bounds[1:])
         return Texts(b"".join([self.data.data, *others]), starts, ends)

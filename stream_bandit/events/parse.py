@@ -111,7 +111,7 @@ class EventParser:
 
     def _decode_document(self, value: bytes) -> Any:
         document = self._read_document(value)
-        flat = map(document.get, self._names.values(), self._defaults.values())
+        flat = map(document.get, self._names.values(), self._defaults.values(), strict=True)
         event = self._event(document, *flat)
         for role, path in self._nested.items():
             if (found := find(document, path)) is not ABSENT:

@@ -22,7 +22,7 @@ from stream_bandit.settings.fields import FieldSettings
 Reward = tuple[bytes, float, int]
 
 
-def reward_parser(fields: FieldSettings) -> "RewardParser":
+def reward_parser(fields: FieldSettings) -> RewardParser:
     general = fields.event_types or fields.join_on
     return GeneralRewardParser(fields) if general else RewardParser(REWARD, fields)
 

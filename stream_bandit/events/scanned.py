@@ -43,7 +43,7 @@ class Column(NamedTuple):
     def has(self, kinds: int) -> NDArray[np.bool_]:
         return (self.entries["kind"] & kinds) != 0  # type: ignore[no-any-return]
 
-    def take(self, rows: NDArray[np.int64]) -> "Column":
+    def take(self, rows: NDArray[np.int64]) -> Column:
         return Column(self.data, self.entries.take(rows))
 
     def values(self) -> list[Any]:

@@ -41,7 +41,7 @@ class Sorter:
             try:
                 if (name := self._type_of(value)) is not None:
                     return self._kind_named(name)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 return REWARD  # it may be one, and then its impression must not become a zero
         return IMPRESSION if self._looks_shown(value) else REWARD
 
@@ -64,7 +64,7 @@ class Sorter:
     def _kind_among(self, usual: EventKind, value: bytes) -> EventKind | None:
         try:
             name = self._type_of(value)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return usual  # to be rejected, with the reason
         return usual if name is None else self._kind_named(name)
 
@@ -88,6 +88,6 @@ class Sorter:
                 shown, reward = (find(document, path) for path in self._marks.values())
                 return shown is not ABSENT and (reward is ABSENT or reward is None)
             event: Any = self._peek.decode(value)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return reward_key not in value
         return event.shown is not None and (event.reward is None or bytes(event.reward) == b"null")

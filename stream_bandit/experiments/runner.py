@@ -30,7 +30,7 @@ def stored_result(job: Job, folder: Path) -> Result | None:
         if stored["arguments"] != json.loads(json.dumps(dict(job.arguments))):
             return None
         return Result([{**job.arguments, **row} for row in stored["rows"]], stored["cpu_seconds"])
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
+    except FileNotFoundError, ValueError, KeyError, TypeError:
         return None
 
 

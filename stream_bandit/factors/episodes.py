@@ -51,7 +51,7 @@ class Queue(NamedTuple):
     rows: Rows
     released: int
 
-    def extended(self, new: Rows) -> tuple[Rows, "Queue"]:
+    def extended(self, new: Rows) -> tuple[Rows, Queue]:
         """The whole episodes that these rows complete, and what is left to wait."""
         old = self.rows
         both = Rows(terms.concat(old.terms, new.terms), np.concatenate([old.facts, new.facts]))

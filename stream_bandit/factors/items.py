@@ -54,7 +54,7 @@ class Ledger:
             self.totals = np.pad(self.totals, ((0, len(self.ids)), (0, 0)))
         return slots
 
-    def without(self, gone: Keys, *, expired: bool) -> "Ledger":
+    def without(self, gone: Keys, *, expired: bool) -> Ledger:
         slots, left = np.delete(np.arange(len(self.ids)), gone), Ledger()
         left.join([self.ids[slot] for slot in slots.tolist()])
         left.totals = self.totals[slots]

@@ -58,7 +58,7 @@ class Machine:
         self._table = empty_table(BLOCK, meter)
         self._admit(np.array([BIAS_KEY]))
 
-    def copy(self) -> "Machine":
+    def copy(self) -> Machine:
         table, twin = self.settled(), copy.copy(self)
         twin.digests = dict(self.digests)
         twin.adopt(_resized(table, int(table.meter[SIZE]) + BLOCK))

@@ -49,7 +49,7 @@ class ContextBatch:
     values: NDArray[np.float64]
 
     @classmethod
-    def build(cls, contexts: Any) -> tuple["ContextBatch", dict[int, str]]:
+    def build(cls, contexts: Any) -> tuple[ContextBatch, dict[int, str]]:
         """Read any form of many contexts. An invalid row is left empty, with its reason.
 
         The batch may share the memory of an array that it is given.
@@ -79,7 +79,7 @@ class ContextBatch:
         return cls(names, starts, codes, values), dict(sorted(reasons.items()))
 
     @classmethod
-    def concat(cls, batches: Iterable["ContextBatch"]) -> "ContextBatch":
+    def concat(cls, batches: Iterable[ContextBatch]) -> ContextBatch:
         parts = list(batches) or [cls.build([])[0]]
         if len(parts) == 1:
             return parts[0]
@@ -112,11 +112,11 @@ class ContextBatch:
         return int(np.count_nonzero(sample)) / max(len(sample), 1)
 
     @property
-    def lean(self) -> "ContextBatch":
+    def lean(self) -> ContextBatch:
         """The same rows and names, with or without the zeros, whichever is quicker to read."""
         return self
 
-    def as_matrix(self) -> "ContextBatch":
+    def as_matrix(self) -> ContextBatch:
         """The same rows as a `MatrixBatch`, if each has every name in order. Else itself."""
         width = len(self.names)
         if not 0 < len(self.codes) == len(self) * width or (np.diff(self.starts) != width).any():
@@ -137,7 +137,7 @@ class ContextBatch:
         entries = entries_of(firsts, starts)
         return type(self)(self.names, starts, self.codes.take(entries), self.values.take(entries))
 
-    def compact(self) -> "ContextBatch":
+    def compact(self) -> ContextBatch:
         """The same rows without the names that none of them uses."""
         used = np.zeros(len(self.names), bool)
         # In a dense batch the first rows already use every name.
@@ -220,7 +220,7 @@ class MatrixBatch(ContextBatch):
     def as_matrix(self) -> ContextBatch:
         return self
 
-    def take(self, rows: NDArray[np.int64]) -> "MatrixBatch":
+    def take(self, rows: NDArray[np.int64]) -> MatrixBatch:
         return MatrixBatch(self.names, self.matrix.take(rows, axis=0))
 
     def compact(self) -> ContextBatch:

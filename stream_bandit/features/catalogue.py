@@ -95,7 +95,7 @@ class Catalogue(Mapping[Id, Features]):
             return self
         return type(self)([changed.get(place, each) for place, each in enumerate(self.shards)])
 
-    def changed_since(self, older: "Catalogue") -> list[Id]:
+    def changed_since(self, older: Catalogue) -> list[Id]:
         """The items that were added, altered or removed."""
         changed = {
             key: item

@@ -68,7 +68,7 @@ def check_number(value: Any, what: str) -> float:
     try:
         if abs(number := float(value)) <= MAX_MAGNITUDE:
             return number
-    except (OverflowError, ValueError, TypeError):
+    except OverflowError, ValueError, TypeError:
         number = float("inf")
     raise InputError(out_of_range(number, what))
 

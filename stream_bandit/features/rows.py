@@ -49,7 +49,7 @@ class Table(NamedTuple):
 def read_list(contexts: Sequence[Any]) -> Rows:
     try:
         return _read_flat_objects(contexts) or _read_each(contexts)
-    except (TypeError, ValueError, KeyError, OverflowError):
+    except TypeError, ValueError, KeyError, OverflowError:
         return _read_each(contexts)
 
 

@@ -17,7 +17,7 @@ from stream_bandit.features.context import flatten
 from stream_bandit.imports import import_named
 from stream_bandit.settings.bandit import BanditSettings
 
-_allowed: dict[str, "Step"] = {}
+_allowed: dict[str, Step] = {}
 
 
 @dataclass(frozen=True)

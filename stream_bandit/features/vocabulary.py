@@ -57,7 +57,7 @@ class Vocabulary:
             return column
         return DROPPED if NEW_FIELDS in self.dropped or self._is_dropped(name) else UNKNOWN
 
-    def extended(self, newcomers: Iterable[Name], room: int) -> "Vocabulary":
+    def extended(self, newcomers: Iterable[Name], room: int) -> Vocabulary:
         """A vocabulary with the unknown names too, dropping fields to stay within `room`."""
         result = Vocabulary(self.buckets, (), self.dropped)
         names = list(dict.fromkeys([*self.names, *map(self._hashed, newcomers)]))

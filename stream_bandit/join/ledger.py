@@ -158,7 +158,7 @@ class Ledger:
         if not self.attributes:
             refused |= rewards["state"] == State.ORPHAN.value
         needed = settled[:count, 1][refused]
-        refusals = list(map(self._refuse, rewards[refused], needed.tolist()))
+        refusals = list(map(self._refuse, rewards[refused], needed.tolist(), strict=True))
         if self.note_delays and refusals:
             self.note_delays(needed[needed < FOREVER] / MICROSECONDS)
         unfinished = count == SETTLED_AT_ONCE

@@ -55,7 +55,7 @@ def _borrowed(typing: Any, bundle: Any) -> Any:
     def disown(context: Any, builder: Any, kind: Any, value: Any) -> Any:
         if isinstance(kind, numba.types.BaseTuple):
             parts = (builder.extract_value(value, at) for at in range(len(kind)))
-            disowned = list(map(partial(disown, context, builder), kind, parts))
+            disowned = list(map(partial(disown, context, builder), kind, parts, strict=True))
             return context.make_tuple(builder, kind, disowned)
         array = context.make_array(kind)(context, builder, value)
         array.meminfo = array.meminfo.type(None)

@@ -88,7 +88,7 @@ class Provenance:
             timed=self.timed.extended(with_times(prints[dated], times)),
         )
 
-    def overlap(self, log: Iterable[Joined] = ()) -> "Overlap":
+    def overlap(self, log: Iterable[Joined] = ()) -> Overlap:
         """Compare with a log. More of it can be added to the result."""
         overlap = Overlap(self)
         for joined in log:
@@ -190,4 +190,4 @@ def _covering(stretches: tuple[Stretch, ...], times: NDArray[np.int64]) -> tuple
         apart >>= int(np.partition(apart, -MOST_STRETCHES)[-MOST_STRETCHES]).bit_length()
     cuts = np.flatnonzero(apart != 0)
     starts, ends = points[np.append(0, cuts + 1)], points[np.append(cuts, -1)] + 1
-    return tuple(map(Stretch, starts.tolist(), ends.tolist()))
+    return tuple(map(Stretch, starts.tolist(), ends.tolist(), strict=True))

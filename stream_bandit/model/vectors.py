@@ -10,7 +10,7 @@ import operator
 from collections.abc import Callable
 from functools import partial
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -27,7 +27,6 @@ from stream_bandit.model.layout import Floats, Ints, Offsets
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES = 8 if "+avx512f" in _FEATURES else 4
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
-_F = TypeVar("_F", bound=Callable[..., Any])
 
 Vector = Floats
 
@@ -52,7 +51,9 @@ _VECTOR, _FLAT = _VectorType(types.float64), types.float64[::1]
 _SINGLE = {_VECTOR: _VectorType(types.float32), _FLAT: types.float32[::1]}
 
 
-def _compiled_as(emit: Callable[..., Any], result: Any, *kinds: Any) -> Callable[[_F], _F]:
+def _compiled_as[F: Callable[..., Any]](
+    emit: Callable[..., Any], result: Any, *kinds: Any
+) -> Callable[[F], F]:
     """`emit` takes LLVM's builder and the arguments, of which an array is its data's address."""
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -65,7 +66,7 @@ def _compiled_as(emit: Callable[..., Any], result: Any, *kinds: Any) -> Callable
         emitted = emit(builder, *values)
         return context.get_dummy_value() if result == types.none else emitted
 
-    def register(function: _F) -> _F:
+    def register(function: F) -> F:
         template = {"key": function, "cases": [result(*kinds)], "unsafe_casting": False}
         infer_global(function, types.Function(type("Typing", (ConcreteTemplate,), template)))
         lower_builtin(function, *kinds)(lower)
@@ -74,7 +75,7 @@ def _compiled_as(emit: Callable[..., Any], result: Any, *kinds: Any) -> Callable
     return register
 
 
-def _in_both(emit: Callable[..., Any], *kinds: Any) -> Callable[[_F], _F]:
+def _in_both[F: Callable[..., Any]](emit: Callable[..., Any], *kinds: Any) -> Callable[[F], F]:
     single = _compiled_as(emit, *(_SINGLE.get(kind, kind) for kind in kinds))
     return lambda function: single(_compiled_as(emit, *kinds)(function))
 

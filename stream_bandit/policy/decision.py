@@ -1,7 +1,7 @@
 """What a choice returns."""
 
 from dataclasses import dataclass
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from stream_bandit.ids import Id
 
-_Card = TypeVar("_Card")
 _STRETCH = 2**13
 
 
@@ -21,13 +20,13 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
     score: float
 
 
-class Shelf(msgspec.Struct, Generic[_Card], frozen=True):
+class Shelf[Card](msgspec.Struct, frozen=True):
     """A row of a grid: the exact probability that it had, given the rows above, and its cards."""
 
     id: Id
     title: Id
     propensity: float
-    cards: list[_Card]
+    cards: list[Card]
 
 
 @dataclass(frozen=True, eq=False)

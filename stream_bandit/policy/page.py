@@ -37,7 +37,7 @@ class Pages:
         items = np.arange(len(self.actions))
         if unique:
             first_entry: dict[Id, int] = {}
-            firsts = map(first_entry.setdefault, self.actions, range(len(items)))
+            firsts = map(first_entry.setdefault, self.actions, range(len(items)), strict=True)
             items = np.fromiter(firsts, np.int64, len(items))
         losses = -self._scores
         by_score = np.concatenate([start + losses[start:stop].argsort() for start, stop in runs])
@@ -53,7 +53,7 @@ class Pages:
                 actions = [self.actions[entry] for entry in slots[1:] if entry != OPEN]
                 shelf, cards = (
                     self.shelves[slots[0]],
-                    list(map(Decision, actions, odds[1:], bounds)),
+                    list(map(Decision, actions, odds[1:], bounds, strict=False)),
                 )
                 page.append(Shelf(shelf, titles.get(str(shelf), shelf), odds[0], cards))
         return page, position

@@ -81,7 +81,7 @@ class _Protocol(HttpToolsProtocol):
 def _bind(host: str, port: int, *, secured: bool) -> socket.socket:
     try:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise InputError(f"host is {quote(host)}, expected an address of this machine") from None
     family, kind, protocol, _, address = min(found, key=lambda each: each[0] != socket.AF_INET)
     if not (secured or ipaddress.ip_address(address[0]).is_loopback):

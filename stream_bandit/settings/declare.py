@@ -90,7 +90,7 @@ def number(expected: str = "a number", holds: Callable[[float], bool] = math.isf
     def parse(value: Any) -> float:
         try:
             parsed = math.nan if isinstance(value, bool) else float(value)
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             parsed = math.nan
         if not (math.isfinite(parsed) and holds(parsed)):
             raise InputError(f"is {quote(value)}, expected {expected}")

@@ -17,7 +17,7 @@ class Worth(NamedTuple):
     paths: tuple[str, ...]
 
     @classmethod
-    def parse(cls, text: str) -> "Worth":
+    def parse(cls, text: str) -> Worth:
         """
         >>> Worth.parse("-items.price * 0.5")
         Worth(factor=-0.5, paths=('items.price',))

@@ -151,7 +151,9 @@ def renamed(event: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, Any
     for path in [name for name in flat if "." in name]:
         # Inside another field it would change that one, and a flat name is read as well.
         if not any(
-            is_under(path, other) for other in map(names.get, event, event) if other != path
+            is_under(path, other)
+            for other in map(names.get, event, event, strict=True)
+            if other != path
         ):
             *parents, leaf = path.split(".")
             inner = flat

@@ -38,7 +38,7 @@ class JoinSettings(Group):
     attributes: ClassVar[bool] = False
 
     @classmethod
-    def pick(cls, keywords: Mapping[str, Any]) -> "JoinSettings":
+    def pick(cls, keywords: Mapping[str, Any]) -> JoinSettings:
         own = super().pick(keywords)
         return AttributionSettings(**vars(own)) if keywords.get("join_on") else own
 

@@ -26,7 +26,7 @@ class Visitor:
     slowness: float
 
     @classmethod
-    def arriving(cls, rng: random.Random) -> "Visitor":
+    def arriving(cls, rng: random.Random) -> Visitor:
         context = {
             "browsed": rng.choice(list(DEPARTMENTS)),
             "device": rng.choice(["phone", "desktop"]),

@@ -39,7 +39,7 @@ class Visits:
     def __len__(self) -> int:
         return len(self.users)
 
-    def take(self, rows: NDArray[np.integer]) -> "Visits":
+    def take(self, rows: NDArray[np.integer]) -> Visits:
         return Visits(self.contexts[rows], self.tastes[rows], self.users[rows])
 
 
@@ -56,7 +56,7 @@ class Log:
     def __len__(self) -> int:
         return len(self.visit)
 
-    def __getitem__(self, rows: slice | NDArray[np.integer | np.bool_]) -> "Log":
+    def __getitem__(self, rows: slice | NDArray[np.integer | np.bool_]) -> Log:
         columns = self.visit[rows], self.actions[rows], self.clicks[rows], self.propensities[rows]
         return Log(self.visits, *columns)
 
@@ -68,7 +68,7 @@ class Log:
     def users(self) -> Ints:
         return self.visits.users[self.visit]
 
-    def in_hindsight(self) -> "Log":
+    def in_hindsight(self) -> Log:
         """The same impressions, each with its user's final views in place of those at the time."""
         last = np.flatnonzero(np.diff(self.visits.users, append=-1))
         return Log(self.visits.take(last), self.users, self.actions, self.clicks, self.propensities)
@@ -92,21 +92,21 @@ class Shop:
     click_bias: Floats
 
     @classmethod
-    def draw(cls, items: int, seed: Seed) -> "Shop":
+    def draw(cls, items: int, seed: Seed) -> Shop:
         return cls._drawn_by(np.random.default_rng(seed), items)
 
     @classmethod
-    def published(cls, items: int) -> "Shop":
+    def published(cls, items: int) -> Shop:
         """The very items that RecoGym draws with its usual seed."""
         return cls._drawn_by(np.random.RandomState(42), items)
 
     @classmethod
-    def _drawn_by(cls, rng: np.random.Generator | np.random.RandomState, items: int) -> "Shop":
+    def _drawn_by(cls, rng: np.random.Generator | np.random.RandomState, items: int) -> Shop:
         factors = rng.standard_normal((items, DIMENSIONS))
         return cls.viewed_by(factors, _BIAS_DEVIATION * rng.standard_normal(items))
 
     @classmethod
-    def viewed_by(cls, factors: Floats, bias: Floats) -> "Shop":
+    def viewed_by(cls, factors: Floats, bias: Floats) -> Shop:
         """The shop with these Γ and μ, where an item is clicked as its partner is viewed."""
         partners = _pair_alike(factors)
         return cls(factors, bias, factors[partners], bias[partners])

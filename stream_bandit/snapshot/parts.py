@@ -1,14 +1,12 @@
 """The named parts of a snapshot, as a section writes and reads them."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from stream_bandit.errors import InputError, quote
 from stream_bandit.snapshot import records
 from stream_bandit.snapshot.records import Index
-
-_T = TypeVar("_T")
 
 
 class PartsOut:
@@ -40,7 +38,7 @@ class PartsIn:
     def __init__(self, index: Index, values: dict[bytes, bytes]) -> None:
         self.digests, self._sections, self._values = index.parts, index.sections, values
 
-    def document(self, section: str, kind: type[_T]) -> _T:
+    def document[T](self, section: str, kind: type[T]) -> T:
         document: Any = self._sections.get(section)
         try:
             return msgspec.convert(document, kind)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import struct
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 
@@ -11,7 +11,6 @@ from stream_bandit.errors import InputError, quote
 from stream_bandit.snapshot.provenance import StoredProvenance
 
 Record = tuple[bytes, bytes | None]
-_T = TypeVar("_T")
 
 FORMAT = 1
 MANIFEST_KEY = b"manifest"
@@ -103,7 +102,7 @@ def encode(document: msgspec.Struct) -> bytes:
     return json.dumps(msgspec.to_builtins(document), separators=(",", ":")).encode()
 
 
-def decode(content: bytes | memoryview, kind: type[_T]) -> _T:
+def decode[T](content: bytes | memoryview, kind: type[T]) -> T:
     try:
         return msgspec.convert(json.loads(bytes(content)), kind)
     except (ValueError, RecursionError, OverflowError, msgspec.MsgspecError) as error:

@@ -70,7 +70,7 @@ class Document(msgspec.Struct, frozen=True, omit_defaults=True):
     largest_weights: tuple[Size, ...] = ()  # by action, under ncis
     expired: ExpiredEntry | None = None
     pages: Pages | None = None
-    shelves: "Document | None" = None  # a model whose actions are the shelves
+    shelves: Document | None = None  # a model whose actions are the shelves
 
 
 def write(bandit: RidgeBandit, parts: PartsOut) -> Document:

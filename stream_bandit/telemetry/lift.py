@@ -91,7 +91,7 @@ class _Noise(NamedTuple):
     covariance: float  # a ramp moves units from one arm to the other
 
     @classmethod
-    def of(cls, parts: Floats, odds: float) -> "_Noise":
+    def of(cls, parts: Floats, odds: float) -> _Noise:
         """From each bucket's part in the error. `odds` is the bandit's size over the baseline's.
 
         A small arm may not yet have met a heavy user or a rare reward, so each arm is taken to be

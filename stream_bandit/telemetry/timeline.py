@@ -1,7 +1,5 @@
 """Sums over event time, in buckets that widen until they span a day and then slide."""
 
-from typing import TypeVar
-
 import numpy as np
 from msgspec.structs import astuple
 
@@ -10,7 +8,6 @@ from stream_bandit.telemetry.record import Bucket, Sampled, Timeline
 
 BUCKETS = 90
 _WIDEST = 1024  # seconds
-_Sums = TypeVar("_Sums", Bucket, Sampled)
 
 
 def add_rewards(timeline: Timeline, times: Floats, rewards: Floats) -> None:
@@ -23,7 +20,7 @@ def add_forecasts(timeline: Timeline, times: Floats, rewards: Floats, forecasts:
     _add(timeline, timeline.forecasts, Sampled, times, rewards, forecasts)
 
 
-def plus(sums: _Sums | None, more: _Sums) -> _Sums:
+def plus[Sums: (Bucket, Sampled)](sums: Sums | None, more: Sums) -> Sums:
     if sums is None:
         return more
     return type(more)(*(a + b for a, b in zip(astuple(sums), astuple(more), strict=True)))
@@ -44,18 +41,20 @@ def _make_room(timeline: Timeline, times: Floats) -> None:
         timeline.forecasts = _merged(timeline.forecasts, factor, oldest)
 
 
-def _merged(buckets: dict[int, _Sums], factor: int, oldest: int) -> dict[int, _Sums]:
-    merged: dict[int, _Sums] = {}
+def _merged[Sums: (Bucket, Sampled)](
+    buckets: dict[int, Sums], factor: int, oldest: int
+) -> dict[int, Sums]:
+    merged: dict[int, Sums] = {}
     for key, sums in buckets.items():
         if (wider := key // factor) >= oldest:
             merged[wider] = plus(merged.get(wider), sums)
     return merged
 
 
-def _add(
+def _add[Sums: (Bucket, Sampled)](
     timeline: Timeline,
-    buckets: dict[int, _Sums],
-    kind: type[_Sums],
+    buckets: dict[int, Sums],
+    kind: type[Sums],
     times: Floats,
     first: Floats,
     second: Floats,

@@ -57,7 +57,7 @@ def test_its_loss_is_no_worse_than_rivers():
     for context, item, click in zip(*log, strict=True):
         river.learn_one(row(context, item), bool(click))
     truth, pairs = (
-        np.array(list(map(shop.chance, contexts, items))),
+        np.array(list(map(shop.chance, contexts, items, strict=True))),
         zip(contexts, items, strict=True),
     )
     forecasts = np.array(

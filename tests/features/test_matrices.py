@@ -67,7 +67,7 @@ def test_the_nonzero_entries_are_those_of_a_sparse_matrix(shape, density):
     sparse = csr_array(matrix)
     expected = sparse.indptr, sparse.indices, sparse.data
     for found in (nonzero_entries(matrix), Columns(list(matrix.T)).nonzero_entries()):
-        assert all(map(np.array_equal, found, expected))
+        assert all(map(np.array_equal, found, expected, strict=True))
 
 
 @pytest.mark.parametrize("shape", [(0, 2), (1, 1), (256, 8), (257, 9), (1100, 21), (530, 130)])

@@ -148,7 +148,7 @@ def test_the_simulation_fails_without_each_guard(remove, monkeypatch):
     for seed in [*LIKELY_SEEDS, *range(4 * SEEDS)]:
         try:
             Simulation(seed).run().check()
-        except (AssertionError, ValueError, RuntimeError):
+        except AssertionError, ValueError, RuntimeError:
             monkeypatch.undo()
             Simulation(seed).run().check()  # with the guard, the same seed passes
             return

@@ -26,5 +26,5 @@ class Shop:
     def log(self, rows, items=None):
         contexts = self.contexts(rows)
         shown = self.rng.integers(items or len(self.features), size=rows).tolist()
-        chances = np.array(list(map(self.chance, contexts, shown)))
+        chances = np.array(list(map(self.chance, contexts, shown, strict=True)))
         return contexts, shown, (self.rng.random(rows) < chances).astype(float)

@@ -88,7 +88,7 @@ def fetch(key: str, value: Any) -> Any:
     if place == "file":
         try:
             return Path(name).read_text(encoding="utf-8").rstrip("\r\n")
-        except (OSError, ValueError):
+        except OSError, ValueError:
             raise InputError(f"the property {key} names a file that cannot be read") from None
     return value
 

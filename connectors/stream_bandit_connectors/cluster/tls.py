@@ -40,5 +40,5 @@ def tls_context(properties: Mapping[str, Any]) -> ssl.SSLContext:
 def _loading(complaint: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise InputError(complaint) from None

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import confluent_kafka
 from confluent_kafka import IsolationLevel, KafkaError, TopicCollection, TopicPartition
@@ -21,8 +21,6 @@ from stream_bandit_connectors.confluent.guard import failure, translated
 from stream_bandit_connectors.confluent.membership import Membership
 from stream_bandit_connectors.confluent.producer import Producer, Transactor
 from stream_bandit_connectors.confluent.properties import make, resolve
-
-T = TypeVar("T")
 
 _REQUEST_SECONDS = limits.CALL_SECONDS / 2
 _POLL_INTERVAL_MS = 30_000
@@ -192,7 +190,7 @@ class ConfluentBroker(ClusterBroker):
     def _ask(self, call: str, subject: Any, **options: Any) -> list[Any]:
         return [future.result() for future in self._request(call, subject, **options).values()]
 
-    def _retry(self, doing: str, call: Callable[[], T]) -> T:
+    def _retry[T](self, doing: str, call: Callable[[], T]) -> T:
         """The admin client does not retry, although a new topic takes a moment to settle."""
         deadline = time.monotonic() + _REQUEST_SECONDS
         while True:

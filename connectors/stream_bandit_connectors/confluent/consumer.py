@@ -135,7 +135,7 @@ def _headers(message: Any) -> Headers:
     """A header whose name is not UTF-8 must not stop the stream."""
     try:
         return _read_headers(message) or ()
-    except (UnicodeDecodeError, SystemError):
+    except UnicodeDecodeError, SystemError:
         return ()
 
 

@@ -53,7 +53,7 @@ class Block:
                 return doubt.as_thousands
             raise
 
-    def shifted(self, by: int) -> "Block":
+    def shifted(self, by: int) -> Block:
         unreadable = [Rejected(line + by, reason) for line, reason in self.unreadable]
         return replace(self, lines=self.lines + by, unreadable=unreadable)
 

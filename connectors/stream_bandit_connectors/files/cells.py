@@ -69,7 +69,7 @@ def parse_moment(cell: object, time_format: str | None) -> float:
     if time_format and isinstance(cell, str | int):
         try:
             return parse_time(datetime.strptime(str(cell), time_format))
-        except (ValueError, re.error):
+        except ValueError, re.error:
             raise InputError(f"is {quote(cell)}, expected the format {time_format}") from None
     if isinstance(cell, date):
         cell = cell.isoformat()

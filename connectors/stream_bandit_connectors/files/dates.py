@@ -96,7 +96,7 @@ def _parse_hour(text: str, day_first: bool) -> float | None:
         if one != other or (month and one.month != int(month)):
             return None
         return parse_time(one)
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         return None
 
 

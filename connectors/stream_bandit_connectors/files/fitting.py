@@ -16,7 +16,7 @@ from stream_bandit_connectors.files.log import Log
 
 @dataclass(frozen=True)
 class Fitted:
-    bandit: "stream_bandit.Bandit"  # looked up on use, so that reading files needs no numba
+    bandit: stream_bandit.Bandit  # looked up on use, so that reading files needs no numba
     rejected: int
 
 

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, TypeAlias, TypeVar
+from typing import IO
 from urllib.parse import unquote
 
 from stream_bandit.errors import InputError
@@ -19,8 +19,7 @@ from stream_bandit_connectors.files.source import FORMATS, PLACES_IN_A_FILE, Fil
 
 logger = logging.getLogger(__name__)
 
-Where: TypeAlias = "str | Path | Sequence[str | Path] | Inputs"
-_T = TypeVar("_T")
+type Where = "str | Path | Sequence[str | Path] | Inputs"
 
 _DATA_SUFFIXES = {*FORMATS, "", ".txt", ".dat", ".log"}
 _NOT_DATA = re.compile(r"\.|_[^=]*$|~\$|(readme|license)(\.|$)", re.I)
@@ -49,7 +48,7 @@ class Inputs:
             logger.info("%s: %s files", self, f"{len(self.files):,}")
 
     @classmethod
-    def of(cls, where: Where, file_format: str | None = None) -> "Inputs":
+    def of(cls, where: Where, file_format: str | None = None) -> Inputs:
         if isinstance(where, Inputs):
             return where
         names = [where] if isinstance(where, str | os.PathLike) else where
@@ -64,7 +63,7 @@ class Inputs:
         file = self.files[number]
         return f"{file} {'row' if file.format == 'parquet' else 'line'} {line}"
 
-    def showing_progress(self, pieces: Callable[[File], Iterable[_T]]) -> Iterator[tuple[int, _T]]:
+    def showing_progress[T](self, pieces: Callable[[File], Iterable[T]]) -> Iterator[tuple[int, T]]:
         """Yield the pieces of each file in turn, with the place of that file's line 0."""
         sizes = [file.path.stat().st_size for file in self.files]
         with progress_bar(self.name, sum(sizes)) as show:

@@ -44,7 +44,7 @@ _HALVED_FROM_BYTES = 1 << 20
 class _Shape(NamedTuple):
     kinds: int  # that a value may have
     arrow: Any
-    fields: tuple["_Shape", ...] = ()
+    fields: tuple[_Shape, ...] = ()
     items: Any = None  # the type of a list's
 
 

@@ -4,7 +4,7 @@ import codecs
 import io
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -19,7 +19,6 @@ BLOCK_BYTES = 4 << 20
 _FIRST_BYTES = 1 << 20  # these are looked at more closely
 
 Row = dict[str, Any]
-_T = TypeVar("_T")
 _decode = msgspec.json.Decoder().decode
 
 
@@ -67,7 +66,7 @@ def filled_lines(lines: Lines) -> tuple[NDArray[np.int64], Lines]:
     return np.fromiter(kept, np.int64), Lines(b"\n".join([*kept.values(), b""]), lines.first)
 
 
-def parse_block(numbered: Iterable[tuple[int, _T]], parse: Callable[[_T], Row | None]) -> Block:
+def parse_block[T](numbered: Iterable[tuple[int, T]], parse: Callable[[T], Row | None]) -> Block:
     """`parse` refuses a record by raising, and returns None for one that asks to be left out."""
     rows, lines, unreadable, skipped = [], [], [], 0
     for number, record in numbered:

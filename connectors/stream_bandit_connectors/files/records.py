@@ -36,7 +36,7 @@ class Records:
     fields: dict[str, Any]
     reasons: Reasons
 
-    def take(self, rows: NDArray[np.int64]) -> "Records":
+    def take(self, rows: NDArray[np.int64]) -> Records:
         """Of its block, only the lines follow."""
         kept = {
             new: self.reasons[old] for new, old in enumerate(rows.tolist()) if old in self.reasons

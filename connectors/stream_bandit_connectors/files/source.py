@@ -107,7 +107,7 @@ class File:
         """How far the latest reader has come, in bytes as they are stored."""
         try:
             return int(self._raw.tell())
-        except (AttributeError, ValueError, OSError):  # it has finished, and closed the file
+        except AttributeError, ValueError, OSError:  # it has finished, and closed the file
             return self.path.stat().st_size
 
     def open_buffered(self) -> io.BufferedReader:

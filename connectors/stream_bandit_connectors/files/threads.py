@@ -4,13 +4,11 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from typing import TypeVar
 
-_T = TypeVar("_T")
 _MAKERS = 2
 
 
-def ahead(items: Iterator[_T], depth: int = 1) -> Generator[_T]:
+def ahead[T](items: Iterator[T], depth: int = 1) -> Generator[T]:
     """The same items, of which a thread fetches up to `depth` in advance. None is not one."""
     with _pool(1) as thread:
         coming = deque(thread.submit(next, items, None) for _ in range(depth))
@@ -19,7 +17,7 @@ def ahead(items: Iterator[_T], depth: int = 1) -> Generator[_T]:
             yield item
 
 
-def results(tasks: Iterator[Callable[[], _T]]) -> Generator[_T]:
+def results[T](tasks: Iterator[Callable[[], T]]) -> Generator[T]:
     """Run the tasks side by side. Results and errors come in their turn."""
     with _pool(_MAKERS) as threads, closing(ahead(map(threads.submit, tasks), _MAKERS)) as begun:
         yield from map(Future.result, begun)

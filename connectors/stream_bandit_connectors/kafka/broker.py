@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
 from kafka.admin import ConfigResource
@@ -24,8 +24,6 @@ from stream_bandit_connectors.kafka.partitioner import KeyPartitioner
 from stream_bandit_connectors.kafka.producer import Producer, Transactor
 from stream_bandit_connectors.kafka.properties import resolve
 from stream_bandit_connectors.kafka.secrecy import hide_credentials
-
-T = TypeVar("T")
 
 _COMMON = {
     "client_id": "stream-bandit",
@@ -183,7 +181,7 @@ class KafkaBroker(ClusterBroker):
             raise BrokerError(f"the topic {topic} does not exist")
         return [found[partition].offset for partition in partitions]
 
-    def _call(self, doing: str, call: Callable[[], T]) -> T:
+    def _call[T](self, doing: str, call: Callable[[], T]) -> T:
         """The admin client does not retry, although a new topic takes a moment to settle."""
         deadline = time.monotonic() + CALL_SECONDS
 

@@ -4,15 +4,12 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import TypeVar
 
 from kafka import errors
 
 from stream_bandit.errors import OperationError
 from stream_bandit.pipeline.acl import AccessError
 from stream_bandit.pipeline.broker import BrokerError
-
-T = TypeVar("T")
 
 CLIENT_ERRORS = (errors.KafkaError, ConnectionError)
 # Trying again cannot mend these.
@@ -54,7 +51,7 @@ def failure(doing: str, error: BaseException) -> OperationError:
     return kind(f"could not {doing}: {detail[0][:_LONGEST_DETAIL].strip(': ')}")
 
 
-def within(seconds: float, doing: str, call: Callable[[], T]) -> T:
+def within[T](seconds: float, doing: str, call: Callable[[], T]) -> T:
     """Commits and admin calls have no timeout of their own, so wait for them from outside."""
     outcome: Future[T] = Future()
 

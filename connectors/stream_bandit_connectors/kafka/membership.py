@@ -20,7 +20,7 @@ _POLL_MS = 500
 class _Listener(ConsumerRebalanceListener):  # type: ignore[misc]
     """It runs on the client's I/O thread, so it must not wait for the broker."""
 
-    def __init__(self, client: KafkaConsumer, member: "Membership") -> None:
+    def __init__(self, client: KafkaConsumer, member: Membership) -> None:
         self._client = client
         self.member: Membership | None = member
 

@@ -28,7 +28,7 @@ _DEFAULT_CONFIG = {
 
 @dataclass
 class _Group:
-    members: list["_Membership"] = field(default_factory=list)
+    members: list[_Membership] = field(default_factory=list)
     generation: int = 0
     offsets: dict[Partition, int] = field(default_factory=dict)
 
@@ -81,16 +81,16 @@ class MemoryBroker:
         offsets = self.groups[group].offsets
         return {partition: offsets[partition] for partition in partitions if partition in offsets}
 
-    def consumer(self, offsets: Mapping[Partition, int]) -> "_Consumer":
+    def consumer(self, offsets: Mapping[Partition, int]) -> _Consumer:
         return _Consumer(self, dict(offsets))
 
-    def join(self, group: str, topics: Collection[str]) -> "_Membership":
+    def join(self, group: str, topics: Collection[str]) -> _Membership:
         return _Membership(self, group, sorted(topics))
 
-    def producer(self, topics: Collection[str]) -> "_Producer":
+    def producer(self, topics: Collection[str]) -> _Producer:
         return _Producer(self)
 
-    def transactor(self, transactional_id: str, timeout: float) -> "_Transactor":
+    def transactor(self, transactional_id: str, timeout: float) -> _Transactor:
         self.epochs[transactional_id] += 1
         return _Transactor(self, transactional_id, self.epochs[transactional_id])
 

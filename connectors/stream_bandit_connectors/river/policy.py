@@ -27,7 +27,7 @@ class BanditPolicy(ContextualPolicy):
 
     def clone(
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
-    ) -> "BanditPolicy":
+    ) -> BanditPolicy:
         """River's own would trip over a tuple of actions, and over the bandit's lock."""
         twin = type(self)(**self._get_params() | (new_params or {}))
         if include_attributes:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 from confluent_kafka.schema_registry.error import SchemaRegistryError
@@ -18,7 +18,6 @@ from stream_bandit_connectors.schemas.protobuf import protobuf_reader
 _PATIENCE = {"timeout": 5, "max.retries": 2, "retries.wait.ms": 200, "retries.max.wait.ms": 1000}
 # The registry's own codes. A bare 404 comes from a wrong URL or a proxy.
 _NOT_FOUND = (40401, 40402, 40403)
-_T = TypeVar("_T")
 
 
 class SchemaRegistry:
@@ -77,7 +76,7 @@ class SchemaRegistry:
                 self._gather(root, found, imports)
                 imports[str(each.name)] = found.schema_str or ""
 
-    def _ask(self, schema: int | str, call: Callable[[], _T]) -> _T:
+    def _ask[T](self, schema: int | str, call: Callable[[], T]) -> T:
         """No message repeats an answer or a request, since either may hold the login."""
         try:
             return call()

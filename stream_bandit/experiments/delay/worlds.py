@@ -63,10 +63,10 @@ class World:
     def rewards(self, rows: Rows, actions: Actions) -> Floats:
         return (self.luck[rows] < self.expected(rows, actions)).astype(np.float64)
 
-    def ticks(self, count: int) -> list["Tick"]:
+    def ticks(self, count: int) -> list[Tick]:
         """The visitors in `count` groups that arrive one after the other."""
         edges = np.linspace(0, len(self), count + 1).astype(int).tolist()
-        groups = map(slice, edges, edges[1:])
+        groups = map(slice, edges[:-1], edges[1:], strict=True)
         return [Tick(rows, ContextBatch.build(self.contexts[rows])[0]) for rows in groups]
 
 

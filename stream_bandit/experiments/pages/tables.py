@@ -47,7 +47,7 @@ def _mean(numbers: Sequence[float] | Floats, digits: int) -> str:
 
 def _compare(rows: Sequence[Row], policy: str, baseline: str) -> Row:
     run, frozen = (
-        list(map(gain, values(rows, policy, key), values(rows, baseline, key)))
+        list(map(gain, values(rows, policy, key), values(rows, baseline, key), strict=True))
         for key in ("run", "online")
     )
     return {

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 class Policy(NamedTuple):
     bandit: Bandit
     version: int | None  # None before the first snapshot
-    trial: "Trial | None" = None
+    trial: Trial | None = None
 
 
 class Trial(NamedTuple):

@@ -41,7 +41,7 @@ class DeadLetter(NamedTuple):
     value: bytes | None  # None if the original could not be kept
 
     @classmethod
-    def of(cls, record: Record) -> "DeadLetter":
+    def of(cls, record: Record) -> DeadLetter:
         facts = {
             name.removeprefix(HEADER_PREFIX): value.decode(errors="replace")
             for name, value in record.headers
@@ -55,7 +55,7 @@ class DeadLetter(NamedTuple):
             texts = (facts[name] for name in ("reason", "verdict", "kind", "topic"))
             numbers = (int(facts[name]) for name in ("partition", "offset", "timestamp"))
             return cls._make((*texts, *numbers, key, value))
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             raise InputError(f"the record at offset {record.offset} is no dead letter") from None
 
 

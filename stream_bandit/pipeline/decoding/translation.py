@@ -161,7 +161,7 @@ class Translator:
         """Then the key is not needed, and the registry is not asked for its schema."""
         try:
             event = msgspec.json.decode(value or b"")
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return False
         return any(find(event, name) not in (ABSENT, None) for name in self._id_names)
 
@@ -174,7 +174,7 @@ def _key_text(text: bytes, id_names: Collection[str]) -> bytes:
     """The id in a key: the key itself, its only field, or its field with the id's name."""
     try:
         key = msgspec.json.decode(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise InputError("its key is not JSON") from None
     if isinstance(key, dict):
         key.pop(TYPE_NAME, None)

@@ -5,7 +5,6 @@ It is compacted, with a key for each order. A reader passes over keys that it do
 
 import logging
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
 import msgspec
 
@@ -22,7 +21,6 @@ from stream_bandit.snapshot.reader import Snapshot, SnapshotReader
 
 PIN, PINNED, PROMOTED, ACTION = b"pin", b"pinned/", b"promoted", b"action/"
 SPLIT, BASELINE = b"split", b"baseline/"
-_T = TypeVar("_T")
 log = logging.getLogger(__name__)
 
 
@@ -153,5 +151,5 @@ class ControlFollower:
         return snapshot
 
 
-def _decode(value: bytes | None, kind: type[_T]) -> _T | None:
+def _decode[T](value: bytes | None, kind: type[T]) -> T | None:
     return None if value is None else records.decode(value, kind)

@@ -45,7 +45,7 @@ class Standing(NamedTuple):
     retired: tuple[Id, ...]
 
     @classmethod
-    def of(cls, view: View) -> "Standing":
+    def of(cls, view: View) -> Standing:
         orders, newest = view.orders, view.newest
         served, latest, pinned = (
             each.version if each else None for each in (view.served, newest, orders.pinned)
@@ -158,7 +158,7 @@ class Controller:
 
     def compare(
         self, shadow: str, over: Duration = "1h", schemas: SchemaSettings | None = None
-    ) -> "Comparison":
+    ) -> Comparison:
         """Estimate the shadow's and the live version of `over` ago on the impressions since."""
         from stream_bandit.pipeline.operators.comparison import compare  # SciPy is slow to import
 

@@ -17,7 +17,7 @@ class Run(NamedTuple):
     records: Sequence[Record]
     span: Span
 
-    def halves(self) -> tuple["Run", "Run"]:
+    def halves(self) -> tuple[Run, Run]:
         middle, span = len(self.records) // 2, self.span
         border = self.records[middle].offset
         before = Span(span.first, border, lost_until=span.lost_until)

@@ -48,7 +48,7 @@ class WarmStart:
         self.seed = Seed(digest, own.stretches, own.skipped, read, undecided=own.rows > 0)
 
     @classmethod
-    def of(cls, settings: PipelineSettings) -> "WarmStart | None":
+    def of(cls, settings: PipelineSettings) -> WarmStart | None:
         return cls(settings) if settings.run.warm_start else None
 
     def bandit(self) -> Bandit:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from contextlib import ExitStack
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 from stream_bandit.features.catalogue import Catalogue
 from stream_bandit.join.joiner import Capacity
@@ -23,10 +23,7 @@ class Session(Protocol):
         """Commit what is done, before a clean stop."""
 
 
-S = TypeVar("S", bound=Session)
-
-
-class Stage(Generic[S]):
+class Stage[S: Session]:
     def __init__(
         self,
         broker: Broker,

@@ -70,7 +70,7 @@ class LearnerStore:
         self._trimmable: Checkpoint | None = None
         try:
             self._restore(snapshot, capacity, resources)
-        except (InputError, OperationError):
+        except InputError, OperationError:
             # The topics also disagree with a checkpoint that a successor has since left behind.
             newest = newest_snapshot(broker, layout.snapshots.topic)
             if newest and newest.sequence != self._sequence:

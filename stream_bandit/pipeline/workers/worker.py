@@ -103,7 +103,7 @@ def run_worker(
             log.warning("%s; the next will redo its uncommitted work", driver.describe_hang())
 
 
-def _watch(drivers: list["_Driver"], stop: threading.Event) -> None:
+def _watch(drivers: list[_Driver], stop: threading.Event) -> None:
     # The wait is short, since a signal that reaches another thread does not interrupt it.
     while not stop.wait(2 * POLL_SECONDS) and all(driver.is_alive() for driver in drivers):
         for driver in drivers:
