@@ -277,7 +277,7 @@ class Joiner:
         return [
             Piece(source, *taken)
             for source, lane in self._impressions.items()
-            for taken in lane.take(limit, probe.ends[source] if probe else FOREVER)
+            for taken in lane.take(limit, probe.closable(source) if probe else FOREVER)
         ]
 
     def _in_hand_through(self, probe: Probe | None) -> int:

@@ -23,6 +23,12 @@ class Probe(NamedTuple):
 
     time: int
     ends: dict[Source, int]
+    #: Where each partition of impressions had its first open transaction, if that is known.
+    committed: dict[Source, int] | None = None
+
+    def closable(self, source: Source) -> int:
+        """An open transaction may yet write the rewards of its impressions."""
+        return (self.committed or self.ends)[source]
 
 
 class _Aim(NamedTuple):

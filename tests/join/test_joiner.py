@@ -188,6 +188,15 @@ def test_a_successor_closes_only_the_rows_that_were_left_open(kind):
     assert join.learned(999) == [101]
 
 
+def test_an_impression_waits_for_a_probe_from_after_its_transaction():
+    join = Join()
+    join.observe(Probe(microseconds(999), {SHOWN: 1, CLICKS: 0}, {SHOWN: 0}))
+    assert join.read(SHOWN, 100).learned(999) == []
+    join.read(CLICKS, 100).probe(1000)
+    assert join.learned(1000) == [100]
+    assert join.ledger.counts.matched_rewards == 1
+
+
 def test_an_example_that_the_model_refuses_is_refused_with_its_reward():
     join = Join().read(SHOWN, 100, 100, 101).read(CLICKS, 101)
     join.probe(999)

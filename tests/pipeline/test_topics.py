@@ -187,6 +187,23 @@ def test_rewards_behind_an_open_transaction_are_waited_for(brokers, broker):
         assert await_counts(broker, name, examples=2).bandit().summary().reward_sum == 1
 
 
+def test_an_old_impression_gets_the_reward_that_follows_it_in_its_transaction(brokers, broker):
+    name = fresh_name()
+    with running(broker, name=name):
+        await_counts(broker, name, examples=0)
+        producer = confluent_kafka.Producer(
+            {"bootstrap.servers": brokers, "transactional.id": name}
+        )
+        producer.init_transactions(30)
+        producer.begin_transaction()
+        producer.produce(f"{name}.impressions", json.dumps(*shown(1)), timestamp=START)
+        producer.flush(30)
+        await_counts(broker, name, pending=1)
+        producer.produce(f"{name}.rewards", b'{"id": 1}', timestamp=START)
+        producer.commit_transaction(30)
+        assert await_counts(broker, name, examples=1).bandit().summary().reward_sum == 1
+
+
 @pytest.mark.parametrize("stamped", ["when it happened", "when it was written"])
 def test_a_lagging_producer_shows_with_the_window_that_it_needs(brokers, broker, stamped):
     name, then = fresh_name(), round(time.time()) - 7200

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from stream_bandit.errors import InputError, OperationError
 from stream_bandit.events.batches import MICROSECONDS, Rows, microseconds
-from stream_bandit.events.records import IMPRESSION, KINDS, REWARD, Source
+from stream_bandit.events.records import IMPRESSION, REWARD, EventKind, Source
 from stream_bandit.features.catalogue import Catalogue
 from stream_bandit.features.joined import Joined
 from stream_bandit.join.joiner import Capacity
@@ -157,19 +157,20 @@ class LearnerSession:
 
     def _probe(self) -> Probe:
         self._probed_at, topics = self._clock(), self._settings.topics
-        ends = {
-            Source(kind, number): end
-            for kind in KINDS
-            for number, end in enumerate(self._broker.ends(topics.source(kind)))
-        }
+        committed = self._ends(IMPRESSION, stable=True)
+        ends = self._ends(IMPRESSION) | self._ends(REWARD)
         if ends.keys() != self._joiner.lanes.keys():
             raise BrokerError("an input topic has other partitions than before")
         for source, lane in self._joiner.lanes.items():
             if ends[source] < lane.next:
                 raise OperationError(describe_rewind(input_partition(topics, source), lane.next))
-        probe = Probe(microseconds(self._probed_at), ends)
+        probe = Probe(microseconds(self._probed_at), ends, committed)
         self._joiner.observe(probe)
         return probe
+
+    def _ends(self, kind: EventKind, *, stable: bool = False) -> dict[Source, int]:
+        ends = self._broker.ends(self._settings.topics.source(kind), stable=stable)
+        return {Source(kind, number): end for number, end in enumerate(ends)}
 
     def _learn(self, timeout: float) -> bool:
         store, now, refused = self._store, self._clock(), len(self._joiner.refusals)
