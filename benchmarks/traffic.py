@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -136,7 +137,9 @@ class Fleet:
             counts = counts_of(snapshot) if (snapshot := self._follower.poll(0.1)) else counts
         seconds, work = time.perf_counter() - started, sum(map(processor_seconds, self.workers))
         found = counts["examples"], counts["matched_rewards"]
-        self.valid &= found == (traffic.impressions, traffic.clicks)
+        if found != (written := (traffic.impressions, traffic.clicks)):
+            self.valid = False
+            print(f"{written} impressions and clicks gave {counts}", file=sys.stderr)
         self.last = Cost(count / seconds, (work - worked) / count * 1e6)
         return self.last
 
