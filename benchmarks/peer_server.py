@@ -6,6 +6,7 @@ import socket
 import sys
 import uuid
 from contextlib import asynccontextmanager
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
@@ -50,6 +51,10 @@ def main(model: str, brokers: str, client: str, topic: str) -> None:
         producer.send(Outgoing(topic, event.encode(), answer["id"].encode()))
         return Answer(**answer)
 
+    listen(app)
+
+
+def listen(app: Any) -> None:
     listener = socket.create_server(("127.0.0.1", 0))
     print(f"serving on http://127.0.0.1:{listener.getsockname()[1]}", file=sys.stderr, flush=True)
     quick = {"access_log": False, "proxy_headers": False, "server_header": False}

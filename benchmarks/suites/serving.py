@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.peers.wabbit import VowpalWabbit
-from benchmarks.rows import Plan, Row
+from benchmarks.rows import Limit, Plan, Row
 from benchmarks.traffic import megabytes, real_broker
 from benchmarks.world import Size, World
 from stream_bandit import Bandit
@@ -23,6 +23,7 @@ from tests.support.serving import Caller, Publisher, Served
 
 SIZE = Size(100, 32, 32)
 OURS, PEER = "stream-bandit", "Vowpal Wabbit + FastAPI"
+FLOOR = "uvicorn and the producer alone"
 CONNECTIONS, WARM_SECONDS, ROUND_SECONDS = 16, 1, 2
 # Requests are made once, so that wrk takes little of the processor.
 SCRIPT = """
@@ -84,7 +85,8 @@ def prepare(folder: Path, seed: int) -> Bandit:
 def compare(address: str, client: str, bandit: Bandit, folder: Path, rounds: int) -> list[Row]:
     with ExitStack() as stack:
         broker = stack.enter_context(connect(address))
-        topics = {name: TopicSettings(name=fresh_name(), retention="1h") for name in (OURS, PEER)}
+        names = OURS, PEER, FLOOR
+        topics = {name: TopicSettings(name=fresh_name(), retention="1h") for name in names}
         logs = {name: each.source("impression") for name, each in topics.items()}
         for each in topics.values():
             prepare_inputs(broker, each)
@@ -96,6 +98,9 @@ def compare(address: str, client: str, bandit: Bandit, folder: Path, rounds: int
         servers = {
             OURS: stack.enter_context(Served(*ours)),
             PEER: stack.enter_context(Served(*peer, module=["benchmarks.peer_server"])),
+            FLOOR: stack.enter_context(
+                Served(address, client, logs[FLOOR], module=["benchmarks.limits.serving"])
+            ),
         }
         valid = Caller(servers[OURS].url).health()["policy"] is not None
         runs: dict[str, list[Load]] = {name: [] for name in servers}
@@ -106,12 +111,13 @@ def compare(address: str, client: str, bandit: Bandit, folder: Path, rounds: int
         for name, server in servers.items():
             server.stop()
             valid &= not any(run.errors for run in runs[name])
-            valid &= sum(broker.ends(logs[name])) >= sum(run.answered for run in runs[name])
-    rate, theirs = (statistics.median(run.per_second for run in runs[n][1:]) for n in (OURS, PEER))
+            if name != FLOOR:  # which does not wait for its last records
+                valid &= sum(broker.ends(logs[name])) >= sum(run.answered for run in runs[name])
+    rate, theirs, most = (statistics.median(run.per_second for run in runs[n][1:]) for n in names)
     tail = statistics.median(run.p99_ms for run in runs[OURS][1:])
     work, size = f"serve, {client}", str(SIZE)
     return [
         Row(work, size, rate, valid, {PEER: theirs}, peak_megabytes=peak),
-        Row(f"{work}: decisions", size, rate, valid, target=10_000),
+        Row(f"{work}: decisions", size, rate, valid, target=10_000, limit=Limit(FLOOR, most)),
         Row(f"{work}: p99", size, tail, valid, target=10, unit=" ms", less_is_better=True),
     ]
