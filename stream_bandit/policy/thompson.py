@@ -5,16 +5,34 @@ import math
 import numpy as np
 
 from stream_bandit.compiled import inner, kernel
-from stream_bandit.model.layout import Floats, add_scaled
+from stream_bandit.model.layout import Floats, Offsets
+from stream_bandit.model.vectors import (
+    LANES,
+    Vector,
+    aligned_zeros,
+    if_less,
+    load,
+    magnitude,
+    splat,
+    splat_at,
+    store,
+    total,
+)
 
 # A normal lies this many deviations from its mean once in 25 million draws.
 REACH = 5.5
-_NODES = (0.5 - math.sqrt(0.15), 0.5, 0.5 + math.sqrt(0.15))  # Gauss–Legendre on [0, 1]
-_NODE_WEIGHTS = (5 / 18, 8 / 18, 5 / 18)
+# Each step of the integral has this many Gauss–Legendre nodes, which fill whole vectors.
+_POINTS = 8
+_ROOTS, _SPANS = np.polynomial.legendre.leggauss(_POINTS)
+# On [0, 1]: the nodes, their weights, and even probes for where the integral starts.
+_RULE = np.concatenate([(_ROOTS + 1) / 2, _SPANS / 2, np.arange(1, _POINTS + 1) / _POINTS])
+_NODES, _WEIGHTS, _PROBES = range(0, len(_RULE), _POINTS)
+# The deviations that one step covers to 1e-7.
+_STRIDE = 4.0
+# Past this quantile of the largest, the normals seldom meet, so their number does not matter.
+_THINNED = 0.9
 # The chance left out at each end of the integral.
 _NEGLIGIBLE = 1e-7
-# With more than a few normals the integral has a long empty start, crossed several steps at a time.
-_FEW, _LEAP = 16, 4
 # Φ(−a) = ½·p(a)⁻¹⁶ to 3e-8 for a up to REACH. These are p's coefficients, the highest first, by
 # least squares. Unlike erfc, exp or a table, this form vectorises.
 _TAIL = (
@@ -28,8 +46,6 @@ _TAIL = (
     0.04986781749,
     1.0,
 )
-# Padding the normals to a multiple of this leaves the vector loops no remainder.
-_LANES = 8
 
 
 @kernel
@@ -38,32 +54,51 @@ def _cdf(z: float) -> float:
 
 
 @inner
-def _below_and_hazard(z: float) -> tuple[float, float]:
+def _below_and_hazard(z: Vector) -> tuple[Vector, Vector]:
     """Φ(z) and φ(z)/Φ(z), where φ is the slope of that same Φ."""
-    a = abs(z) if abs(z) < REACH else REACH
-    p, slope = _TAIL[0] * a + _TAIL[1], _TAIL[0]
+    zero, one, reach = splat(0.0), splat(1.0), splat(REACH)
+    a = if_less(magnitude(z), reach, magnitude(z), reach)
+    p, slope = splat(_TAIL[0]) * a + splat(_TAIL[1]), splat(_TAIL[0])
     for power in range(2, len(_TAIL)):
-        p, slope = p * a + _TAIL[power], slope * a + p
+        p, slope = p * a + splat(_TAIL[power]), slope * a + p
     fourth = (p * p) * (p * p)
-    whole = 2 * ((fourth * fourth) * (fourth * fourth))
-    part = whole - 1 if z > 0 else 1.0  # Φ = part / whole
-    shared = 1 / (p * part * whole)
-    below, hazard = shared * p * part * part, 16 * shared * slope * whole
-    return (1.0, 0.0) if z >= REACH else (below, hazard)
+    whole = splat(2.0) * ((fourth * fourth) * (fourth * fourth))
+    part = if_less(zero, z, whole - one, one)  # Φ = part / whole
+    shared = one / (p * part * whole)
+    below, hazard = shared * p * part * part, splat(16.0) * shared * slope * whole
+    return if_less(z, reach, below, one), if_less(z, reach, hazard, zero)
 
 
 @inner
 def _all_below(
-    point: float, centres: Floats, sharpness: Floats, below: Floats, hazards: Floats
-) -> float:
-    """Πⱼ Φⱼ(point). Each Φⱼ is left in `below`, and each φⱼ/Φⱼ in `hazards`."""
-    for i in range(len(centres)):
-        below[i], hazard = _below_and_hazard((point - centres[i]) * sharpness[i])
-        hazards[i] = sharpness[i] * hazard
-    product = 1.0
-    for i in range(len(centres)):
-        product *= below[i]
+    points: Vector, centres: Floats, sharpness: Floats, live: Offsets, count: int, hazards: Floats
+) -> Vector:
+    """Πⱼ Φⱼ(points) over the first `count` of `live`. Each φⱼ/Φⱼ is left in `hazards`."""
+    product = splat(1.0)
+    for k in range(count):
+        sharp = splat_at(sharpness, live[k])
+        below, hazard = _below_and_hazard((points - splat_at(centres, live[k])) * sharp)
+        store(hazards, k * LANES, sharp * hazard)
+        product = product * below
     return product
+
+
+@inner
+def _keep_ahead(
+    left: float, centres: Floats, deviations: Floats, live: Offsets, count: int
+) -> tuple[int, float]:
+    """Keep in `live` those with mass past `left`. Return their number and their finest scale.
+
+    A normal's scale grows along its tail, where less and less of it is left to get wrong.
+    """
+    kept, finest = 0, np.inf
+    for k in range(count):
+        i = np.uint64(live[k])
+        passed, live[np.uint64(kept)] = left - centres[i], i
+        ahead = passed < REACH * deviations[i]
+        scale = max(deviations[i], passed / 2) if ahead else np.inf
+        kept, finest = kept + ahead, min(finest, scale)
+    return kept, finest
 
 
 @kernel
@@ -73,50 +108,47 @@ def win_chances(means: Floats, deviations: Floats) -> Floats:
     The integral starts where the largest is all but certain to lie higher. From there each step
     follows the narrowest normal that still has mass ahead, however far apart the widths are.
     """
-    count = len(means)
-    origin, certain = -np.inf, -np.inf
+    count, rule = len(means), _RULE.copy()  # a constant is read-only, which `load` does not take
+    origin, high, certain = -np.inf, -np.inf, -np.inf
     for i in range(count):
         origin = max(origin, means[i] - REACH * deviations[i])
+        high = max(high, means[i] + deviations[i])
+        if deviations[i] == 0:
+            certain = max(certain, means[i])
     # Measured from the origin, a step is never lost in the rounding of a large mean.
-    room, chances = count + -count % _LANES, np.zeros(count)
-    rows = np.ones((4, room))  # as one array, so that their places in memory change no rounding
-    centres, sharpness, below, hazards = rows[0], rows[1], rows[2], rows[3]
-    centres[:] = -np.inf
-    for i in range(count):
-        if deviations[i] > 0:
-            centres[i], sharpness[i] = means[i] - origin, 1 / deviations[i]
-        else:
-            certain = max(certain, means[i] - origin)
+    centres, sharpness, live = means - origin, 1 / deviations, np.arange(count)
+    room = aligned_zeros(2 * count * LANES)
+    hazards, sums = room[: count * LANES], room[count * LANES :]
+    empty = 0.0
+    for lane in range(0, _POINTS, LANES):
+        points = splat(high - origin) * load(rule, _PROBES + lane)
+        below = _all_below(points, centres, sharpness, live, count, hazards)
+        empty += total(if_less(below, splat(_NEGLIGIBLE), splat(1.0), splat(0.0)))
+    left, passed, alive = (high - origin) * empty / _POINTS, 0.0, count
     # The largest of many normals is narrower than any of them.
-    left, stride, passed = 0.0, 1 / math.sqrt(1 + math.log(count)), 0.0
-    step, until, leaping = np.inf, 0.0, count > _FEW
+    crowded, last = _STRIDE / math.sqrt(1 + math.log(count)), np.empty(LANES)
     while passed < 1 - _NEGLIGIBLE:
-        if left >= until:  # the normal that set the step has no mass ahead
-            step = np.inf
-            for i in range(count):
-                end = centres[i] + REACH * deviations[i]
-                if end > left and stride * deviations[i] < step:
-                    step, until = stride * deviations[i], end
+        alive, scale = _keep_ahead(left, centres, deviations, live, alive)
+        step = scale * (crowded if passed < _THINNED else _STRIDE)
         if not left < left + step < np.inf:
             break
-        if leaping and left + _LEAP * step < until:
-            ahead = left + _LEAP * step
-            if _all_below(ahead, centres, sharpness, below, hazards) < _NEGLIGIBLE:
-                left = ahead
-                continue
-        leaping = False
-        if passed < _NEGLIGIBLE:
-            passed = _all_below(left + step, centres, sharpness, below, hazards)
-        for node in range(0 if passed < _NEGLIGIBLE else len(_NODES)):
-            all_below = _all_below(left + step * _NODES[node], centres, sharpness, below, hazards)
-            passed = max(passed, all_below)
-            add_scaled(chances, 0, all_below * step * _NODE_WEIGHTS[node], hazards, 0, count)
-        left += step
-    if certain == 0:
-        _share_certain(means - origin, deviations, chances)
-    total = chances.sum()
+        for lane in range(0, _POINTS, LANES):
+            points = splat(left) + splat(step) * load(rule, _NODES + lane)
+            below = _all_below(points, centres, sharpness, live, alive, hazards)
+            weights = splat(step) * load(rule, _WEIGHTS + lane) * below
+            for k in range(alive):
+                at = live[k] * LANES
+                store(sums, at, load(sums, at) + weights * load(hazards, k * LANES))
+            store(last, 0, below)
+        left, passed = left + step, last[-1]
+    chances = np.empty(count)
     for i in range(count):
-        chances[i] /= total
+        chances[i] = total(load(sums, i * LANES))
+    if certain == origin:
+        _share_certain(centres, deviations, chances)
+    whole = chances.sum()
+    for i in range(count):
+        chances[i] /= whole
     return chances
 
 

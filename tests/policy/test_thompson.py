@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import ndtr, ndtri
+from scipy.integrate import quad_vec
+from scipy.special import log_ndtr, ndtr, ndtri
 from scipy.stats import norm
 
 from stream_bandit.compiled import kernel
+from stream_bandit.model.vectors import LANES, splat, total
 from stream_bandit.policy.thompson import REACH, _below_and_hazard, win_chances
 
 
@@ -27,6 +29,21 @@ def test_chances_are_true_for_widths_far_apart(seed):
     assert_allclose(win_chances(means, deviations), by_quantiles(means, deviations), atol=1e-4)
 
 
+@pytest.mark.parametrize(("count", "apart"), [(2, 1), (9, 30), (40, 1), (40, 4), (150, 1.2)])
+@pytest.mark.parametrize("scatter", [0, 1.5])
+def test_chances_are_those_of_an_adaptive_integral(count, apart, scatter):
+    random = np.random.default_rng(count)
+    deviations = apart ** random.uniform(-1, 0, count)
+    means = scatter * random.normal(size=count)
+
+    def densities(t):
+        below = log_ndtr(z := (t - means) / deviations)
+        return np.exp(below.sum() - below - z * z / 2) / deviations / np.sqrt(2 * np.pi)
+
+    expected = quad_vec(densities, -12, 12, epsabs=1e-8, points=means[:9])[0]
+    assert_allclose(win_chances(means, deviations), expected, rtol=0, atol=1e-6)
+
+
 def test_one_among_a_thousand_equals():
     means, deviations = np.append(3.0, np.zeros(1000)), np.ones(1001)
     z = ndtri((np.arange(50_000) + 0.5) / 50_000)
@@ -45,7 +62,7 @@ def test_a_certain_score_meets_a_wide_one_or_only_certain_ones():
     assert win_chances(np.array([1.0, 1.0, 0.5]), np.zeros(3)).tolist() == [0.5, 0.5, 0]
 
 
-def test_leaping_over_the_empty_start_loses_nothing():
+def test_skipping_the_empty_start_loses_nothing():
     means, deviations = np.linspace(-1, 0, 18), np.append(0.2, np.ones(17))
     expected = by_quantiles(means, deviations, 2000)
     assert_allclose(win_chances(means, deviations), expected, atol=3e-4)
@@ -53,7 +70,8 @@ def test_leaping_over_the_empty_start_loses_nothing():
 
 @kernel
 def below_and_hazard(z):
-    return _below_and_hazard(z)
+    below, hazard = _below_and_hazard(splat(z))
+    return total(below) / LANES, total(hazard) / LANES
 
 
 def test_the_polynomial_gives_the_normals_distribution_and_its_density():
