@@ -19,7 +19,6 @@ from stream_bandit.factors.machine import Machine
 from stream_bandit.factors.names import Names
 from stream_bandit.factors.predict import predict
 from stream_bandit.factors.report import strongest
-from stream_bandit.factors.scales import reward_scale
 from stream_bandit.factors.score import PRIORS
 from stream_bandit.features.batch import ContextBatch
 from stream_bandit.features.catalogue import Catalogue, offered_rows
@@ -30,7 +29,7 @@ from stream_bandit.ids import Id
 from stream_bandit.model import arguments, report
 from stream_bandit.model.examples import Example, as_batch
 from stream_bandit.model.weighting import propensity_weights
-from stream_bandit.policy.forecast import Forecast, Shelves
+from stream_bandit.policy.forecast import Forecast, Shelves, look_up
 from stream_bandit.settings.bandit import BanditSettings
 from stream_bandit.times import Moment
 
@@ -178,7 +177,7 @@ class FactorizedBandit(Bandit):
     def _forecast(self, context: Any, shelves: Shelves) -> Forecast:
         names, values = flatten(context)
         keys = terms.feature_keys(names, CONTEXT_CATEGORY, self.settings.hash_features)
-        contexts = Terms(_starts(len(keys)), keys, np.array(values, np.float64))
+        contexts = _starts(len(keys)), keys, np.array(values, np.float64)
         titles, offers = zip(*shelves, strict=True)
         actions, sizes, items = self._offers(list(offers))
         cells = _starts(*sizes)
@@ -195,14 +194,18 @@ class FactorizedBandit(Bandit):
         return Forecast(actions, cells, *self._predict(rows, titles, items, cells, offered))
 
     def _predict(
-        self, contexts: Terms, titles: Terms, items: Terms, cells: Keys, offered: Keys
+        self,
+        contexts: tuple[Keys, Keys, Floats],
+        titles: Terms,
+        items: Terms,
+        cells: Keys,
+        offered: Keys,
     ) -> tuple[Floats, Floats, Floats, float]:
         table = self.machine.current()
         # A slice is a plain tuple, whose type numba tells three times as fast as a named one's.
         given: Any = table[:], PRIORS, contexts[:], titles[:], items[:], cells, offered
-        means, errors, counts = predict(*given)
-        noise = reward_scale(table.stats, table.meter)[2]
-        return means, errors / noise, counts, self.settings.noise or noise
+        rated, noise = predict(*given)
+        return rated[0], rated[1], rated[2], self.settings.noise or noise
 
     def _offers(self, offers: list[Any]) -> tuple[list[Id], list[int], Terms]:
         """All candidates, each shelf's number of them, and their terms. New ones join if valid."""
@@ -210,7 +213,7 @@ class FactorizedBandit(Bandit):
         last, catalogue = self._last_menu, self.catalogue
         if last and last.ledger is ledger and last.catalogue is catalogue and last.offers == offers:
             return last.ids.copy(), [len(last.ids)], last.items
-        known = ledger.known(offers)
+        known = look_up(offers, ledger.ids, ledger.slots)
         listed = offers if known else [self._checked(offer) for offer in offers]
         sizes = list(map(len, listed))
         if any(type(offer) is not list and isinstance(offer, Mapping) for offer in offers):

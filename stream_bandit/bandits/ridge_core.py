@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
+from itertools import accumulate, chain
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +18,7 @@ from stream_bandit.model import arguments, report
 from stream_bandit.model.layout import COUNT, REWARD_SUM, Floats, Ints, Offsets
 from stream_bandit.model.pages import PageState
 from stream_bandit.model.stocked import given_features
-from stream_bandit.policy.forecast import Forecast, Shelves
+from stream_bandit.policy.forecast import Forecast, Shelves, look_up
 from stream_bandit.settings.bandit import BanditSettings
 
 NO_VALUES = np.empty(0)
@@ -124,18 +124,25 @@ class RidgeCore(Bandit):
         state = self._state
         offered = [each for _, each in shelves]
         given = given_features(*offered) if state.kinship else None
-        if len(shelves) > 1:  # making room for one shelf would move the slots of those before it
-            wanted = list(chain.from_iterable(each or () for _, each in shelves))
+        ids, slots, sizes = self._offers(context, offered)
+        titles, starts = [title for title, _ in shelves], np.array([0, *accumulate(sizes)])
+        means, widths = state.forecast(context, slots, titles, sizes, given, self.catalogue)
+        counts = state.model.arrays.ledger[:, COUNT].take(slots)
+        return Forecast(ids, starts, means, widths, counts, state.model.noise)
+
+    def _offers(self, context: Any, offers: list[Any]) -> tuple[list[Id], Ints, list[int]]:
+        """The ids and slots of all shelves' candidates, and each shelf's number of them."""
+        if known := look_up(offers, *self._roster()):
+            return known[0], known[1].astype(np.int32), list(map(len, offers))
+        if len(offers) > 1:  # making room for one shelf would move the slots of those before it
+            wanted = list(chain.from_iterable(each or () for each in offers))
             if len(wanted) > self._room():
                 flatten(context)
-                given_features(*offered)
+                given_features(*offers)
                 self._make_room(wanted)
-        offers = [(shelf, self._offer(context, each)[0]) for shelf, each in shelves]
-        means, widths = state.forecast(context, offers, given, self.catalogue)
-        slots = np.concatenate([each for _, each in offers])
-        starts = np.array([0, *(len(each) for _, each in offers)]).cumsum()
-        counts = state.model.arrays.ledger[slots, COUNT]
-        return Forecast(self._ids(slots), starts, means, widths, counts, state.model.noise)
+        parts = [self._offer(context, each)[0] for each in offers]
+        slots = np.concatenate(parts)
+        return self._ids(slots), slots, list(map(len, parts))
 
     def _forecast_known(self, context: Any) -> Forecast:
         state, slots = self._state, self._everyone(context)

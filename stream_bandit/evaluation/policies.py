@@ -78,7 +78,7 @@ def _choose(bandit: Bandit, block: Joined, menus: Menus, first_row: int, survey:
     chances = chances_in_slots(outlook, slots, menus, first_row)
     if survey.slotted:
         return Choices(menus, chances, np.full(len(block), np.nan))
-    return Choices(menus, chances, sums_by(menus.cells, chances * outlook.scores))
+    return Choices(menus, chances, sums_by(menus.cells, chances * outlook.scores()))
 
 
 class Uniform:

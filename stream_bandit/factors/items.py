@@ -1,8 +1,7 @@
 """The items that a bandit knows, and their terms."""
 
 import threading
-from itertools import chain, count
-from operator import itemgetter
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -60,19 +59,6 @@ class Ledger:
         left.totals = self.totals[slots]
         left.expired = self.expired + expired * self.totals[gone].sum(axis=0)
         return left
-
-    def known(self, offers: list[Any]) -> tuple[list[Id], Keys] | None:
-        """The ids and slots of all candidates, if each offer lists some and they are all known."""
-        if not all(offers):
-            return None
-        ids = list(chain.from_iterable(offers))
-        try:
-            slots = itemgetter(ids[0], *ids)(self.slots)[1:]
-        except KeyError:
-            return None
-        if len(self.slots) > len(self.ids):  # a text may stand for an action that is an integer
-            ids = [self.ids[slot] for slot in slots]
-        return ids, np.fromiter(slots, np.int64, len(slots))
 
 
 class ItemTerms:

@@ -40,7 +40,7 @@ from stream_bandit.factors.score import (
     input_of,
     score,
 )
-from stream_bandit.factors.vectors import add_scaled, dot, quadratic, squared_image
+from stream_bandit.factors.vectors import add_gram, dot, quadratic, squared_image
 from stream_bandit.model.vectors import prefetch
 
 
@@ -96,16 +96,10 @@ def _pool(
     beliefs: Singles, places: Places, xs: Floats, first: int, end: int, pooled: Singles
 ) -> None:
     """Σ x²·L·Lᵀ over a context's terms, so that their number does not multiply the work."""
-    pooled[:], scales = 0, np.empty_like(pooled)
+    pooled[:] = 0
     for entry in range(first, end):
         if xs[entry]:
-            place, square = places[entry], xs[entry] ** 2
-            for k in range(WIDTH):
-                for i in range(WIDTH):
-                    scales[k, i] = square * beliefs[place, ROOT + k, i]
-            for k in range(WIDTH):
-                for i in range(WIDTH):
-                    add_scaled(pooled, i, scales[k, i], beliefs, place * VECTORS + ROOT + k)
+            add_gram(pooled, xs[entry] ** 2, beliefs, places[entry] * VECTORS + ROOT)
 
 
 @long_kernel
@@ -117,9 +111,9 @@ def predict(
     items: Terms,
     cells: Keys,
     offered: Keys,
-) -> tuple[Floats, Floats, Floats]:
-    """Means, standard errors and counts. Shelf s offers the items `offered[cells[s]:cells[s + 1]]`
-    to context s, or to the only one. An item's first term is its id.
+) -> tuple[Floats, float]:
+    """The rows of means, widths and counts, and the noise. Shelf s offers the items
+    `offered[cells[s]:cells[s + 1]]` to context s, or to the only one. An item begins with its id.
     """
     known, beliefs, stats, index, meter = table
     context_places, context_xs = resolve(table, contexts)
@@ -128,11 +122,12 @@ def predict(
     context_starts, shelf_starts, shelf_keys = contexts[0], shelves[0], shelves[1]
     item_starts, item_keys, _ = items
     as_doubles = beliefs.reshape(beliefs.size).view(np.float64)
-    means, errors, counts = np.zeros((3, len(offered)))
+    rated = np.zeros((3, len(offered)))
+    means, widths, counts = rated[0], rated[1], rated[2]
     sums = np.zeros((NO_SIDE + 1, WIDTH), np.float32)
     gradients = np.zeros_like(sums)
     pooled = np.empty((WIDTH, WIDTH), np.float32)
-    offset, unit, _ = reward_scale(stats, meter)
+    offset, unit, noise = reward_scale(stats, meter)
     shared = 0.0
     for key in np.array(
         [BIAS_KEY, 16 * int(meter[TOP_POSITION]) + POSITION, 16 * int(meter[TOP_ROW]) + ROW]
@@ -169,10 +164,11 @@ def predict(
                 variance += xs[at] ** 2 * own
             if meter[GAIN] == 0:
                 p = chance(offset + f, variance)
-                means[cell], errors[cell] = unit * p, unit * p * (1 - p) * math.sqrt(variance)
+                means[cell], error = unit * p, unit * p * (1 - p) * math.sqrt(variance)
             else:
-                means[cell], errors[cell] = offset + unit * f, unit * math.sqrt(variance)
+                means[cell], error = offset + unit * f, unit * math.sqrt(variance)
+            widths[cell] = error / noise
     for cell, item in enumerate(offered):
         if places[item_starts[item]] != ABSENT:
             counts[cell] = stats[places[item_starts[item]], COUNT]
-    return means, errors, counts
+    return rated, noise

@@ -7,6 +7,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from stream_bandit.factors.layout import WIDTH
@@ -27,6 +28,11 @@ def _load(builder: Any, address: Any) -> Any:
 def _lanes(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
     mask = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes)
     return builder.shuffle_vector(first, second, mask)
+
+
+def _splat(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(_VECTOR(ir.Undefined), value, ir.IntType(32)(0))
+    return _lanes(builder, first, first, [0] * WIDTH)
 
 
 def _totals(builder: Any, vectors: list[Any]) -> Any:
@@ -96,12 +102,32 @@ def _add_scaled(_: Any, a: Any, i: Any, scale: Any, b: Any, j: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         target = _address(context, builder, a, *arguments[:2])
         source = _load(builder, _address(context, builder, b, *arguments[3:]))
-        first = builder.insert_element(_VECTOR(ir.Undefined), arguments[2], ir.IntType(32)(0))
-        product = builder.fmul(_lanes(builder, first, first, [0] * WIDTH), source)
+        product = builder.fmul(_splat(builder, arguments[2]), source)
         builder.store(builder.fadd(_load(builder, target), product), target, align=4)
 
     return types.void(a, types.intp, types.float32, b, types.intp), generate
 
 
-dot, add_scaled = intrinsic(_dot), intrinsic(_add_scaled)
+def _add_gram(_: Any, a: Any, scale: Any, b: Any, j: Any) -> Any:
+    """add_gram(a, scale, b, j) is a += scale·MᵀM, where the rows of M begin at b[j]."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        lanes = list(map(ir.IntType(32), range(WIDTH)))
+        targets = [_address(context, builder, a, arguments[0], lane) for lane in lanes]
+        sums = [cgutils.alloca_once_value(builder, _load(builder, each)) for each in targets]
+        matrix = _address(context, builder, b, *arguments[2:])
+        with cgutils.for_range(builder, cgutils.intp_t(WIDTH)) as loop:
+            row = builder.gep(matrix, [loop.index])
+            scaled = builder.fmul(_splat(builder, arguments[1]), _load(builder, row))
+            entries = builder.bitcast(row, _VECTOR.element.as_pointer())
+            for lane, cell in zip(lanes, sums, strict=True):
+                entry = _splat(builder, builder.load(builder.gep(entries, [lane])))
+                builder.store(builder.fadd(builder.load(cell), builder.fmul(entry, scaled)), cell)
+        for target, cell in zip(targets, sums, strict=True):
+            builder.store(builder.load(cell), target, align=4)
+
+    return types.void(a, types.float32, b, types.intp), generate
+
+
+dot, add_scaled, add_gram = intrinsic(_dot), intrinsic(_add_scaled), intrinsic(_add_gram)
 squared_image, quadratic = intrinsic(_squared_image), intrinsic(_quadratic)

@@ -129,9 +129,11 @@ def many_examples(
 
 def offered_features(action: Any, candidates: Any) -> Any:
     """The features that a mapping of candidates gives to one of them, or None."""
-    if type(candidates) is list or not isinstance(candidates, Mapping):
+    if type(candidates) is list or not isinstance(
+        candidates, (dict, Mapping)
+    ):  # the quick one first
         return None
-    if isinstance(action, str | int) and action in candidates:
+    if isinstance(action, (str, int)) and action in candidates:
         return candidates[action]
     text = str(action)
     return next((each for key, each in candidates.items() if str(key) == text), None)

@@ -114,12 +114,16 @@ class PageState(LearningState):
     def forecast(
         self,
         context: Any,
-        offers: list[tuple[Id | None, Ints]],
+        slots: Ints,
+        titles: list[Id | None],
+        sizes: list[int],
         given: ContextBatch | None,
         catalogue: Catalogue,
     ) -> tuple[Floats, Floats]:
-        """The means and widths of each shelf's candidates, given any features they came with."""
-        slots = np.concatenate([each for _, each in offers])
+        """The means and widths of each shelf's candidates, given any features they came with.
+
+        The shelves have these `titles`, and take `sizes` of the `slots` in turn.
+        """
         means, widths = self.estimate(context, slots)
         if not self.shares:
             return means, widths
@@ -127,7 +131,6 @@ class PageState(LearningState):
         shifts, beyond, errors = np.zeros((3, len(slots)))
         spreads = np.full(len(slots), variance)
         if self.shelves:
-            titles, sizes = [title for title, _ in offers], [len(each) for _, each in offers]
             shifts, beyond, errors = self.shelves.forecast(context, slots, titles, sizes)
         if self.kinship is not None:
             effects, pair, novelties, within = self.kinship

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_bandit.compiled import kernel
 from stream_bandit.features.batch import ContextBatch
 from stream_bandit.features.context import Name, shorten
 from stream_bandit.features.joined import Details, Joined
@@ -15,6 +16,7 @@ from stream_bandit.model.tally import Tally
 from stream_bandit.settings.bandit import BanditSettings
 
 _FIELD = "shelf"
+_NO_SHELF = CONSTANT  # in place of a shelf's column
 
 
 def flag_of(shelf: Id | None) -> tuple[str, str]:
@@ -67,18 +69,16 @@ class Shelves:
         effects = means - (means / variances).sum() / (1 / variances).sum()
         # A shelf that is well known at this context was shown there more than elsewhere.
         likelihoods = 1 / (variances * (weights + model.arrays.meter[PENALTY]))
-        mixes = self.tally.firsts[self.tally.rows_of(slots), FIRST_FEATURE:] * likelihoods
-        mixes /= np.maximum(mixes @ np.ones(len(effects)), 1e-200)[:, None]
-        usual = mixes @ effects
-        titles = list(map(flag_of, shelves))
-        places = np.repeat(self.tally.vocabulary.columns_of(list(titles)) - FIRST_FEATURE, sizes)
-        shelved = np.repeat([shelf is not None for shelf in shelves], sizes)
-        known = np.flatnonzero(shelved & (places >= 0))
-        mixes[known, places[known]] -= 1
-        errors = mixes**2 @ variances
-        if (shelved & (places < 0)).any():
-            errors += (places < 0) * self.state.prior(context, self._slots())[-1]
-        return usual, shelved * -(mixes @ effects), shelved * errors * model.noise**2
+        columns = self.tally.vocabulary.columns_of(list(map(flag_of, shelves)))
+        unseen = 0.0
+        for at, shelf in enumerate(shelves):
+            if shelf is None:
+                columns[at] = _NO_SHELF
+            elif columns[at] < FIRST_FEATURE:
+                unseen = unseen or self.state.prior(context, self._slots())[-1]
+        candidates = self.tally.firsts, self.tally.rows_of(slots), columns.repeat(sizes)
+        usual, beyond, errors = _contrast(*candidates, likelihoods, effects, variances, unseen)
+        return usual, beyond, errors * model.noise**2
 
     def _weights(self) -> Floats:
         return np.maximum(self.tally.pooled[CONSTANT, FIRST_FEATURE:], 1e-200)
@@ -89,3 +89,34 @@ class Shelves:
         if not all(title in self.state.slots for title in titles):  # all their rows were wild
             self.state.add_actions(titles)
         return np.array([self.state.slots[title] for title in titles], np.int32)
+
+
+@kernel
+def _contrast(
+    firsts: Floats,
+    rows: Ints,
+    columns: Ints,
+    likelihoods: Floats,
+    effects: Floats,
+    variances: Floats,
+    unseen: float,
+) -> Floats:
+    """For each candidate: the effect of its mix of shelves, its own shelf's less that, and the
+    variance of this difference. A shelf with no column has no effect, and the variance `unseen`.
+    """
+    found = np.zeros((3, len(rows)))
+    for k in range(len(rows)):
+        row, own, weight = np.uint64(rows[k]), columns[k] - FIRST_FEATURE, 0.0
+        for shelf in range(len(effects)):
+            weight += firsts[row, FIRST_FEATURE + shelf] * likelihoods[shelf]
+        weight = max(weight, 1e-200)
+        usual, beyond, variance = 0.0, 0.0, unseen if own < 0 else 0.0
+        for shelf in range(len(effects)):
+            share = firsts[row, FIRST_FEATURE + shelf] * likelihoods[shelf] / weight
+            gap = (shelf == own) - share
+            usual, beyond = usual + share * effects[shelf], beyond + gap * effects[shelf]
+            variance += gap * gap * variances[shelf]
+        found[0, k] = usual
+        if columns[k] != _NO_SHELF:
+            found[1, k], found[2, k] = beyond, variance
+    return found

@@ -32,12 +32,11 @@ class Choosing(Turnover):
         """Draw an action from `probabilities`. With `values`, act on value × score."""
         with self._lock:
             outlook = self._outlook(context, {None: self.available(candidates)}, values)
-            chances, (entry,) = outlook.draw(self.position)
+            decision = outlook.decide(self.position)
             self.position += 1
-            action = outlook.forecast.actions[entry]
-            self._offered.note([action], candidates)
+            self._offered.note([decision.action], candidates)
             self._note_offered(None if candidates is None else outlook.forecast.actions)
-        return Decision(action, float(chances[entry]), float(outlook.scores[entry]))
+        return decision
 
     def choose_many(
         self, contexts: Any, candidates: Candidates = None, *, values: Values = None
@@ -60,7 +59,7 @@ class Choosing(Turnover):
                 outlook = Outlook(rated, self.settings, np.tile(first.worth, len(rows)), self.age)
                 chances, drawn = outlook.draw(self.position)
                 self.position += len(rows)
-                parts.append((drawn % len(ids), chances[drawn], outlook.scores[drawn]))
+                parts.append((drawn % len(ids), chances[drawn], outlook.scores(drawn)))
         return Decisions.of(ids, *map(np.concatenate, zip(*parts, strict=True)))
 
     def probabilities(
@@ -147,7 +146,7 @@ class Choosing(Turnover):
         with self._lock:
             outlook = Outlook(self._forecast_rows(contexts, menus), self.settings, age=self.age)
         chances, drawn = outlook.draw(position)
-        return chances, outlook.scores[drawn]
+        return chances, outlook.scores(drawn)
 
     def _outlook(self, context: Any, shelves: request.Offers, values: Values) -> Outlook:
         """`values` is checked first, since a forecast may admit new actions."""

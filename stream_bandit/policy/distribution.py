@@ -181,6 +181,13 @@ def distribute_among(
 
 
 @kernel
+def draw_one(rule: Floats, noise: float, given: Floats, position: int) -> tuple[int, float]:
+    """The column drawn from all of them, and its chance."""
+    chances, drawn = distribute_each(rule, noise, given, np.array([0, given.shape[1]]), position)
+    return drawn[0], chances[drawn[0]]
+
+
+@kernel
 def distribute_each(
     rule: Floats, noise: float, given: Floats, starts: Offsets, position: int
 ) -> tuple[Floats, Offsets]:

@@ -1,7 +1,8 @@
 """What a reward model tells the policy."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,22 @@ class Forecast(NamedTuple):
     widths: Floats  # the standard error of a mean is noise · width
     counts: Floats  # the examples that the action has had
     noise: float
+
+
+def look_up(
+    offers: list[Any], actions: list[Id], slots: dict[Id, int]
+) -> tuple[list[Id], Offsets] | None:
+    """The ids and slots of all candidates, if each offer lists some and they are all known."""
+    if not all(offers):
+        return None
+    ids = list(chain.from_iterable(offers))
+    try:
+        found = itemgetter(ids[0], *ids)(slots)[1:]
+    except KeyError:
+        return None
+    if len(slots) > len(actions):  # a text may stand for an action that is an integer
+        ids = [actions[slot] for slot in found]
+    return ids, np.fromiter(found, np.int64, len(found))
 
 
 def each_context(contexts: ContextBatch) -> Iterator[dict[str, Any]]:

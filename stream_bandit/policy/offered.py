@@ -15,8 +15,8 @@ class Offered(dict[str, Any]):
         if type(candidates) is list and not self:
             return
         for action in chosen:
-            self.pop(str(action), None)
+            self.pop(text := str(action), None)
             if (features := offered_features(action, candidates)) is not None:
-                self[str(action)] = copy(features)
+                self[text] = features.copy() if type(features) is dict else copy(features)
         while len(self) > MOST_REMEMBERED:
             del self[next(iter(self))]

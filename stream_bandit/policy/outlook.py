@@ -7,6 +7,7 @@ import numpy as np
 
 from stream_bandit.model.layout import Floats, Offsets
 from stream_bandit.policy import dial
+from stream_bandit.policy.decision import Decision
 from stream_bandit.policy.distribution import (
     CEILING,
     EXAMPLES,
@@ -14,6 +15,7 @@ from stream_bandit.policy.distribution import (
     MEAN,
     WORTH,
     distribute_each,
+    draw_one,
 )
 from stream_bandit.policy.forecast import Forecast
 from stream_bandit.settings.bandit import BanditSettings
@@ -38,11 +40,24 @@ class Outlook:
             forecast.counts,
         )
         given[WORTH] = 1.0 if worth is None else worth
-        scores = forecast.means + rule.spread * noise * forecast.widths
-        self.forecast, self.worth = forecast, given[WORTH]
-        self.scores: Floats = scores if worth is None else worth * scores
+        self.forecast, self._given, self._spread = forecast, given, rule.spread * noise
         #: The first arguments of the kernels.
         self.arguments = _as_array(rule), noise, given, np.asarray(forecast.starts, np.int64)
+
+    @property
+    def worth(self) -> Floats:
+        return self._given[WORTH]  # type: ignore[no-any-return]
+
+    def scores(self, entries: Any = ...) -> Any:
+        given = self._given
+        return given[WORTH, entries] * (
+            given[MEAN, entries] + self._spread * given[CEILING, entries]
+        )
+
+    def decide(self, position: int) -> Decision:
+        """The choice from a single shelf."""
+        entry, chance = draw_one(*self.arguments[:3], position)
+        return Decision(self.forecast.actions[entry], chance, float(self.scores(entry)))
 
     def draw(self, position: int) -> tuple[Floats, Offsets]:
         """Each entry's chance within its shelf, and the entry drawn from each shelf."""

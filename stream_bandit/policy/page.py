@@ -32,15 +32,16 @@ class Pages:
     ) -> None:
         self.shelves, self.actions = shelves, outlook.forecast.actions
         self.starts, self._unique = outlook.forecast.starts, unique
-        self._scores, runs = outlook.scores, list(pairwise(self.starts.tolist()))
+        self._scores, runs = outlook.scores(), list(pairwise(self.starts.tolist()))
         self.rows, self.columns = fit_page([stop - start for start, stop in runs], rows, columns)
-        items = np.arange(len(self.actions))
+        items = by_score = np.arange(len(self.actions))
         if unique:
             first_entry: dict[Id, int] = {}
             firsts = map(first_entry.setdefault, self.actions, range(len(items)), strict=True)
             items = np.fromiter(firsts, np.int64, len(items))
-        losses = -self._scores
-        by_score = np.concatenate([start + losses[start:stop].argsort() for start, stop in runs])
+        if len(runs) > 1:  # a shelf with no rival needs no rating
+            losses = -self._scores
+            by_score = np.concatenate([at + losses[at:stop].argsort() for at, stop in runs])
         self._arguments = *outlook.arguments, items, by_score
 
     def draw(self, position: int, titles: Mapping[str, Id]) -> tuple[list[Shelf[Decision]], int]:
@@ -89,4 +90,6 @@ class Pages:
         return np.where(asked, chances, 0.0)
 
     def _blank(self, pages: int) -> Offsets:
-        return np.full((pages, self.rows, 1 + self.columns), OPEN, np.int64)
+        picks = np.empty((pages, self.rows, 1 + self.columns), np.int64)
+        picks.fill(OPEN)
+        return picks
