@@ -4,7 +4,6 @@ An action counts by how much of its prior variance its examples have settled, an
 than one. So a million examples of five items are five points, and the bounds know it.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +27,8 @@ from stream_bandit.model.tally import Tally
 # The shares of the actions' variance that features may explain. A fixed grid, as for the prior.
 # It stops short of 1, so that an action unlike its kin is soon believed.
 _SHARES = np.array([0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9])
+# As a cost. It is weak, and leans to a small share while there is little data.
+_HYPERPRIOR = -np.log(_SHARES * (1 - _SHARES) ** 2)
 _WITHIN_PENALTY = 30.0
 
 
@@ -57,26 +58,28 @@ def fit_kinship(
     _, inverse, table, _, stats, _ = model.arrays
     size, prior, centre = model.size, _prior_covariance(model), centre_of(model)
     moved = (table[THETA, :size, slots] - table[PULL, :size, slots]) - stats[PRIOR_MEAN, :size]
-    former = model.solve_expired(expired)
-    moved = np.vstack([moved, former.table[THETA].T - stats[PRIOR_MEAN, :size]])
+    inverses = [inverse[slots, : packed_size(size)]]
+    if len(expired):
+        former = model.solve_expired(expired)
+        moved = np.vstack([moved, former.table[THETA].T - stats[PRIOR_MEAN, :size]])
+        inverses.append(former.inverse)
     to_level = np.outer(centre, np.arange(size) == CONSTANT)
     projections = to_level, np.eye(size) - to_level
     moments = model.pooled()
     moments /= max(moments[CONSTANT, CONSTANT], 1e-200)
     effects, spreads = np.zeros((len(standard), size)), np.zeros((2, *standard.shape))
     novelties, design = np.zeros(2), means @ standard
-    lower, own = np.tri(size, dtype=bool), inverse[slots, : packed_size(size)]
+    lower = np.tri(size, dtype=bool)
+    least = 1e-9 * prior.diagonal().min(where=prior.diagonal() > 0, initial=np.inf)
     for part, projection in enumerate(projections):
         # θᵀ·metric·θ is the mean square that this part of θ adds to the rewards.
         metric = projection @ moments @ projection.T
         spreads[part, CONSTANT, CONSTANT] = 1.0
-        if not (total := float((metric * prior).sum())) > 1e-9 * prior.diagonal().min(
-            where=prior.diagonal() > 0, initial=np.inf
-        ):
+        if not (total := float(np.vdot(metric, prior))) > least:
             continue
         packed = (2 * metric - np.diag(metric.diagonal()))[lower]
-        left = np.append(own @ packed, former.inverse @ packed)
-        settled = np.clip(1 - left / total, 1e-6, 1)
+        left = np.concatenate([each @ packed for each in inverses])
+        settled = (1 - left / total).clip(1e-6, 1)
         shifts = (moved - settled[:, None] * elsewhere) @ projection
         weighed = metric @ prior
         freedom = total**2 / float((weighed * weighed.T).sum())
@@ -137,27 +140,61 @@ def _regress(
 
     In units of the prior variance, shift / settled has the variance 1/settled − ρ about the fit.
     """
+    length = max(float((design[:, FIRST_FEATURE:] ** 2).sum()) / len(design), 0.5)
+    find_costs = _costs_by_action if len(design) <= design.shape[1] else _costs_by_feature
+    costs = freedom * find_costs(design, shifts, settled, length, metric) + _HYPERPRIOR
+    share = _SHARES.item(costs.argmin())
+    whitener, image = _solve(design, shifts, settled, length, share)
+    return share, share / length, whitener.T @ image, whitener.T @ whitener
+
+
+def _solve(
+    design: Floats, shifts: Floats, settled: Floats, length: float, share: float
+) -> tuple[Floats, Floats]:
+    """L⁻¹, where LLᵀ is the posterior precision, and the image that makes its mean L⁻ᵀ·image."""
     from scipy.linalg import lapack  # slow to import, and most models have no kinship
 
-    length = max(float((design[:, FIRST_FEATURE:] ** 2).sum()) / len(design), 0.5)
+    weighted = design.T / (1 - share * settled)
+    normal = (weighted * settled) @ design
+    penalties = np.full(len(normal), length / share)
+    penalties[CONSTANT] = 1.0
+    normal.ravel()[:: len(normal) + 1] += penalties
+    root, failed = lapack.dpotrf(normal, lower=True)
+    if failed:
+        raise np.linalg.LinAlgError
+    whitener = lapack.dtrtri(root, lower=True)[0]
+    return whitener, whitener @ (weighted @ shifts)
+
+
+def _costs_by_feature(
+    design: Floats, shifts: Floats, settled: Floats, length: float, metric: Floats
+) -> Floats:
+    """Each share's −2 · log-likelihood, up to a constant."""
     squares = ((shifts @ metric) * shifts).sum(axis=1) / settled
     gains = 1 / (1 - _SHARES[:, None] * settled)
-    penalties = np.repeat(length / _SHARES[:, None], design.shape[1], axis=1)
-    penalties[:, CONSTANT] = 1.0
-    costs = gains @ squares - np.log(gains).sum(axis=1) - np.log(penalties).sum(axis=1)
-    counted, fits = design * settled[:, None], []
-    for share, own, penalty, cost in zip(_SHARES.tolist(), gains, penalties, costs, strict=True):
-        weighted = design.T * own
-        normal = weighted @ counted
-        normal.ravel()[:: len(normal) + 1] += penalty
-        root, failed = lapack.dpotrf(normal, lower=True)
-        if failed:
-            raise np.linalg.LinAlgError
-        # With normal = LLᵀ, this is L⁻¹, and the posterior mean is L⁻ᵀ·image.
-        whitener = lapack.dtrtri(root, lower=True)[0]
-        image = whitener @ (weighted @ shifts)
-        cost += 2 * np.log(root.diagonal()).sum() - np.vdot(image @ metric, image)
-        # A weak hyperprior, which leans to a small share while there is little data.
-        fits.append((freedom * cost - math.log(share * (1 - share) ** 2), share, whitener, image))
-    _, share, whitener, image = min(fits, key=lambda fit: fit[:2])
-    return share, share / length, whitener.T @ image, whitener.T @ whitener
+    costs: Floats = gains @ squares - np.log(gains).sum(axis=1)
+    costs -= (design.shape[1] - 1) * np.log(length / _SHARES)
+    for at, share in enumerate(_SHARES.tolist()):
+        whitener, image = _solve(design, shifts, settled, length, share)
+        costs[at] -= 2 * np.log(whitener.diagonal()).sum() + np.vdot(image @ metric, image)
+    return costs
+
+
+def _costs_by_action(
+    design: Floats, shifts: Floats, settled: Floats, length: float, metric: Floats
+) -> Floats:
+    """The same for few actions. Across them shift / √settled has the covariance A + ρ·B, which
+    one basis makes diagonal for every ρ.
+    """
+    from scipy.linalg import lapack
+
+    roots = np.sqrt(settled)[:, None]
+    level, features = roots * design[:, CONSTANT, None], roots * design[:, FIRST_FEATURE:]
+    fixed = np.eye(len(design)) + level * level.T
+    slopes, basis, failed = lapack.dsygv(features @ features.T / length - np.diag(settled), fixed)
+    if failed:
+        raise np.linalg.LinAlgError
+    turned, variances = basis.T @ (shifts / roots), 1 + _SHARES[:, None] * slopes
+    squares = ((turned @ metric) * turned).sum(axis=1)
+    costs: Floats = (squares / variances + np.log(variances)).sum(axis=1)
+    return costs

@@ -179,9 +179,8 @@ class PageState(LearningState):
             return
         everyone, counts = self.model.everyone, self.model.arrays.ledger[:, COUNT]
         featured = self.features.firsts[self.features.rows_of(everyone), CONSTANT] > 1e-100
-        ranked = sorted(
-            (-counts[slot], str(self.actions[slot]), slot) for slot in everyone[featured]
-        )
+        pairs = zip(counts[everyone[featured]].tolist(), everyone[featured].tolist(), strict=True)
+        ranked = sorted((-count, str(self.actions[slot]), slot) for count, slot in pairs)
         slots = np.array([slot for _, _, slot in ranked[:_MOST_KIN]], np.int32)
         expired = np.flatnonzero(self.features.firsts[self.features.expired, CONSTANT] > 1e-100)
         if not (len(slots) or len(expired)):

@@ -4,9 +4,10 @@ import numpy as np
 from river import facto, optim
 
 from stream_bandit import Bandit
+from stream_bandit.compiled import kernel
 from stream_bandit.factors import layout, terms
 from stream_bandit.factors.layout import MEAN, ROOT
-from stream_bandit.factors.predict import resolve
+from stream_bandit.factors.predict import _pool, resolve
 from stream_bandit.factors.scales import reward_scale
 from stream_bandit.factors.train import EVIDENCE
 from stream_bandit.features.batch import ContextBatch
@@ -90,3 +91,15 @@ def test_a_row_is_one_kalman_step():
         np.testing.assert_allclose(after[MEAN], mean, atol=1e-6)
         covariance = covariances[place] - EVIDENCE * np.outer(gain, gain) / total
         np.testing.assert_allclose(after[ROOT:].T @ after[ROOT:], covariance, atol=1e-6)
+
+
+def test_a_contexts_covariances_are_pooled():
+    @kernel
+    def pool(beliefs, places, xs, pooled):
+        _pool(beliefs, places, xs, 0, len(xs), pooled)
+
+    beliefs = np.random.default_rng(0).normal(size=(3, layout.VECTORS, layout.WIDTH)).astype("f")
+    pooled = np.ones((layout.WIDTH, layout.WIDTH), "f")
+    pool(beliefs, np.array([2, layout.ABSENT, 0], np.int32), np.array([-0.5, 0, 2]), pooled)
+    first, _, last = beliefs[:, ROOT:]
+    np.testing.assert_allclose(pooled, 4 * first.T @ first + last.T @ last / 4, atol=1e-4)
