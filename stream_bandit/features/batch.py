@@ -2,7 +2,7 @@
 
 import json
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -20,7 +20,7 @@ from stream_bandit.features.context import (
     place,
     too_many,
 )
-from stream_bandit.features.matrices import nonzero_entries
+from stream_bandit.features.matrices import Columns, nonzero_entries
 from stream_bandit.features.rows import Matrix, Rows, Table, read_array, read_list, read_sparse
 from stream_bandit.ids import Coded
 
@@ -30,7 +30,11 @@ _MAGIC = b"SBC1"
 _CODE_TYPES = {1: "u1", 2: "<u2", 4: "<u4"}
 _VALUE_TYPES = {1: "u1", 4: "<f4", 8: "<f8"}
 _SAMPLE, _LEAN_BELOW = 2**14, 0.25
-_SAFE_SQUARES = MAX_MAGNITUDE**2 / 2
+SAFE_SQUARES = MAX_MAGNITUDE**2 / 2
+_PIECE_VALUES = 2**17
+
+#: Whether all values are surely in range. If not, they are checked as usual.
+type Voucher = Callable[[MatrixBatch], bool]
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,15 +53,20 @@ class ContextBatch:
     values: NDArray[np.float64]
 
     @classmethod
-    def build(cls, contexts: Any) -> tuple[ContextBatch, dict[int, str]]:
+    def build(
+        cls, contexts: Any, vouch: Voucher | None = None
+    ) -> tuple[ContextBatch, dict[int, str]]:
         """Read any form of many contexts. An invalid row is left empty, with its reason.
 
-        The batch may share the memory of an array that it is given.
+        The batch may share the memory of an array or a table that it is given. A caller who
+        must read a dense one anyway can `vouch` for it, which spares a pass.
         """
         if isinstance(contexts, cls):
             return contexts, {}
         if not isinstance(read := _read(contexts), Rows):
-            batch, in_range = _from_table(read) if isinstance(read, Table) else _from_matrix(read)
+            batch, in_range = (
+                _from_table(read, vouch) if isinstance(read, Table) else _from_matrix(read, vouch)
+            )
             if in_range and 0 < len(read.names) <= MAX_CONTEXT_FEATURES:
                 return batch, {}
             read = Matrix(read.names, batch.matrix).rows()
@@ -126,6 +135,10 @@ class ContextBatch:
             return self
         return MatrixBatch(self.names, self.values.reshape(-1, width))
 
+    def pieces(self, rows: int) -> Iterator[tuple[slice, ContextBatch]]:
+        """Its rows in runs of a multiple of `rows`, each valid only until the next."""
+        yield slice(None), self
+
     def take(self, rows: NDArray[np.int64]) -> Self:
         firsts = self.starts[rows]
         lengths = self.starts[1:][rows] - firsts
@@ -186,6 +199,8 @@ class MatrixBatch(ContextBatch):
     """A batch whose rows all have every name, in order. `starts` and `codes` are made on use."""
 
     matrix: NDArray[np.float64]
+    #: The stats of its columns, once a learner has found them.
+    observed: NDArray[np.float64] | None = None
 
     def __init__(self, names: list[Name], matrix: NDArray[np.float64]) -> None:
         vars(self).update(names=names, matrix=matrix, values=matrix.ravel())
@@ -220,11 +235,45 @@ class MatrixBatch(ContextBatch):
     def as_matrix(self) -> ContextBatch:
         return self
 
+    def first_rows(self, count: int) -> NDArray[np.float64]:
+        return self.matrix[:count]
+
     def take(self, rows: NDArray[np.int64]) -> MatrixBatch:
         return MatrixBatch(self.names, self.matrix.take(rows, axis=0))
 
     def compact(self) -> ContextBatch:
         return self if len(self) else ContextBatch([], self.starts, self.codes, self.values)
+
+
+class TableBatch(MatrixBatch):
+    """It is still in columns. Fresh memory for all of the matrix costs as much as turning it."""
+
+    columns: Columns
+
+    def __init__(self, names: list[Name], columns: Columns, share: float) -> None:
+        vars(self).update(names=names, columns=columns, nonzero_share=share)
+
+    @cached_property
+    def matrix(self) -> NDArray[np.float64]:  # type: ignore[override]
+        return self.first_rows(len(self))
+
+    @cached_property
+    def values(self) -> NDArray[np.float64]:
+        return self.matrix.ravel()
+
+    def __len__(self) -> int:
+        return self.columns.rows
+
+    def first_rows(self, count: int) -> NDArray[np.float64]:
+        return self.columns.side_by_side(count)[0]
+
+    def pieces(self, rows: int) -> Iterator[tuple[slice, ContextBatch]]:
+        rows *= max(_PIECE_VALUES // (rows * len(self.names)), 1)
+        for at, matrix in enumerate(self.columns.in_pieces(rows)):
+            yield slice(at * rows, (at + 1) * rows), MatrixBatch(self.names, matrix)
+
+    def take(self, rows: NDArray[np.int64]) -> MatrixBatch:  # type: ignore[override]
+        return MatrixBatch(self.names, self.columns.take(rows))
 
 
 class _MostlyZeros(MatrixBatch):
@@ -255,21 +304,24 @@ def _with_zeros(lean: ContextBatch) -> NDArray[np.float64]:
     return matrix
 
 
-def _from_matrix(read: Matrix) -> tuple[MatrixBatch, bool]:
+def _from_matrix(read: Matrix, vouch: Voucher | None) -> tuple[MatrixBatch, bool]:
     """The batch, and whether all of its values are in range."""
     batch = MatrixBatch(*read)
-    return batch, _in_range((batch.lean if batch.entries > _SAMPLE else batch).values)
+    lean = batch.lean if batch.entries > _SAMPLE else batch
+    return batch, bool(vouch and lean is batch and vouch(batch)) or _in_range(lean.values)
 
 
-def _from_table(read: Table) -> tuple[MatrixBatch, bool]:
+def _from_table(read: Table, vouch: Voucher | None) -> tuple[MatrixBatch, bool]:
     names, columns = read
     matrix, squares = columns.side_by_side(_SAMPLE // columns.width + 1)
     if len(matrix) < columns.rows:
         if (share := MatrixBatch(names, matrix).nonzero_share) <= _LEAN_BELOW:
             lean = ContextBatch(names, *columns.nonzero_entries())
             return _MostlyZeros(lean, share), _in_range(lean.values)
+        if vouch and vouch(batch := TableBatch(names, columns, share)):
+            return batch, True
         matrix, squares = columns.side_by_side(columns.rows)
-    return MatrixBatch(names, matrix), squares < _SAFE_SQUARES or _in_range(matrix.ravel())
+    return MatrixBatch(names, matrix), squares < SAFE_SQUARES or _in_range(matrix.ravel())
 
 
 def _read(contexts: Any) -> Rows | Matrix | Table:
@@ -303,7 +355,7 @@ def entries_of(firsts: NDArray[np.int64], starts: NDArray[np.int64]) -> NDArray[
 
 def _in_range(values: NDArray[np.float64]) -> bool:
     with np.errstate(all="ignore"):
-        if values @ values < _SAFE_SQUARES:  # one pass settles nearly every case
+        if values @ values < SAFE_SQUARES:  # one pass settles nearly every case
             return True
     return bool(values.min(initial=0) >= -MAX_MAGNITUDE and values.max(initial=0) <= MAX_MAGNITUDE)
 

@@ -1,6 +1,6 @@
 """Kernels that bring a matrix of contexts from one form to another."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ _SQUARE, _TILE_ROWS = 8, 512
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _doubles_at(typing: Any, address: Any) -> Any:
+def doubles_at(typing: Any, address: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
 
@@ -63,8 +63,8 @@ def _turn_square(
 
 
 @long_kernel
-def _turn(addresses: NDArray[np.intp], matrix: NDArray[np.float64]) -> float:
-    """Returns the sum of the squares, which costs little while they are in the cache."""
+def _turn(addresses: NDArray[np.intp], matrix: NDArray[np.float64], summed: bool) -> float:
+    """If `summed`, returns the sum of the squares, which costs less while they are in the cache."""
     (rows, width), out, squares = matrix.shape, matrix.ravel(), 0.0
     for top in range(0, rows, _TILE_ROWS):
         bottom = min(top + _TILE_ROWS, rows)
@@ -74,10 +74,10 @@ def _turn(addresses: NDArray[np.intp], matrix: NDArray[np.float64]) -> float:
             for row in range(top, whole, _SQUARE):
                 _turn_square(addresses, left, row, out, row * width + left, width)
         for column in range(width):
-            source = _doubles_at(addresses[column])
+            source = doubles_at(addresses[column])
             for row in range(whole, bottom):
                 matrix[np.uint64(row), column] = source[row]
-        for at in range(top * width, bottom * width):
+        for at in range(top * width, bottom * width if summed else 0):
             squares += out[np.uint64(at)] ** 2
     return squares
 
@@ -88,12 +88,26 @@ class Columns:
     def __init__(self, columns: list[NDArray[np.float64]]) -> None:
         self.rows, self.width = len(columns[0]), len(columns)
         self._held = [np.require(c, np.float64, ["C", "A"]).reshape(self.rows) for c in columns]
-        self._addresses = np.array([each.ctypes.data for each in self._held], np.intp)
+        self.addresses = np.array([each.ctypes.data for each in self._held], np.intp)
 
     def side_by_side(self, rows: int) -> tuple[NDArray[np.float64], float]:
         """At most so many of the first rows as a matrix, and the sum of their squares."""
         matrix = np.empty((min(rows, self.rows), self.width))
-        return matrix, _turn(self._addresses, matrix)
+        return matrix, _turn(self.addresses, matrix, True)
+
+    def in_pieces(self, rows: int) -> Iterator[NDArray[np.float64]]:
+        """As matrices of so many rows, each of which overwrites the one before."""
+        size = min(rows, self.rows) * self.width
+        room = np.empty(size + _SQUARE)
+        # A store that lies across two cache lines takes twice as long.
+        matrix = room[-room.ctypes.data // 8 % _SQUARE :][:size].reshape(-1, self.width)
+        for first in range(0, self.rows, rows):
+            piece = matrix[: self.rows - first]
+            _turn(self.addresses + 8 * first, piece, False)
+            yield piece
+
+    def take(self, rows: NDArray[np.int64]) -> NDArray[np.float64]:
+        return np.stack([column[rows] for column in self._held], axis=1)
 
     def nonzero_entries(self) -> Nonzero:
         """By rows. Only these entries are turned."""

@@ -1,16 +1,18 @@
 """Many examples at a time: by rank-one updates for an action that has few, else by sums alone."""
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_bandit.compiled import compiler, long_kernel
-from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.batch import ContextBatch, MatrixBatch
 from stream_bandit.features.vocabulary import CONSTANT, FIRST_FEATURE, REWARD
 from stream_bandit.model.entries import (
     dense_entries,
     is_dense,
+    lies_as_in_model,
     row_kernel,
     sparse_entries,
     write_row,
@@ -33,18 +35,19 @@ from stream_bandit.model.layout import (
     packed_size,
 )
 from stream_bandit.model.observing import add_lanes, observe_rows
-from stream_bandit.model.products import FULL, add_gram
+from stream_bandit.model.panels import add_panel_gram, panel_step
 from stream_bandit.model.ridge import RidgeModel
 from stream_bandit.model.updates import fade_sums, learn_entries
 from stream_bandit.model.vectors import (
     LANES,
+    Vector,
     aligned_zeros,
     if_less,
     load,
     load_first,
     magnitude,
+    padded,
     prefetch,
-    row_step,
     splat,
     splat_at,
     store,
@@ -54,10 +57,9 @@ _CACHE_BYTES = 2**20
 _LARGE_BATCH = 1024
 _FEWEST_IN_BLOCKS = 4
 _SHORTEST_BLOCK, _BLOCK_VALUES = 160, 4096
-# Rows are sorted by action a stretch at a time, which has about this many blocks for each.
-_BLOCKS_IN_A_STRETCH = 4
-# Enough of the coming rows are asked for to keep the memory busy.
-_ROWS_AHEAD, _VALUES_AHEAD, _SPARSE_AHEAD = 48, 768, 4
+# Rows are sorted by action a stretch at a time, which mostly leaves each action a single block.
+_BLOCKS_IN_A_STRETCH = 0.75
+_SPARSE_AHEAD = 4
 
 
 def learn_batch(
@@ -69,7 +71,7 @@ def learn_batch(
     weights: Floats | None,
 ) -> None:
     """`columns` are those of the contexts' names."""
-    sums, _, _, ledger, stats, meter = model.arrays
+    ledger, meter = model.arrays.ledger, model.arrays.meter
     size, large = model.size, len(actions) >= _LARGE_BATCH
     shares = shares_of(actions, len(model.everyone))
     # A rebuild costs about as much as `size` updates, and small models are spared the trouble.
@@ -80,12 +82,9 @@ def learn_batch(
     updated = _set_aside(ledger, shares, most_updates)
     if large and is_dense(contexts, size):
         in_blocks = shares >= max(most_updates + 1, _FEWEST_IN_BLOCKS)
-        rows = *dense_entries(contexts, columns, size), actions, rewards
-        unequal = np.empty(0) if weights is None or (weights == 1).all() else weights
-        length = max(_SHORTEST_BLOCK, _BLOCK_VALUES // (size + LANES))
-        lanes = _learn_blocks(sums, ledger, meter, *rows, unequal, in_blocks, length)
-        add_lanes(stats[:, :size], lanes.reshape(PEAK + 1, 1, -1)[:, :, :size])
-        if not shares[~in_blocks].any():
+        every_row = not shares[~in_blocks].any()
+        _learn_dense(model, contexts, columns, actions, rewards, weights, in_blocks, every_row)
+        if every_row:
             return
         left = np.flatnonzero(~in_blocks[actions])
         contexts = contexts.take(left)
@@ -102,6 +101,35 @@ def learn_batch(
     entries, room = sparse_entries(contexts, columns), (np.empty(size, np.int32), np.empty(size))
     _learn_unowned(*model.arrays, *entries, actions, rewards, weights, order, *room)
     model.maintain(updated)
+
+
+def _learn_dense(
+    model: RidgeModel,
+    contexts: ContextBatch,
+    columns: Ints,
+    actions: Ints,
+    rewards: Floats,
+    weights: Floats | None,
+    in_blocks: NDArray[np.bool_],
+    every_row: bool,
+) -> None:
+    """Add the rows of the actions that are `in_blocks` to their sums, and to the stats."""
+    (sums, _, _, ledger, stats, meter), size = model.arrays, model.size
+    unequal = np.empty(0) if weights is None or (weights == 1).all() else weights
+    length = max(_SHORTEST_BLOCK, _BLOCK_VALUES // (size + LANES))
+    stretch, observed = math.ceil(_BLOCKS_IN_A_STRETCH * length * len(in_blocks)), None
+    if every_row and isinstance(contexts, MatrixBatch):
+        observed = contexts.observed if lies_as_in_model(contexts, columns, size) else None
+    unobserved = size if observed is None else FIRST_FEATURE
+    lanes = np.zeros((math.ceil(size / LANES), (PEAK + 1) * LANES))
+    watched = lanes[: math.ceil(unobserved / LANES)]
+    for rows, piece in contexts.pieces(stretch):
+        given = *dense_entries(piece, columns, size), actions[rows], rewards[rows], unequal[rows]
+        _learn_blocks(sums, ledger, meter, watched, *given, in_blocks, length, stretch)
+    found = np.hstack(lanes.reshape(-1, PEAK + 1, LANES))[:, :size]
+    if observed is not None:
+        found[:, FIRST_FEATURE:] = observed
+    add_lanes(stats[:, :size], found[:, None])
 
 
 def or_ones(weights: Floats | None, rows: int) -> Floats:
@@ -167,6 +195,7 @@ def _learn_blocks(
     sums: Floats,
     ledger: Floats,
     meter: Floats,
+    lanes: Floats,
     columns: Ints,
     values: Floats,
     starts: Offsets,
@@ -175,35 +204,53 @@ def _learn_blocks(
     weights: Floats,
     in_blocks: NDArray[np.bool_],
     length: int,
-) -> Floats:
-    """sums += ZᵀWZ for the actions that are `in_blocks`. Returns the lanes that observed Z.
+    stretch: int,
+) -> None:
+    """sums += ZᵀWZ for the actions that are `in_blocks`. Each of `lanes` observes a panel of Z.
 
     `weights` are empty if all are 1.
     """
-    size = int(meter[SIZE])
-    step, places = row_step(size), np.arange(size)
-    lanes = aligned_zeros((PEAK + 1) * step)
-    z = aligned_zeros(length * step + LANES)
-    weighted = aligned_zeros(length * step) if len(weights) else z
-    stretch = min(_BLOCKS_IN_A_STRETCH * length * len(in_blocks), len(actions))
-    order, rows = np.zeros(stretch + _ROWS_AHEAD, np.int64), (columns, values, starts, rewards)
+    size, apart = int(meter[SIZE]), panel_step(length)
+    room, width = padded(size) // LANES * apart, size - FIRST_FEATURE
+    z, strip, spread = aligned_zeros(room), aligned_zeros(LANES * padded(size)), np.empty(size)
+    weighted = aligned_zeros(room) if len(weights) else z
+    # The cache lines of a matrix's row, wherever it begins.
+    lines = 0 if len(starts) else padded(width + LANES - 1) // LANES
+    coming, rows = np.zeros(length * lines + 1, np.int64), (columns, values, starts, rewards)
+    order = np.zeros(min(stretch, len(actions)) + length, np.int64)
     for first in range(0, len(actions), stretch):
         ends = group(actions[first : first + stretch], len(in_blocks), first, order)
         for action in range(len(in_blocks)):
             start = ends[action - 1] if action else 0
             for at in range(start, ends[action] if in_blocks[action] else start, length):
                 count, own = min(length, ends[action] - at), order[at:]
-                reward_sum = _fill(*rows, own, count, size, z, ledger[action, REWARD_SUM])
-                for turn in range(count if len(weights) else 0):
-                    for entry in range(turn * step, (turn + 1) * step, LANES):
+                earned = _fill(*rows, own, count, spread, z, apart, ledger[action, REWARD_SUM])
+                _list_lines(coming, rewards, own[length:], count, width, lines)
+                for panel in range(0, room if len(weights) else 0, apart):
+                    for turn in range(count):
+                        entry = panel + turn * LANES
                         store(weighted, entry, splat_at(weights, own[turn]) * load(z, entry))
-                observe_rows(lanes, z, count * step)
+                for panel in range(len(lanes)):
+                    observe_rows(lanes[panel], z[panel * apart :], count * LANES)
                 fade_sums(sums[action], ledger, meter, action)
-                add_gram(sums[action], places, weighted, z, step, count, FULL)
-                ledger[action, REWARD_SUM] = reward_sum
+                add_panel_gram(
+                    sums[action], size, weighted, z, apart, count, strip, values, coming, lines
+                )
+                ledger[action, REWARD_SUM] = earned
                 ledger[action, COUNT] += count
                 meter[EXAMPLES] += count
-    return lanes
+
+
+@row_kernel
+def _list_lines(
+    coming: Offsets, rewards: Floats, order: Offsets, count: int, width: int, lines: int
+) -> None:
+    """Write a place in each cache line of the first rows of `order`, and ask for their rewards."""
+    for turn in range(count):
+        prefetch(rewards, order[turn])
+        for line in range(lines):
+            place = order[turn] * width + min(line * LANES, width - 1)
+            coming[np.uint64(turn * lines + line)] = place
 
 
 @row_kernel
@@ -214,26 +261,31 @@ def _fill(
     rewards: Floats,
     order: Offsets,
     count: int,
-    size: int,
+    spread: Floats,
     z: Floats,
+    apart: int,
     reward_sum: float,
 ) -> float:
-    """Write the first rows of `order` to z, and add their rewards to `reward_sum`."""
-    step, width = row_step(size), size - FIRST_FEATURE
-    ahead = min(1 + _VALUES_AHEAD // step, _ROWS_AHEAD)
+    """Write the first rows of `order` to the panels z, and add their rewards to `reward_sum`."""
+    size, source = len(spread), spread if len(starts) else values
     for turn in range(count):
-        row, at = order[turn], turn * step
+        row, at, first = order[turn], turn * LANES, 0
         if len(starts):
-            write_row(columns, values, starts, row, size, z, at, 1)
+            write_row(columns, values, starts, row, size, spread, 0, 1)
         else:
-            coming = order[np.uint64(turn + ahead)] * width
-            for column in range(0, width, LANES):
-                prefetch(values, coming + column)
-                given = load_first(values, row * width + column, width - column)
-                given = if_less(magnitude(given), splat(MIN_MAGNITUDE), splat(0.0), given)
-                store(z, at + FIRST_FEATURE + column, given)
-            prefetch(values, coming + width - 1)
+            first = row * (size - FIRST_FEATURE) - FIRST_FEATURE
+        # This reaches into the next row, whose reward and constant are yet to be written.
+        store(z, at + FIRST_FEATURE, _counted(source, first + FIRST_FEATURE, size - FIRST_FEATURE))
+        for panel in range(1, padded(size) // LANES):
+            column = panel * LANES
+            store(z, at + panel * apart, _counted(source, first + column, size - column))
         reward = rewards[np.uint64(row)]
         z[np.uint64(at + REWARD)], z[np.uint64(at + CONSTANT)] = reward, 1.0
         reward_sum += reward
     return reward_sum
+
+
+@row_kernel
+def _counted(values: Floats, at: int, count: int) -> Vector:
+    given = load_first(values, at, count)
+    return if_less(magnitude(given), splat(MIN_MAGNITUDE), splat(0.0), given)

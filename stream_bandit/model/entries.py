@@ -28,9 +28,16 @@ def sparse_entries(contexts: ContextBatch, columns: Ints) -> Entries:
     return Entries(columns.take(lean.codes), lean.values, lean.starts)
 
 
+def lies_as_in_model(contexts: ContextBatch, columns: Ints, size: int) -> bool:
+    """Whether it is a matrix of all the model's features, in their order."""
+    return isinstance(contexts, MatrixBatch) and np.array_equal(
+        columns, np.arange(FIRST_FEATURE, size)
+    )
+
+
 def dense_entries(contexts: ContextBatch, columns: Ints, size: int) -> Entries:
     """For `write_row` alone, which also reads a matrix as it is."""
-    if isinstance(contexts, MatrixBatch) and np.array_equal(columns, range(FIRST_FEATURE, size)):
+    if lies_as_in_model(contexts, columns, size):
         return Entries(np.empty(0, np.int32), contexts.values, np.empty(0, np.int64))
     return sparse_entries(contexts, columns)
 

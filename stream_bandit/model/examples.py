@@ -13,6 +13,7 @@ from stream_bandit.features.joined import Details, Joined
 from stream_bandit.ids import Coded, Id, IdColumn, check_id
 from stream_bandit.model import arguments
 from stream_bandit.model.columns import action_column, reward_column, time_column, weight_column
+from stream_bandit.model.observing import observed_in_range
 
 # By column of `Details`: the impression's field, and the check of one value.
 _FIELDS: dict[str, tuple[str, Callable[[Any], Any]]] = {
@@ -106,7 +107,7 @@ def as_batch(examples: Sequence[Example]) -> Joined:
 def many_examples(
     contexts: Any, actions: Any, rewards: Any, weights: Any, times: Any, columns: Mapping[str, Any]
 ) -> Joined:
-    batch, reasons = ContextBatch.build(contexts)
+    batch, reasons = ContextBatch.build(contexts, observed_in_range)
     arguments.refuse_rows(reasons)
     rows = len(batch)
     shown, given = action_column(actions, rows), dict(columns)

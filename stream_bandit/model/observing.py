@@ -6,9 +6,12 @@ Several rows are laid side by side as one wide row of lanes. Each lane has stats
 import math
 
 import numpy as np
+from numba import carray
 
-from stream_bandit.compiled import compiler
-from stream_bandit.model.layout import ENERGY, MIN_MAGNITUDE, PEAK, SUPPORT, Floats
+from stream_bandit.compiled import compiler, long_kernel
+from stream_bandit.features.batch import SAFE_SQUARES, MatrixBatch, TableBatch
+from stream_bandit.features.matrices import doubles_at
+from stream_bandit.model.layout import ENERGY, MIN_MAGNITUDE, PEAK, SUPPORT, Floats, Offsets
 from stream_bandit.model.vectors import (
     LANES,
     if_less,
@@ -20,6 +23,7 @@ from stream_bandit.model.vectors import (
     store,
 )
 
+FEWEST_IN_BULK = 4096
 # The stats stay in registers for a run of wide rows, which the processor cannot tell is in order.
 _RUN, _VALUES_AHEAD = 16, 4096
 
@@ -67,3 +71,30 @@ def observe_matrix(stats: Floats, matrix: Floats) -> None:
     lanes = lanes_for(stats.shape[1])
     observe_rows(lanes.ravel(), matrix.ravel(), matrix.size)
     add_lanes(stats, lanes)
+
+
+@long_kernel
+def _observe_columns(lanes: Floats, addresses: Offsets, rows: int) -> None:
+    for column in range(len(addresses)):
+        observe_rows(lanes[column], carray(doubles_at(addresses[column]), rows), rows)
+
+
+def observed(batch: MatrixBatch) -> Floats:
+    """The stats of its columns alone. It keeps them, since checking, screening and learning all
+    need them, and a pass over a large batch takes a good part of the time to learn it.
+    """
+    if batch.observed is None:
+        batch.observed = stats = np.zeros((PEAK + 1, len(batch.names)))
+        if isinstance(batch, TableBatch):
+            lanes = np.zeros((len(batch.names), (PEAK + 1) * LANES))
+            _observe_columns(lanes, batch.columns.addresses, len(batch))
+            add_lanes(stats, lanes.reshape(-1, PEAK + 1, LANES).transpose(1, 2, 0))
+        else:
+            observe_matrix(stats, batch.matrix)
+    return batch.observed
+
+
+def observed_in_range(batch: MatrixBatch) -> bool:
+    """Whether it is large, and its stats show that no value is out of range or NaN."""
+    with np.errstate(all="ignore"):
+        return len(batch) >= FEWEST_IN_BULK and observed(batch)[[ENERGY, PEAK]].sum() < SAFE_SQUARES

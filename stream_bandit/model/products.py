@@ -8,16 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from stream_bandit.compiled import compiler, long_kernel
-from stream_bandit.model.layout import Floats, Offsets, add_scaled, row_start
+from stream_bandit.compiled import compiler, inner, long_kernel
+from stream_bandit.model.layout import Floats, Offsets, row_start
 from stream_bandit.model.vectors import (
     LANES,
     add_tile,
     add_two_tiles,
     aligned_zeros,
+    load,
+    load_first,
     prefetch,
     splat,
     store,
+    store_first,
 )
 
 # How many more zeros each column of a factor begins with than the one before. As literals, each
@@ -48,6 +51,19 @@ def add_strip(
             add_tile(out, out_at + column, left, left_at, right, right_at + column, step, depth)
 
 
+@inner
+def move_strip(packed: Floats, target: int, strip: Floats, source: int, length: int) -> None:
+    """Add the start of a strip's row to `packed`, and leave zeros in those vectors."""
+    whole = length & -LANES
+    for j in range(0, whole, LANES):
+        store(packed, target + j, load(packed, target + j) + load(strip, source + j))
+        store(strip, source + j, splat(0.0))
+    if whole < length:
+        last = load_first(packed, target + whole, length - whole) + load(strip, source + whole)
+        store_first(packed, target + whole, length - whole, last)
+        store(strip, source + whole, splat(0.0))
+
+
 @long_kernel
 def add_gram(
     packed: Floats, places: Offsets, left: Floats, right: Floats, step: int, depth: int, skip: int
@@ -68,9 +84,9 @@ def add_gram(
         for i in range(top, min(top + LANES, size)):
             source, target = (i - top) * step, row_start(places[i])
             if places[i] - places[0] == i:
-                add_scaled(packed, target + places[0], 1.0, strip, source, i + 1)
+                move_strip(packed, target + places[0], strip, source, i + 1)
             else:
                 for j in range(i + 1):
                     packed[np.uint64(target + places[j])] += strip[np.uint64(source + j)]
-            for j in range(0, top + LANES, LANES):
-                store(strip, source + j, splat(0.0))
+                for j in range(0, i + 1, LANES):
+                    store(strip, source + j, splat(0.0))

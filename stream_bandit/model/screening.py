@@ -15,7 +15,7 @@ from stream_bandit.model.layout import (
     Ints,
     Offsets,
 )
-from stream_bandit.model.observing import observe_matrix
+from stream_bandit.model.observing import FEWEST_IN_BULK, add_lanes, observe_matrix, observed
 from stream_bandit.model.wild import WARM_UP_EXAMPLES, is_wild, observe
 
 # Once a column has refused more values than it has learned, and at least this many, it is the
@@ -23,7 +23,6 @@ from stream_bandit.model.wild import WARM_UP_EXAMPLES, is_wild, observe
 FEWEST_TO_RESCALE = 32
 RESCALING = -2
 TAME, WILD_REWARD = -1, -2
-_FEWEST_IN_BULK = 4096
 
 
 @inner
@@ -90,18 +89,21 @@ def known_stats(stats: Floats, columns: Offsets) -> Floats:
     return known
 
 
-def _stats_if_tame(known: Floats, examples: int, matrix: Floats, rewards: Floats) -> Floats | None:
+def _stats_if_tame(
+    known: Floats, examples: int, batch: MatrixBatch, rewards: Floats
+) -> Floats | None:
     """The stats with all rows in, if no value could be wild wherever it came in the batch.
 
     A value is most at risk beside the energy at the end of the warm-up and the final support.
     """
-    stats, warm_up, energies = known.copy(), max(WARM_UP_EXAMPLES - examples, 0), []
-    for rows in slice(warm_up), slice(warm_up, None):
-        observe_matrix(stats[:, :-1], matrix[rows])
-        observe_matrix(stats[:, -1:], rewards[rows])
-        energies.append(stats[ENERGY].copy())
+    stats, early, warm_up = known.copy(), known.copy(), max(WARM_UP_EXAMPLES - examples, 0)
+    add_lanes(stats[:, :-1], observed(batch)[:, None])
+    observe_matrix(stats[:, -1:], rewards)
+    if warm_up:
+        observe_matrix(early[:, :-1], batch.first_rows(warm_up))
+        observe_matrix(early[:, -1:], rewards[:warm_up])
     worst = stats.copy()
-    worst[ENERGY] = np.where(energies[1] > 0, np.maximum(energies[0], 1e-300), 0)
+    worst[ENERGY] = np.where(stats[ENERGY] > 0, np.maximum(early[ENERGY], 1e-300), 0)
     return None if wild_peaks(worst, np.inf).any() else stats
 
 
@@ -113,8 +115,8 @@ def screen(
     Returns each wild row's wild entry (or WILD_REWARD), the stats once the tame rows are in, and
     the columns whose largest value, learned earlier, has now turned out to be wild.
     """
-    if isinstance(contexts, MatrixBatch) and len(rewards) >= _FEWEST_IN_BULK:
-        tame = _stats_if_tame(known, examples, contexts.matrix, rewards)
+    if isinstance(contexts, MatrixBatch) and len(rewards) >= FEWEST_IN_BULK:
+        tame = _stats_if_tame(known, examples, contexts, rewards)
         if tame is not None:
             return {}, tame, np.zeros(known.shape[1], bool)
     verdicts = np.full(len(rewards), TAME, np.int64)

@@ -9,7 +9,7 @@ compiled `_in_both` precisions also takes singles, of which a vector has twice a
 import operator
 from collections.abc import Callable
 from functools import partial
-from itertools import chain
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,9 @@ from stream_bandit.model.layout import Floats, Ints, Offsets
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES = 8 if "+avx512f" in _FEATURES else 4
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
+#: The most columns of a tile whose sums, with its factors, fit in the registers.
+WIDEST_TILE = 3 * LANES
+PACE_UNIT = 2**16
 
 Vector = Floats
 
@@ -94,11 +97,19 @@ def _load(builder: Any, data: Any, at: Any) -> Any:
     return builder.load(_address(builder, data, at), align=4)
 
 
-def _load_first(builder: Any, data: Any, at: Any, count: Any) -> Any:
+def _first_lanes(builder: Any, count: Any) -> Any:
     lanes = ir.VectorType(count.type, LANES)(list(range(LANES)))
-    wanted = builder.icmp_signed("<", lanes, _splat(builder, count))
-    arguments = _address(builder, data, at), ir.IntType(32)(8), wanted, _DOUBLES(None)
-    return _call(builder, f"masked.load.v{LANES}f64.p0", _DOUBLES, *arguments)
+    return builder.icmp_signed("<", lanes, _splat(builder, count))
+
+
+def _load_first(builder: Any, data: Any, at: Any, count: Any) -> Any:
+    arguments = _address(builder, data, at), ir.IntType(32)(8), _first_lanes(builder, count)
+    return _call(builder, f"masked.load.v{LANES}f64.p0", _DOUBLES, *arguments, _DOUBLES(None))
+
+
+def _store_first(builder: Any, data: Any, at: Any, count: Any, vector: Any) -> None:
+    arguments = _address(builder, data, at), ir.IntType(32)(8), _first_lanes(builder, count)
+    _call(builder, f"masked.store.v{LANES}f64.p0", ir.VoidType(), vector, *arguments)
 
 
 def _store(builder: Any, data: Any, at: Any, vector: Any) -> None:
@@ -144,24 +155,27 @@ def _magnitude(builder: Any, vector: Any) -> Any:
     return _call(builder, f"fabs.v{LANES}f64", _DOUBLES, vector)
 
 
-def _prefetch(builder: Any, data: Any, at: Any) -> None:
-    to_read, to_keep, of_data = map(ir.IntType(32), (0, 3, 1))
+def _prefetch(builder: Any, data: Any, at: Any, cache: int = 1) -> None:
+    to_read, to_keep, of_data = map(ir.IntType(32), (0, 4 - cache, 1))
     address = builder.bitcast(builder.gep(data, [at]), cgutils.voidptr_t)
     _call(builder, "prefetch.p0", ir.VoidType(), address, to_read, to_keep, of_data)
 
 
-def _add_tile(vectors: int, builder: Any, *arguments: Any) -> None:
-    out, out_at, left, left_at, right, right_at, step, depth = arguments
-    whole = step.type
-    offsets = [whole(vector * LANES) for vector in range(vectors)]
-    starts = [builder.add(out_at, builder.mul(step, whole(row))) for row in range(LANES)]
-    places = [[builder.add(start, offset) for offset in offsets] for start in starts]
+def _tile(
+    builder: Any, shape: tuple[int, int], *arguments: Any, meanwhile: Any = lambda _: None
+) -> None:
+    """`shape` is in rows and vectors. Those of a row of `right` are `apart`."""
+    out, out_at, out_step, left, left_at, right, right_at, apart, depth, step = arguments
+    whole, (rows, vectors) = step.type, map(range, shape)
+    starts = [builder.add(out_at, builder.mul(out_step, whole(row))) for row in rows]
+    places = [[builder.add(start, whole(each * LANES)) for each in vectors] for start in starts]
     sums = [[cgutils.alloca_once_value(builder, _DOUBLES(None)) for _ in row] for row in places]
     with cgutils.for_range(builder, depth) as loop:
+        meanwhile(loop.index)
         down = builder.mul(loop.index, step)
         lefts = builder.gep(left, [builder.add(left_at, down)])
         rights = builder.gep(right, [builder.add(right_at, down)])
-        loaded = [_load(builder, rights, offset) for offset in offsets]
+        loaded = [_load(builder, rights, builder.mul(apart, whole(each))) for each in vectors]
         for row, cells in enumerate(sums):
             factor = _splat_at(builder, lefts, whole(row))
             for cell, vector in zip(cells, loaded, strict=True):
@@ -171,26 +185,63 @@ def _add_tile(vectors: int, builder: Any, *arguments: Any) -> None:
         _store(builder, out, at, builder.fadd(_load(builder, out, at), builder.load(cell)))
 
 
+def _add_tile(vectors: int, builder: Any, *arguments: Any) -> None:
+    out, out_at, *factors, step, depth = arguments
+    _tile(builder, (LANES, vectors), out, out_at, step, *factors, step.type(LANES), depth, step)
+
+
+def _add_panel_tile(builder: Any, *arguments: Any) -> None:
+    out, out_at, step, rows, width, *factors, values, coming, asked, pace = arguments
+    whole = step.type
+
+    def ask(turn: Any) -> None:
+        at = builder.udiv(builder.add(asked, builder.mul(turn, pace)), whole(PACE_UNIT))
+        _prefetch(builder, values, builder.load(builder.gep(coming, [at])), cache=2)
+
+    is_low = builder.icmp_signed("<=", rows, whole(LANES // 2))
+    height = builder.select(is_low, whole(LANES // 2), whole(LANES))
+    for shape in product((LANES, LANES // 2), range(1, WIDEST_TILE // LANES + 1)):
+        as_high = builder.icmp_signed("==", height, whole(shape[0]))
+        as_wide = builder.icmp_signed("==", width, whole(shape[1] * LANES))
+        with builder.if_then(builder.and_(as_high, as_wide)):
+            _tile(builder, shape, out, out_at, step, *factors, whole(LANES), meanwhile=ask)
+
+
+def _rows(at: int, step: int, count: int, width: int) -> Any:
+    return at + step * np.arange(count)[:, None] + np.arange(width)
+
+
 def _tile_adder(vectors: int) -> Callable[[Floats, int, Floats, int, Floats, int, int, int], None]:
     """out += leftᵀ·right, for LANES columns of `left` and `vectors` times as many of `right`.
 
     All three have rows that are `step` apart, and the factors have `depth` of them.
     """
 
-    def rows(at: int, step: int, count: int, width: int) -> Any:
-        return at + step * np.arange(count)[:, None] + np.arange(width)
-
     def add_tile(*arguments: Any) -> None:
         out, out_at, left, left_at, right, right_at, step, depth = arguments
-        lefts = left[rows(left_at, step, depth, LANES)]
-        rights = right[rows(right_at, step, depth, vectors * LANES)]
-        out[rows(out_at, step, LANES, vectors * LANES)] += lefts.T @ rights
+        lefts = left[_rows(left_at, step, depth, LANES)]
+        rights = right[_rows(right_at, step, depth, vectors * LANES)]
+        out[_rows(out_at, step, LANES, vectors * LANES)] += lefts.T @ rights
 
     kinds = *(_FLAT, types.intp) * 3, types.intp, types.intp
     return _compiled_as(partial(_add_tile, vectors), types.none, *kinds)(add_tile)
 
 
 add_tile, add_two_tiles = _tile_adder(1), _tile_adder(2)
+_PANEL_KINDS = _FLAT, *[types.intp] * 4, *(_FLAT, types.intp) * 2, types.intp, types.intp, _FLAT
+
+
+@_compiled_as(_add_panel_tile, types.none, *_PANEL_KINDS, types.intp[::1], types.intp, types.intp)
+def add_panel_tile(*arguments: Any) -> None:
+    """`add_tile` for factors in panels, and at least `rows` rows of whole vectors up to `width`.
+
+    With each row of the factors it prefetches the entry of `values` that `coming` names at `asked`,
+    which then moves on by `pace`. Both are in parts of PACE_UNIT.
+    """
+    out, out_at, step, rows, width, left, left_at, right, right_at, apart, depth, *_ = arguments
+    panels = right_at + apart * np.arange(width // LANES)
+    rights = np.hstack([right[_rows(at, LANES, depth, LANES)] for at in panels])
+    out[_rows(out_at, step, rows, width)] += left[_rows(left_at, LANES, depth, rows)].T @ rights
 
 
 @_in_both(_prefetch, types.none, _FLAT, types.intp)
@@ -226,6 +277,11 @@ def load_first(array: Floats, at: int, count: int) -> Vector:
 @_in_both(_store, types.none, _FLAT, types.intp, _VECTOR)
 def store(array: Floats, at: int, vector: Vector) -> None:
     array[at + np.arange(len(vector))] = vector
+
+
+@_compiled_as(_store_first, types.none, _FLAT, types.intp, types.intp, _VECTOR)
+def store_first(array: Floats, at: int, count: int, vector: Vector) -> None:
+    store(array, at, vector[: max(count, 0)])
 
 
 @_compiled_as(_splat, _VECTOR, types.float64)

@@ -79,6 +79,8 @@ def test_columns_are_set_side_by_side_however_they_lie(shape):
         assert np.array_equal(turned, matrix)
         assert squares == pytest.approx((matrix**2).sum())
         assert np.array_equal(table.side_by_side(11)[0], matrix[:11])
+        pieces = [piece.copy() for piece in table.in_pieces(250)]
+        assert np.array_equal(np.vstack([matrix[:0], *pieces]), matrix)
 
 
 def _large_matrix(density):
