@@ -35,7 +35,7 @@ from stream_bandit.model.layout import (
     packed_size,
 )
 from stream_bandit.model.observing import add_lanes, observe_rows
-from stream_bandit.model.panels import add_panel_gram, panel_step
+from stream_bandit.model.products import FULL, add_gram, panel_step
 from stream_bandit.model.ridge import RidgeModel
 from stream_bandit.model.updates import fade_sums, learn_entries
 from stream_bandit.model.vectors import (
@@ -217,7 +217,7 @@ def _learn_blocks(
     # The cache lines of a matrix's row, wherever it begins.
     lines = 0 if len(starts) else padded(width + LANES - 1) // LANES
     coming, rows = np.zeros(length * lines + 1, np.int64), (columns, values, starts, rewards)
-    order = np.zeros(min(stretch, len(actions)) + length, np.int64)
+    order, places = np.zeros(min(stretch, len(actions)) + length, np.int64), np.arange(size)
     for first in range(0, len(actions), stretch):
         ends = group(actions[first : first + stretch], len(in_blocks), first, order)
         for action in range(len(in_blocks)):
@@ -233,9 +233,8 @@ def _learn_blocks(
                 for panel in range(len(lanes)):
                     observe_rows(lanes[panel], z[panel * apart :], count * LANES)
                 fade_sums(sums[action], ledger, meter, action)
-                add_panel_gram(
-                    sums[action], size, weighted, z, apart, count, strip, values, coming, lines
-                )
+                factors = weighted, z, apart, count, FULL
+                add_gram(sums[action], places, *factors, strip, values, coming, lines)
                 ledger[action, REWARD_SUM] = earned
                 ledger[action, COUNT] += count
                 meter[EXAMPLES] += count

@@ -9,87 +9,105 @@ import numpy as np
 
 from stream_bandit.compiled import inner, long_kernel
 from stream_bandit.model.layout import Floats, Offsets, row_start
-from stream_bandit.model.products import add_strip
+from stream_bandit.model.products import panel_step, place_of
 from stream_bandit.model.vectors import (
     LANES,
-    add_tile,
+    WIDEST_TILE,
+    add_panel_tile,
     aligned_zeros,
     load,
     load_first,
     padded,
-    row_step,
     splat,
     splat_at,
     store,
+    turn,
 )
 
 _ROUNDING = 1e-15
 
 
 @inner
-def _finish_row(root: Floats, step: int, top: int, i: int, whole: float) -> None:
-    """Forward substitution from the rows since `top`. `whole` is Bᵢᵢ."""
-    pivot = -root[np.uint64(i * step + i)]
-    for k in range(top, i):
-        pivot -= root[np.uint64(k * step + i)] ** 2
-    # A true pivot is at least 1. One below the rounding error would only magnify that.
-    reciprocal = 1 / math.sqrt(max(pivot, 1.0, _ROUNDING * (i + 1) * whole))
-    for j in range(0, step, LANES):
-        row = load(root, i * step + j)
-        for k in range(top, i):
-            row += splat_at(root, k * step + i) * load(root, k * step + j)
-        store(root, i * step + j, row * splat(-reciprocal))
-    root[np.uint64(i * step + i)] = reciprocal
-    for k in range(top, i):
-        root[np.uint64(k * step + i)] = 0.0
+def _substitute(root: Floats, at: int, i: int, factors: Floats) -> None:
+    """Forward substitution for row i of the square at `at`, from the rows above it."""
+    row = load(root, at + i * LANES)
+    for k in range(i):
+        row += splat_at(factors, i * LANES + k) * load(root, at + k * LANES)
+    store(root, at + i * LANES, row * splat_at(factors, i * LANES + i))
+
+
+@inner
+def _finish_corner(root: Floats, at: int, top: int, diagonal: Floats, factors: Floats) -> None:
+    """Finish the square on the diagonal, and write the `factors` for the rest of its rows."""
+    for i in range(LANES):
+        store(factors, i * LANES, splat(0.0))
+    for i in range(min(LANES, len(diagonal) - top)):
+        own = np.uint64(at + i * LANES + i)
+        pivot = -root[own]
+        for k in range(i):
+            above = root[np.uint64(at + k * LANES + i)]
+            factors[np.uint64(i * LANES + k)], pivot = above, pivot - above**2
+            root[np.uint64(at + i * LANES + k)] = root[np.uint64(at + k * LANES + i)] = 0.0
+        # A true pivot is at least 1. One below the rounding error would only magnify that.
+        reciprocal = 1 / math.sqrt(max(pivot, 1.0, _ROUNDING * (top + i + 1) * diagonal[top + i]))
+        factors[np.uint64(i * LANES + i)] = -reciprocal
+        _substitute(root, at, i, factors)
+        root[own] = reciprocal
 
 
 @inner
 def _fill_above(root: Floats, sums: Floats, kept: float, places: Offsets, scale: Floats) -> None:
-    """Write −SGS on and above the diagonal. A product with a diagonal turns whole tiles at once."""
-    size, step = len(places), row_step(len(places))
-    strip, factors = aligned_zeros(LANES * step), aligned_zeros(LANES * step)
+    """Write −SGS on and above the diagonal."""
+    size, step, apart = len(places), padded(len(places)), panel_step(len(places))
+    strip, starts = aligned_zeros(LANES * step), np.arange(0, LANES * step, max(step, 1))
     for top in range(0, size, LANES):
         for i in range(top, top + LANES):
-            factors[(i - top) * (step + 1)] = -kept * scale[i] if i < size else 0.0
-        for i in range(top, min(top + LANES, size)):
-            source, target = row_start(places[i]), (i - top) * step
+            target = (i - top) * step
+            if i >= size:
+                for j in range(0, step, LANES):
+                    store(strip, target + j, splat(0.0))
+                continue
+            source, own = row_start(places[i]), -kept * scale[i]
             if places[i] - places[0] == i:
                 for j in range(0, i + 1, LANES):
                     given = load_first(sums, source + places[0] + j, i + 1 - j)
-                    store(strip, target + j, given * load_first(scale, j, size - j))
+                    store(strip, target + j, given * load_first(scale, j, size - j) * splat(own))
             else:
                 for j in range(i + 1):
-                    strip[np.uint64(target + j)] = sums[np.uint64(source + places[j])] * scale[j]
+                    entry = sums[np.uint64(source + places[j])]
+                    strip[np.uint64(target + j)] = entry * scale[j] * own
         for j in range(0, top + 1, LANES):
-            add_tile(root, j * step + top, strip, j, factors, 0, step, LANES)
+            turn(root, place_of(j, top, apart), LANES, strip, starts, j)
 
 
 @long_kernel
 def inverse_root(sums: Floats, kept: float, places: Offsets, scale: Floats) -> Floats:
-    """L⁻¹, with rows `row_step` apart, where LLᵀ = B. G is `kept` · the `places` of packed `sums`.
+    """L⁻¹, in panels, where LLᵀ = B. G is `kept` · the `places` of packed `sums`.
 
     While it runs, a row that is done has Lᵀ to the right of the diagonal, and any other has −B.
     """
-    size, step = len(places), row_step(len(places))
-    root, diagonal = aligned_zeros(padded(size) * step), np.empty(size)
+    size, apart = len(places), panel_step(len(places))
+    root, diagonal = aligned_zeros(place_of(0, padded(size), apart)), np.empty(size)
+    factors = aligned_zeros(LANES * LANES)
     _fill_above(root, sums, kept, places, scale)
     for i in range(size):
-        root[i * step + i] -= 1
-        diagonal[i] = -root[i * step + i]
+        own = place_of(i, i, apart) + i % LANES
+        root[own] -= 1
+        diagonal[i] = -root[own]
     for top in range(0, size, LANES):
-        at = top * step
-        for left in range(0, top, 2 * LANES):
-            first, width = left * step, min(2 * LANES, top - left)
-            add_strip(
-                root, at + left, root, first + top, root, first + left, step, top - left, width
-            )
-        add_strip(root, at + top, root, top, root, top, step, top, size - top)
+        column, rows = 0, min(LANES, size - top)
+        while column < size:
+            first, end = (column, top) if column < top else (0, padded(size))
+            width = min(WIDEST_TILE, end - column)
+            out = root, place_of(top, column, apart), LANES, apart, rows, width
+            sources = root, place_of(first, top, apart), root, place_of(first, column, apart)
+            add_panel_tile(*out, *sources, apart, top - first)
+            column += width
         for k in range(top):
-            store(root, k * step + top, splat(0.0))
-        for i in range(top, min(top + LANES, size)):
-            for j in range(top, i):
-                root[np.uint64(i * step + j)] = 0.0
-        for i in range(top, min(top + LANES, size)):
-            _finish_row(root, step, top, i, diagonal[i])
+            store(root, place_of(k, top, apart), splat(0.0))
+        _finish_corner(root, place_of(top, top, apart), top, diagonal, factors)
+        for column in range(0, size, LANES):
+            if column != top:
+                for i in range(LANES):
+                    _substitute(root, place_of(top, column, apart), i, factors)
     return root

@@ -1,7 +1,8 @@
 """Products leftᵀ·right by tiles that stay in registers.
 
 Unlike BLAS, they copy neither factor and skip the triangle that is not wanted. A matrix is flat,
-with rows of whole vectors that are `step` apart.
+and lies in panels that are `apart`. Each panel has one vector of every row, so that a tile reads
+it in order.
 """
 
 from typing import Any
@@ -12,11 +13,13 @@ from stream_bandit.compiled import compiler, inner, long_kernel
 from stream_bandit.model.layout import Floats, Offsets, row_start
 from stream_bandit.model.vectors import (
     LANES,
-    add_tile,
-    add_two_tiles,
+    PACE_UNIT,
+    WIDEST_TILE,
+    add_panel_tile,
     aligned_zeros,
     load,
     load_first,
+    padded,
     prefetch,
     splat,
     store,
@@ -26,67 +29,81 @@ from stream_bandit.model.vectors import (
 # How many more zeros each column of a factor begins with than the one before. As literals, each
 # would compile the kernel anew.
 FULL: Any = np.int64(0)
-TRIANGULAR: Any = np.int64(1)
-
-
-@compiler(_nrt=False, no_cpython_wrapper=True)
-def add_strip(
-    out: Floats,
-    out_at: int,
-    left: Floats,
-    left_at: int,
-    right: Floats,
-    right_at: int,
-    step: int,
-    depth: int,
-    width: int,
-) -> None:
-    """`add_tile` for `width` columns of `right`."""
-    for column in range(0, width, 2 * LANES):
-        if column + LANES < width:
-            add_two_tiles(
-                out, out_at + column, left, left_at, right, right_at + column, step, depth
-            )
-        else:
-            add_tile(out, out_at + column, left, left_at, right, right_at + column, step, depth)
+_TRIANGULAR: Any = np.int64(1)
+_NO_LINES: Any = np.int64(0)
 
 
 @inner
-def move_strip(packed: Floats, target: int, strip: Floats, source: int, length: int) -> None:
-    """Add the start of a strip's row to `packed`, and leave zeros in those vectors."""
-    whole = length & -LANES
-    for j in range(0, whole, LANES):
-        store(packed, target + j, load(packed, target + j) + load(strip, source + j))
+def panel_step(rows: int) -> int:
+    """With a row to spare, which also keeps the panels from evicting each other."""
+    return (padded(rows) + 1) * LANES
+
+
+@inner
+def place_of(row: int, column: int, apart: int) -> int:
+    """Of the vector that begins at this column."""
+    return column // LANES * apart + row * LANES
+
+
+@inner
+def _move_row(packed: Floats, places: Offsets, i: int, strip: Floats, source: int) -> None:
+    """Add row i from the strip, and leave zeros there."""
+    target, whole = row_start(places[i]), i & -LANES
+    if places[i] - places[0] == i:
+        target += places[0]
+        for j in range(0, whole, LANES):
+            store(packed, target + j, load(packed, target + j) + load(strip, source + j))
+        last = load_first(packed, target + whole, i + 1 - whole) + load(strip, source + whole)
+        store_first(packed, target + whole, i + 1 - whole, last)
+    else:
+        for j in range(i + 1):
+            packed[np.uint64(target + places[j])] += strip[np.uint64(source + j)]
+    for j in range(0, i + 1, LANES):
         store(strip, source + j, splat(0.0))
-    if whole < length:
-        last = load_first(packed, target + whole, length - whole) + load(strip, source + whole)
-        store_first(packed, target + whole, length - whole, last)
-        store(strip, source + whole, splat(0.0))
 
 
-@long_kernel
+@compiler(_nrt=False, no_cpython_wrapper=True)
 def add_gram(
-    packed: Floats, places: Offsets, left: Floats, right: Floats, step: int, depth: int, skip: int
+    packed: Floats,
+    places: Offsets,
+    left: Floats,
+    right: Floats,
+    apart: int,
+    depth: int,
+    skip: int,
+    strip: Floats,
+    values: Floats,
+    coming: Offsets,
+    per_row: int,
 ) -> None:
     """Add leftᵀ·right, which is symmetric, to the rows and columns `places`, which rise.
 
-    `skip` says whether `left` is FULL, or lower TRIANGULAR.
+    `skip` says whether `left` is FULL, or lower triangular. `strip` is LANES rows of zeros.
+    `coming` has `per_row` places in `values` for each row, and one to spare. They are prefetched
+    evenly throughout, since all at once they would hold up the arithmetic.
     """
-    size, strip = len(places), aligned_zeros(LANES * step)
+    size, step, tiles = len(places), padded(len(places)), 0
     for top in range(0, size, LANES):
-        first, rows = skip * top * step, depth - skip * top
-        for column in range(0, top + LANES, 2 * LANES):
+        tiles += top // WIDEST_TILE + 1
+    pace, asked = per_row * PACE_UNIT // max(tiles, 1), 0
+    for top in range(0, size, LANES):
+        rows, first = min(LANES, size - top), skip * top
+        for column in range(0, top + LANES, WIDEST_TILE):
+            width = min(WIDEST_TILE, top + LANES - column)
             # The strip's place in a large matrix arrives while the tiles keep the processor busy.
-            for line in range(2 * LANES):
-                prefetch(packed, row_start(places[top]) + (column + line) * LANES)
-            width = min(2 * LANES, top + LANES - column)
-            add_strip(strip, column, left, first + top, right, first + column, step, rows, width)
-        for i in range(top, min(top + LANES, size)):
-            source, target = (i - top) * step, row_start(places[i])
-            if places[i] - places[0] == i:
-                move_strip(packed, target + places[0], strip, source, i + 1)
-            else:
-                for j in range(i + 1):
-                    packed[np.uint64(target + places[j])] += strip[np.uint64(source + j)]
-                for j in range(0, i + 1, LANES):
-                    store(strip, source + j, splat(0.0))
+            for line in range(column, column + width):
+                prefetch(packed, row_start(places[top]) + line * LANES)
+            out = strip, column, step, LANES, rows, width
+            factors = left, place_of(first, top, apart), right, place_of(first, column, apart)
+            add_panel_tile(*out, *factors, apart, depth - first, values, coming, asked, pace)
+            asked += pace * depth
+        for i in range(top, top + rows):
+            _move_row(packed, places, i, strip, (i - top) * step)
+
+
+@long_kernel
+def add_root_gram(packed: Floats, places: Offsets, root: Floats) -> None:
+    """`add_gram` of a lower triangular matrix with itself."""
+    size, nowhere = len(places), np.zeros(1, np.int64)
+    strip, apart = aligned_zeros(LANES * padded(size)), panel_step(size)
+    add_gram(packed, places, root, root, apart, size, _TRIANGULAR, strip, root, nowhere, _NO_LINES)

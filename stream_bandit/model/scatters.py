@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from stream_bandit.compiled import long_kernel
 from stream_bandit.model.cholesky import inverse_root
 from stream_bandit.model.layout import Floats, Offsets, row_start
-from stream_bandit.model.products import TRIANGULAR, add_gram
+from stream_bandit.model.products import add_root_gram
 from stream_bandit.model.tridiagonal import eliminate_each, reduce_each, reflect_each
-from stream_bandit.model.vectors import LANES, row_step
+from stream_bandit.model.vectors import LANES
 
 
 class Solved(NamedTuple):
@@ -132,7 +132,7 @@ def _known(packed: Floats, size: int, shift: float) -> Floats:
     places: Offsets = np.arange(size)
     for each in range(len(packed)):
         root = inverse_root(packed[each], 1 / shift, places, ones)
-        add_gram(known, places, root, root, row_step(size), size, TRIANGULAR)
+        add_root_gram(known, places, root)
     for i in range(size):
         for j in range(i + 1):
             at = np.uint64(row_start(i) + j)

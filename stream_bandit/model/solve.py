@@ -32,7 +32,7 @@ from stream_bandit.model.layout import (
     multiply,
     row_start,
 )
-from stream_bandit.model.products import TRIANGULAR, add_gram
+from stream_bandit.model.products import add_root_gram, panel_step, place_of
 from stream_bandit.model.vectors import (
     LANES,
     aligned_zeros,
@@ -40,7 +40,6 @@ from stream_bandit.model.vectors import (
     load,
     load_first,
     magnitude,
-    row_step,
     splat,
     store,
     total,
@@ -123,17 +122,17 @@ def _rebuild(
             count += 1
         else:
             inverse[row_start(i) + i] = variance
-    root, step = inverse_root(sums, kept, seen[:count], scale), row_step(count)
+    root, apart = inverse_root(sums, kept, seen[:count], scale), panel_step(count)
     for i in range(count):
         along = splat(0.0)
         for j in range(0, i + 1, LANES):
-            row = load(root, i * step + j) * load(scale, j)
-            store(root, i * step + j, row)
+            row = load(root, place_of(i, j, apart)) * load(scale, j)
+            store(root, place_of(i, j, apart), row)
             along += row * load(pull, j)
         along = splat(total(along))
         for j in range(0, i + 1, LANES):
-            store(move, j, load(move, j) + along * load(root, i * step + j))
-    add_gram(inverse, seen[:count], root, root, step, count, TRIANGULAR)
+            store(move, j, load(move, j) + along * load(root, place_of(i, j, apart)))
+    add_root_gram(inverse, seen[:count], root)
     for i in range(count):
         theta[seen[i]] += move[i]
 

@@ -164,11 +164,12 @@ def _prefetch(builder: Any, data: Any, at: Any, cache: int = 1) -> None:
 def _tile(
     builder: Any, shape: tuple[int, int], *arguments: Any, meanwhile: Any = lambda _: None
 ) -> None:
-    """`shape` is in rows and vectors. Those of a row of `right` are `apart`."""
-    out, out_at, out_step, left, left_at, right, right_at, apart, depth, step = arguments
+    """`shape` is in rows and vectors. Rows are a `step` from each other, and vectors `apart`."""
+    out, out_at, out_step, out_apart, left, left_at, right, right_at, apart, depth, step = arguments
     whole, (rows, vectors) = step.type, map(range, shape)
     starts = [builder.add(out_at, builder.mul(out_step, whole(row))) for row in rows]
-    places = [[builder.add(start, whole(each * LANES)) for each in vectors] for start in starts]
+    offsets = [builder.mul(out_apart, whole(each)) for each in vectors]
+    places = [[builder.add(start, offset) for offset in offsets] for start in starts]
     sums = [[cgutils.alloca_once_value(builder, _DOUBLES(None)) for _ in row] for row in places]
     with cgutils.for_range(builder, depth) as loop:
         meanwhile(loop.index)
@@ -187,16 +188,19 @@ def _tile(
 
 def _add_tile(vectors: int, builder: Any, *arguments: Any) -> None:
     out, out_at, *factors, step, depth = arguments
-    _tile(builder, (LANES, vectors), out, out_at, step, *factors, step.type(LANES), depth, step)
+    apart = step.type(LANES)
+    _tile(builder, (LANES, vectors), out, out_at, step, apart, *factors, apart, depth, step)
 
 
 def _add_panel_tile(builder: Any, *arguments: Any) -> None:
-    out, out_at, step, rows, width, *factors, values, coming, asked, pace = arguments
-    whole = step.type
+    out, (rows, width), factors = arguments[:4], arguments[4:6], arguments[6:12]
+    whole = rows.type
 
     def ask(turn: Any) -> None:
-        at = builder.udiv(builder.add(asked, builder.mul(turn, pace)), whole(PACE_UNIT))
-        _prefetch(builder, values, builder.load(builder.gep(coming, [at])), cache=2)
+        if wanted := arguments[12:]:
+            values, coming, asked, pace = wanted
+            at = builder.udiv(builder.add(asked, builder.mul(turn, pace)), whole(PACE_UNIT))
+            _prefetch(builder, values, builder.load(builder.gep(coming, [at])), cache=2)
 
     is_low = builder.icmp_signed("<=", rows, whole(LANES // 2))
     height = builder.select(is_low, whole(LANES // 2), whole(LANES))
@@ -204,7 +208,7 @@ def _add_panel_tile(builder: Any, *arguments: Any) -> None:
         as_high = builder.icmp_signed("==", height, whole(shape[0]))
         as_wide = builder.icmp_signed("==", width, whole(shape[1] * LANES))
         with builder.if_then(builder.and_(as_high, as_wide)):
-            _tile(builder, shape, out, out_at, step, *factors, whole(LANES), meanwhile=ask)
+            _tile(builder, shape, *out, *factors, whole(LANES), meanwhile=ask)
 
 
 def _rows(at: int, step: int, count: int, width: int) -> Any:
@@ -228,20 +232,23 @@ def _tile_adder(vectors: int) -> Callable[[Floats, int, Floats, int, Floats, int
 
 
 add_tile, add_two_tiles = _tile_adder(1), _tile_adder(2)
-_PANEL_KINDS = _FLAT, *[types.intp] * 4, *(_FLAT, types.intp) * 2, types.intp, types.intp, _FLAT
+_PANELS = _FLAT, *[types.intp] * 5, *(_FLAT, types.intp) * 2, types.intp, types.intp
 
 
-@_compiled_as(_add_panel_tile, types.none, *_PANEL_KINDS, types.intp[::1], types.intp, types.intp)
+@_compiled_as(_add_panel_tile, types.none, *_PANELS)
+@_compiled_as(_add_panel_tile, types.none, *_PANELS, _FLAT, types.intp[::1], types.intp, types.intp)
 def add_panel_tile(*arguments: Any) -> None:
     """`add_tile` for factors in panels, and at least `rows` rows of whole vectors up to `width`.
 
-    With each row of the factors it prefetches the entry of `values` that `coming` names at `asked`,
-    which then moves on by `pace`. Both are in parts of PACE_UNIT.
+    Four more arguments may follow: `values`, `coming`, `asked` and `pace`. With each row of the
+    factors it then prefetches values[coming[asked // PACE_UNIT]], and adds `pace` to `asked`.
     """
-    out, out_at, step, rows, width, left, left_at, right, right_at, apart, depth, *_ = arguments
-    panels = right_at + apart * np.arange(width // LANES)
-    rights = np.hstack([right[_rows(at, LANES, depth, LANES)] for at in panels])
-    out[_rows(out_at, step, rows, width)] += left[_rows(left_at, LANES, depth, rows)].T @ rights
+    out, out_at, out_step, out_apart, rows, width = arguments[:6]
+    left, left_at, right, right_at, apart, depth = arguments[6:12]
+    lefts = left[_rows(left_at, LANES, depth, rows)]
+    for each in range(width // LANES):
+        rights = right[_rows(right_at + each * apart, LANES, depth, LANES)]
+        out[_rows(out_at + each * out_apart, out_step, rows, LANES)] += lefts.T @ rights
 
 
 @_in_both(_prefetch, types.none, _FLAT, types.intp)
