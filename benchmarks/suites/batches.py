@@ -97,7 +97,9 @@ def cells(plan: Plan, size: Size) -> Iterator[Row]:
     for form, each in ours.items():
         work, valid = f"learn a batch, {form}", taught and each.has_learned()
         row = Row(work, str(size), own[form], valid, theirs, peak_megabytes=peak)
-        yield replace(row, limit=learning_a_batch(plan, world)) if row.verdict else row
+        if row.verdict:
+            row = replace(row, limit=learning_a_batch(plan, world, sparse=form == "sparse"))
+        yield row
 
     choosing = {name: _choosing(each, events) for name, each in (ours | peers).items()}
     own, theirs = _race(plan, choosing, ours)

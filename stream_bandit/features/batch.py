@@ -31,7 +31,6 @@ _CODE_TYPES = {1: "u1", 2: "<u2", 4: "<u4"}
 _VALUE_TYPES = {1: "u1", 4: "<f4", 8: "<f8"}
 _SAMPLE, _LEAN_BELOW = 2**14, 0.25
 SAFE_SQUARES = MAX_MAGNITUDE**2 / 2
-_PIECE_VALUES = 2**17
 
 #: Whether all values are surely in range. If not, they are checked as usual.
 type Voucher = Callable[[MatrixBatch], bool]
@@ -268,9 +267,10 @@ class TableBatch(MatrixBatch):
         return self.columns.side_by_side(count)[0]
 
     def pieces(self, rows: int) -> Iterator[tuple[slice, ContextBatch]]:
-        rows *= max(_PIECE_VALUES // (rows * len(self.names)), 1)
-        for at, matrix in enumerate(self.columns.in_pieces(rows)):
-            yield slice(at * rows, (at + 1) * rows), MatrixBatch(self.names, matrix)
+        first = 0
+        for matrix in self.columns.in_pieces(rows):
+            yield slice(first, first + len(matrix)), MatrixBatch(self.names, matrix)
+            first += len(matrix)
 
     def take(self, rows: NDArray[np.int64]) -> MatrixBatch:  # type: ignore[override]
         return MatrixBatch(self.names, self.columns.take(rows))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 from numpy.typing import NDArray
@@ -17,7 +18,8 @@ Nonzero = tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float64]]
 
 _FIRST_ROOM = 1 / 16  # of all values
 # A square has a cache line of each of its rows, and a tile enough of a column to be read in order.
-_SQUARE, _TILE_ROWS = 8, 512
+_SQUARE, _TILE_ROWS = 8, 256
+_PIECE_VALUES = 2**16  # which stay in the cache
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -26,6 +28,17 @@ def doubles_at(typing: Any, address: Any) -> Any:
         return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
 
     return types.CPointer(types.float64)(types.intp), emit
+
+
+def emit_prefetch(builder: Any, data: Any, at: Any, cache: int = 1) -> None:
+    """Into the first cache, or a later one."""
+    address = builder.bitcast(builder.gep(data, [at]), cgutils.voidptr_t)
+    to_read, to_keep, of_data = map(ir.IntType(32), (0, 4 - cache, 1))
+    arguments = address, to_read, to_keep, of_data
+    kind = ir.FunctionType(ir.VoidType(), [each.type for each in arguments])
+    builder.call(
+        cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), arguments
+    )
 
 
 def transposed(builder: Any, rows: list[Any]) -> list[Any]:
@@ -56,6 +69,7 @@ def _turn_square(
             builder.load(builder.inttoptr(builder.add(s, down), line), align=8) for s in starts
         ]
         for each in transposed(builder, lines):
+            emit_prefetch(builder, target, builder.add(at, at.type(2 * _SQUARE)))
             builder.store(each, builder.bitcast(builder.gep(target, [at]), line), align=8)
             at = builder.add(at, step)
 
@@ -96,7 +110,8 @@ class Columns:
         return matrix, _turn(self.addresses, matrix, True)
 
     def in_pieces(self, rows: int) -> Iterator[NDArray[np.float64]]:
-        """As matrices of so many rows, each of which overwrites the one before."""
+        """As matrices of a multiple of so many rows, each of which overwrites the one before."""
+        rows *= max(_PIECE_VALUES // (rows * self.width), 1)
         size = min(rows, self.rows) * self.width
         room = np.empty(size + _SQUARE)
         # A store that lies across two cache lines takes twice as long.
@@ -110,35 +125,7 @@ class Columns:
         return np.stack([column[rows] for column in self._held], axis=1)
 
     def nonzero_entries(self) -> Nonzero:
-        """By rows. Only these entries are turned."""
-        lines = (column[None] for column in self._held)
-        by_columns = _nonzero_of(lines, self.width, self.rows)
-        starts = np.zeros(self.rows + 2, np.int64)
-        codes, values = map(np.empty_like, by_columns[1:])
-        _turn_entries(*by_columns, starts, codes, values)
-        return starts[:-1], codes, values
-
-
-@long_kernel
-def _turn_entries(
-    firsts: NDArray[np.int64],
-    rows: NDArray[np.int32],
-    given: NDArray[np.float64],
-    starts: NDArray[np.int64],
-    codes: NDArray[np.int32],
-    values: NDArray[Any],
-) -> None:
-    """A counting sort by row. `starts` are zeros, with one to spare."""
-    for row in rows:
-        starts[np.uint64(row + 2)] += 1
-    for at in range(2, len(starts)):
-        starts[at] += starts[at - 1]
-    for column in range(len(firsts) - 1):
-        for entry in range(np.uint64(firsts[column]), np.uint64(firsts[column + 1])):
-            own = np.uint64(rows[entry] + 1)
-            place = starts[own]
-            codes[np.uint64(place)], values[np.uint64(place)] = column, given[entry]
-            starts[own] = place + 1
+        return _nonzero_of(self.in_pieces(_SQUARE), self.rows, self.width)
 
 
 @long_kernel

@@ -247,9 +247,10 @@ def _list_lines(
     """Write a place in each cache line of the first rows of `order`, and ask for their rewards."""
     for turn in range(count):
         prefetch(rewards, order[turn])
-        for line in range(lines):
-            place = order[turn] * width + min(line * LANES, width - 1)
-            coming[np.uint64(turn * lines + line)] = place
+    for line in range(lines):
+        column = min(line * LANES, width - 1)
+        for turn in range(count):
+            coming[np.uint64(turn * lines + line)] = order[turn] * width + column
 
 
 @row_kernel

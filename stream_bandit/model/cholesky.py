@@ -13,7 +13,7 @@ from stream_bandit.model.products import panel_step, place_of
 from stream_bandit.model.vectors import (
     LANES,
     WIDEST_TILE,
-    add_panel_tile,
+    add_tile,
     aligned_zeros,
     load,
     load_first,
@@ -99,9 +99,9 @@ def inverse_root(sums: Floats, kept: float, places: Offsets, scale: Floats) -> F
         while column < size:
             first, end = (column, top) if column < top else (0, padded(size))
             width = min(WIDEST_TILE, end - column)
-            out = root, place_of(top, column, apart), LANES, apart, rows, width
+            out = root, place_of(top, column, apart), LANES, apart
             sources = root, place_of(first, top, apart), root, place_of(first, column, apart)
-            add_panel_tile(*out, *sources, apart, top - first)
+            add_tile(rows, width, *out, *sources, apart, top - first)
             column += width
         for k in range(top):
             store(root, place_of(k, top, apart), splat(0.0))

@@ -15,7 +15,7 @@ from stream_bandit.model.vectors import (
     LANES,
     PACE_UNIT,
     WIDEST_TILE,
-    add_panel_tile,
+    add_tile,
     aligned_zeros,
     load,
     load_first,
@@ -93,9 +93,9 @@ def add_gram(
             # The strip's place in a large matrix arrives while the tiles keep the processor busy.
             for line in range(column, column + width):
                 prefetch(packed, row_start(places[top]) + line * LANES)
-            out = strip, column, step, LANES, rows, width
+            out = strip, column, step, LANES
             factors = left, place_of(first, top, apart), right, place_of(first, column, apart)
-            add_panel_tile(*out, *factors, apart, depth - first, values, coming, asked, pace)
+            add_tile(rows, width, *out, *factors, apart, depth - first, values, coming, asked, pace)
             asked += pace * depth
         for i in range(top, top + rows):
             _move_row(packed, places, i, strip, (i - top) * step)

@@ -8,7 +8,6 @@ compiled `_in_both` precisions also takes singles, of which a vector has twice a
 
 import operator
 from collections.abc import Callable
-from functools import partial
 from itertools import chain, product
 from typing import Any
 
@@ -20,7 +19,7 @@ from numba.core.typing.templates import ConcreteTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
 from stream_bandit.compiled import inner
-from stream_bandit.features.matrices import transposed
+from stream_bandit.features.matrices import emit_prefetch, transposed
 from stream_bandit.model.layout import Floats, Ints, Offsets
 
 # numba files machine code under the same features. LLVM splits a vector that is too wide.
@@ -155,25 +154,20 @@ def _magnitude(builder: Any, vector: Any) -> Any:
     return _call(builder, f"fabs.v{LANES}f64", _DOUBLES, vector)
 
 
-def _prefetch(builder: Any, data: Any, at: Any, cache: int = 1) -> None:
-    to_read, to_keep, of_data = map(ir.IntType(32), (0, 4 - cache, 1))
-    address = builder.bitcast(builder.gep(data, [at]), cgutils.voidptr_t)
-    _call(builder, "prefetch.p0", ir.VoidType(), address, to_read, to_keep, of_data)
-
-
-def _tile(
-    builder: Any, shape: tuple[int, int], *arguments: Any, meanwhile: Any = lambda _: None
-) -> None:
-    """`shape` is in rows and vectors. Rows are a `step` from each other, and vectors `apart`."""
-    out, out_at, out_step, out_apart, left, left_at, right, right_at, apart, depth, step = arguments
-    whole, (rows, vectors) = step.type, map(range, shape)
+def _tile(builder: Any, shape: tuple[int, int], *arguments: Any) -> None:
+    """`shape` is in rows and vectors."""
+    out, out_at, out_step, out_apart, left, left_at, right, right_at, apart, depth = arguments[:10]
+    whole, (rows, vectors) = depth.type, map(range, shape)
     starts = [builder.add(out_at, builder.mul(out_step, whole(row))) for row in rows]
     offsets = [builder.mul(out_apart, whole(each)) for each in vectors]
     places = [[builder.add(start, offset) for offset in offsets] for start in starts]
     sums = [[cgutils.alloca_once_value(builder, _DOUBLES(None)) for _ in row] for row in places]
     with cgutils.for_range(builder, depth) as loop:
-        meanwhile(loop.index)
-        down = builder.mul(loop.index, step)
+        if wanted := arguments[10:]:
+            values, coming, asked, pace = wanted
+            at = builder.udiv(builder.add(asked, builder.mul(loop.index, pace)), whole(PACE_UNIT))
+            emit_prefetch(builder, values, builder.load(builder.gep(coming, [at])), cache=2)
+        down = builder.mul(loop.index, whole(LANES))
         lefts = builder.gep(left, [builder.add(left_at, down)])
         rights = builder.gep(right, [builder.add(right_at, down)])
         loaded = [_load(builder, rights, builder.mul(apart, whole(each))) for each in vectors]
@@ -186,74 +180,46 @@ def _tile(
         _store(builder, out, at, builder.fadd(_load(builder, out, at), builder.load(cell)))
 
 
-def _add_tile(vectors: int, builder: Any, *arguments: Any) -> None:
-    out, out_at, *factors, step, depth = arguments
-    apart = step.type(LANES)
-    _tile(builder, (LANES, vectors), out, out_at, step, apart, *factors, apart, depth, step)
-
-
-def _add_panel_tile(builder: Any, *arguments: Any) -> None:
-    out, (rows, width), factors = arguments[:4], arguments[4:6], arguments[6:12]
+def _add_tile(builder: Any, rows: Any, width: Any, *arguments: Any) -> None:
     whole = rows.type
-
-    def ask(turn: Any) -> None:
-        if wanted := arguments[12:]:
-            values, coming, asked, pace = wanted
-            at = builder.udiv(builder.add(asked, builder.mul(turn, pace)), whole(PACE_UNIT))
-            _prefetch(builder, values, builder.load(builder.gep(coming, [at])), cache=2)
-
     is_low = builder.icmp_signed("<=", rows, whole(LANES // 2))
     height = builder.select(is_low, whole(LANES // 2), whole(LANES))
     for shape in product((LANES, LANES // 2), range(1, WIDEST_TILE // LANES + 1)):
         as_high = builder.icmp_signed("==", height, whole(shape[0]))
         as_wide = builder.icmp_signed("==", width, whole(shape[1] * LANES))
         with builder.if_then(builder.and_(as_high, as_wide)):
-            _tile(builder, shape, *out, *factors, whole(LANES), meanwhile=ask)
+            _tile(builder, shape, *arguments)
 
 
-def _rows(at: int, step: int, count: int, width: int) -> Any:
-    return at + step * np.arange(count)[:, None] + np.arange(width)
+_TILE = (
+    types.intp,
+    types.intp,
+    _FLAT,
+    *[types.intp] * 3,
+    *(_FLAT, types.intp) * 2,
+    *[types.intp] * 2,
+)
 
 
-def _tile_adder(vectors: int) -> Callable[[Floats, int, Floats, int, Floats, int, int, int], None]:
-    """out += leftᵀ·right, for LANES columns of `left` and `vectors` times as many of `right`.
+@_compiled_as(_add_tile, types.none, *_TILE)
+@_compiled_as(_add_tile, types.none, *_TILE, _FLAT, types.intp[::1], types.intp, types.intp)
+def add_tile(rows: int, width: int, *arguments: Any) -> None:
+    """out += leftᵀ·right, for at least `rows` columns of `left`, and whole vectors of `right`.
 
-    All three have rows that are `step` apart, and the factors have `depth` of them.
+    The factors have `depth` rows, in panels that are `apart`. If `values`, `coming`, `asked` and
+    `pace` follow, row i also prefetches values[coming[(asked + i · pace) // PACE_UNIT]].
     """
-
-    def add_tile(*arguments: Any) -> None:
-        out, out_at, left, left_at, right, right_at, step, depth = arguments
-        lefts = left[_rows(left_at, step, depth, LANES)]
-        rights = right[_rows(right_at, step, depth, vectors * LANES)]
-        out[_rows(out_at, step, LANES, vectors * LANES)] += lefts.T @ rights
-
-    kinds = *(_FLAT, types.intp) * 3, types.intp, types.intp
-    return _compiled_as(partial(_add_tile, vectors), types.none, *kinds)(add_tile)
-
-
-add_tile, add_two_tiles = _tile_adder(1), _tile_adder(2)
-_PANELS = _FLAT, *[types.intp] * 5, *(_FLAT, types.intp) * 2, types.intp, types.intp
-
-
-@_compiled_as(_add_panel_tile, types.none, *_PANELS)
-@_compiled_as(_add_panel_tile, types.none, *_PANELS, _FLAT, types.intp[::1], types.intp, types.intp)
-def add_panel_tile(*arguments: Any) -> None:
-    """`add_tile` for factors in panels, and at least `rows` rows of whole vectors up to `width`.
-
-    Four more arguments may follow: `values`, `coming`, `asked` and `pace`. With each row of the
-    factors it then prefetches values[coming[asked // PACE_UNIT]], and adds `pace` to `asked`.
-    """
-    out, out_at, out_step, out_apart, rows, width = arguments[:6]
-    left, left_at, right, right_at, apart, depth = arguments[6:12]
-    lefts = left[_rows(left_at, LANES, depth, rows)]
+    out, out_at, out_step, out_apart, left, left_at, right, right_at, apart, depth = arguments[:10]
+    panel, lanes = LANES * np.arange(depth)[:, None], np.arange(LANES)
+    lefts, starts = left[left_at + panel + lanes[:rows]], out_step * lanes[:rows, None]
     for each in range(width // LANES):
-        rights = right[_rows(right_at + each * apart, LANES, depth, LANES)]
-        out[_rows(out_at + each * out_apart, out_step, rows, LANES)] += lefts.T @ rights
+        rights = right[right_at + each * apart + panel + lanes]
+        out[out_at + each * out_apart + starts + lanes] += lefts.T @ rights
 
 
-@_in_both(_prefetch, types.none, _FLAT, types.intp)
-@_compiled_as(_prefetch, types.none, types.int32[::1], types.intp)
-@_compiled_as(_prefetch, types.none, types.int64[::1], types.intp)
+@_in_both(emit_prefetch, types.none, _FLAT, types.intp)
+@_compiled_as(emit_prefetch, types.none, types.int32[::1], types.intp)
+@_compiled_as(emit_prefetch, types.none, types.int64[::1], types.intp)
 def prefetch(array: Floats | Ints | Offsets, at: int) -> None:
     """Start to bring an entry into the cache. It may lie outside the array."""
 

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from stream_bandit import Bandit
 from stream_bandit.errors import InputError
 from stream_bandit.features import batch as batches
+from stream_bandit.features import matrices
 from stream_bandit.model.layout import PEAK, packed_positions
 from stream_bandit.snapshot.reader import SnapshotReader
 from stream_bandit.snapshot.writer import SnapshotWriter
@@ -43,7 +44,7 @@ def _as_table(x):
 @pytest.mark.parametrize("features", [1, 6, 13, 32])
 @pytest.mark.parametrize("case", ["plain", "weighted", "rare action", "other order"])
 def test_a_large_matrix_gives_the_plain_sums_and_stats(form, features, case, monkeypatch):
-    monkeypatch.setattr(batches, "_PIECE_VALUES", 0)
+    monkeypatch.setattr(matrices, "_PIECE_VALUES", 0)
     monkeypatch.setattr(batches, "_SAMPLE", 100)
     x, actions, rewards = made_log(rows=4501, features=features, actions=3, density=0.9)
     weights = np.linspace(0.5, 2, len(x)) if case == "weighted" else np.ones(len(x))
