@@ -36,9 +36,8 @@ STALE = np.inf
 EPOCHS_PER_HALF_LIFE = 32
 # Smaller values count as zero: their squares could not be divided by.
 MIN_MAGNITUDE = 1 / MAX_MAGNITUDE
-# Past this many moves, sorting entries by insertion costs more than a pass over all columns.
-_MOST_MOVES = 200
-_LONG = 96
+_MOVES_TO_ALLOCATE = 16
+_LONG = 48
 
 
 class Arrays(NamedTuple):
@@ -121,20 +120,16 @@ def spread_out(index: Ints, z: Floats, count: int) -> Floats:
 
 @kernel
 def _gather_unordered(
-    columns: Ints, values: Floats, start: int, stop: int, index: Ints, z: Floats
+    columns: Ints, values: Floats, start: int, stop: int, last: int, index: Ints, z: Floats
 ) -> int:
-    last = 0
-    for entry in range(start, stop):
-        last = max(last, columns[np.uint64(entry)])
-    dense, count = np.zeros(last + 1), np.int64(FIRST_FEATURE)
+    dense, count = np.zeros(last + 1), np.uint64(FIRST_FEATURE)
     for entry in range(start, stop):
         if columns[np.uint64(entry)] > DROPPED and abs(values[np.uint64(entry)]) >= MIN_MAGNITUDE:
             dense[np.uint32(columns[np.uint64(entry)])] += values[np.uint64(entry)]
-    for column in range(FIRST_FEATURE, last + 1):
-        if dense[column] != 0:
-            index[count], z[count] = column, dense[column]
-            count += 1
-    return int(count)
+    for column in range(FIRST_FEATURE, last + 1):  # no branch, as it could not be foreseen
+        index[count], z[count] = column, dense[np.uint64(column)]
+        count += np.uint64(dense[np.uint64(column)] != 0)
+    return int(np.int64(count))
 
 
 @inner
@@ -143,10 +138,17 @@ def gather(
 ) -> int:
     """Write the nonzero entries of z in rising order of column, and return their number."""
     index[0], index[1], z[0], z[1] = REWARD, CONSTANT, reward, 1.0
-    count, moves = FIRST_FEATURE, 0
+    last, unordered = np.int64(CONSTANT), False
     for entry in range(start, stop):
-        if moves > _MOST_MOVES:
-            break
+        last = max(last, columns[np.uint64(entry)])
+    for entry in range(start + 1, stop):
+        unordered |= columns[np.uint64(entry)] < columns[np.uint64(entry - 1)]
+    # Sorting n entries by insertion takes n²/4 moves, against a pass over all columns.
+    if unordered and (stop - start) ** 2 > 4 * (last + _MOVES_TO_ALLOCATE):
+        first: Any = np.int64(start)  # a literal would compile the kernel a second time
+        return _gather_unordered(columns, values, first, stop, last, index, z)
+    count = FIRST_FEATURE
+    for entry in range(start, stop):
         column, value = columns[np.uint64(entry)], values[np.uint64(entry)]
         if column <= DROPPED or abs(value) < MIN_MAGNITUDE:
             continue
@@ -159,8 +161,5 @@ def gather(
         for moved in range(count, at, -1):
             index[moved], z[moved] = index[moved - 1], z[moved - 1]
         index[np.uint64(at)], z[np.uint64(at)] = column, value
-        count, moves = count + 1, moves + count - at
-    if moves > _MOST_MOVES:
-        first: Any = np.int64(start)  # a literal would compile the kernel a second time
-        count = _gather_unordered(columns, values, first, stop, index, z)
+        count += 1
     return count
