@@ -169,15 +169,18 @@ def shown(*names):
     return [{"id": name, "action": "boots", "context": {}} for name in names]
 
 
+def in_a_transaction(brokers, name):
+    producer = confluent_kafka.Producer({"bootstrap.servers": brokers, "transactional.id": name})
+    producer.init_transactions(30)
+    producer.begin_transaction()
+    return producer
+
+
 def test_rewards_behind_an_open_transaction_are_waited_for(brokers, broker):
     name = fresh_name()
     with running(broker, name=name):
         await_counts(broker, name, examples=0)
-        producer = confluent_kafka.Producer(
-            {"bootstrap.servers": brokers, "transactional.id": name}
-        )
-        producer.init_transactions(30)
-        producer.begin_transaction()
+        producer = in_a_transaction(brokers, name)
         producer.produce(f"{name}.rewards", b'{"id": 1}', timestamp=START)
         producer.flush(30)
         write(broker, f"{name}.impressions", *shown(1, 2))
@@ -191,11 +194,7 @@ def test_an_old_impression_gets_the_reward_that_follows_it_in_its_transaction(br
     name = fresh_name()
     with running(broker, name=name):
         await_counts(broker, name, examples=0)
-        producer = confluent_kafka.Producer(
-            {"bootstrap.servers": brokers, "transactional.id": name}
-        )
-        producer.init_transactions(30)
-        producer.begin_transaction()
+        producer = in_a_transaction(brokers, name)
         producer.produce(f"{name}.impressions", json.dumps(*shown(1)), timestamp=START)
         producer.flush(30)
         await_counts(broker, name, pending=1)
