@@ -1,6 +1,5 @@
 """A forecast under a rule: the scores, chances and choices that follow from the two."""
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from stream_bandit.policy.distribution import (
     EXAMPLES,
     GIVEN_ROWS,
     MEAN,
+    SPREAD,
     WORTH,
     distribute_each,
     draw_one,
@@ -20,10 +20,17 @@ from stream_bandit.policy.distribution import (
 from stream_bandit.policy.forecast import Forecast
 from stream_bandit.settings.bandit import BanditSettings
 
+_last_rule: tuple[BanditSettings | None, float, Floats] = None, 0.0, np.empty(0)
 
-@lru_cache(16)
-def _as_array(rule: dial.Rule) -> Floats:
-    return np.array(rule, float)
+
+def _rule(settings: BanditSettings, age: float) -> Floats:
+    """Settings are known by sight, since to hash them takes longer than to read them."""
+    global _last_rule
+    known, known_age, rule = _last_rule
+    if settings is not known or age != known_age:
+        rule = np.array(dial.rule(settings, age), float)
+        _last_rule = settings, age, rule
+    return rule
 
 
 class Outlook:
@@ -32,7 +39,7 @@ class Outlook:
     def __init__(
         self, forecast: Forecast, settings: BanditSettings, worth: Any = None, age: float = 0.0
     ) -> None:
-        rule, noise = dial.rule(settings, age), float(forecast.noise)
+        rule, noise = _rule(settings, age), float(forecast.noise)
         given = np.empty((GIVEN_ROWS, len(forecast.means)))
         given[MEAN], given[CEILING], given[EXAMPLES] = (
             forecast.means,
@@ -40,9 +47,9 @@ class Outlook:
             forecast.counts,
         )
         given[WORTH] = 1.0 if worth is None else worth
-        self.forecast, self._given, self._spread = forecast, given, rule.spread * noise
+        self.forecast, self._given, self._spread = forecast, given, rule.item(SPREAD) * noise
         #: The first arguments of the kernels.
-        self.arguments = _as_array(rule), noise, given, np.asarray(forecast.starts, np.int64)
+        self.arguments = rule, noise, given, np.asarray(forecast.starts, np.int64)
 
     @property
     def worth(self) -> Floats:
