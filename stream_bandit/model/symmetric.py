@@ -1,13 +1,23 @@
-"""The product of a long packed symmetric matrix and a vector, in one pass over the matrix."""
+"""An update's two passes over a packed symmetric matrix: a product, and a term of rank one."""
 
 import numpy as np
 
-from stream_bandit.model.layout import Floats, row_start
+from stream_bandit.model.layout import Floats, add_scaled, row_start
 from stream_bandit.model.stages import block_kernel, prefetch_rows
-from stream_bandit.model.vectors import LANES, load, load_first, splat, splat_at, store, total
+from stream_bandit.model.vectors import (
+    LANES,
+    load,
+    load_first,
+    prefetch,
+    splat,
+    splat_at,
+    store,
+    total,
+)
 
 #: A shorter row is mostly the ends of its vectors.
 SHORTEST = 64
+_AHEAD = 256  # entries
 
 
 @block_kernel
@@ -32,3 +42,21 @@ def add_product(matrix: Floats, x: Floats, size: int, out: Floats) -> None:
             if a + place < size:
                 i = np.uint64(a + place)
                 out[i] += total(image) + matrix[np.uint64(row_start(a + place)) + i] * x[i]
+
+
+@block_kernel
+def add_square(matrix: Floats, scale: float, u: Floats, size: int) -> None:
+    """matrix += scale·uuᵀ. A row's last vector overlaps the one before, so it is read first."""
+    for row in range(size):
+        if u[np.uint64(row)] == 0:
+            continue
+        start, last, own = row_start(row), row + 1 - LANES, scale * u[np.uint64(row)]
+        if last < 0:
+            add_scaled(matrix, start, own, u, 0, row + 1)
+            continue
+        end = load(matrix, start + last) + splat(own) * load(u, last)
+        for j in range(0, last, LANES):
+            prefetch(matrix, start + j + _AHEAD)
+            store(matrix, start + j, load(matrix, start + j) + splat(own) * load(u, j))
+        prefetch(matrix, start + last + _AHEAD)
+        store(matrix, start + last, end)

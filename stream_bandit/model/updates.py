@@ -36,7 +36,7 @@ from stream_bandit.model.layout import (
     row_start,
     spread_out,
 )
-from stream_bandit.model.symmetric import SHORTEST, add_product
+from stream_bandit.model.symmetric import SHORTEST, add_product, add_square
 from stream_bandit.model.vectors import LANES
 from stream_bandit.model.wild import WARM_UP_EXAMPLES, needs_screening, observe
 
@@ -105,9 +105,9 @@ def _rank_one(
         variance += z[i] * u[index[i]]
         error -= z[i] * table[THETA, index[i], action]
     gain = weight / (1 + weight * variance)
+    add_square(inverse, -gain, u, size)
     for row in range(1, size):
         if u[row] != 0:
-            add_scaled(inverse, row_start(row), -gain * u[row], u, 0, row + 1)
             table[THETA, row, action] += gain * error * u[row]
     return 1 + weight * variance if variance >= 0 else STALE
 
