@@ -6,6 +6,7 @@ event need eight or more, so they take a bundle that is made once.
 
 from collections.abc import Callable
 from functools import partial
+from types import MethodType
 from typing import Any
 
 import numba
@@ -95,4 +96,4 @@ def bind(function: Any, arrays: tuple[Any, ...], *others: Any) -> Callable[..., 
     if function not in _machine_code:
         kind = BundleType([("owners", numba.typeof(arrays))])
         _machine_code[function] = function.compile((kind, *map(_type_of, others)))
-    return partial(_machine_code[function], _bundle(arrays))
+    return MethodType(_machine_code[function], _bundle(arrays))  # `partial` makes two tuples a call
