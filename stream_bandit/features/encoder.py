@@ -19,7 +19,6 @@ from stream_bandit.features.objects import (
     Words,
     advance,
     copy_doubles,
-    dict_item,
     dict_size,
     item_at,
     kind_of,
@@ -36,10 +35,11 @@ from stream_bandit.features.vocabulary import Vocabulary
 WRITTEN = 0
 #: What a kernel returns when its input must first be written.
 UNREAD = -3
-# Entries of the guide: the addresses of the encoder and two dictionaries, how many positions of a
-# list have their column noted, and the number of features written. Then, for each number, the
-# address of its key and its column.
-_ENCODER, _NUMBERS, _TEXTS, _POSITIONS, _LENGTH, _KEYS = range(6)
+# Entries of the guide: the addresses of the encoder and of the fields' places by key, how many
+# positions of a list have their column noted, and the number of features written. Then the fields.
+_ENCODER, _PLACES, _POSITIONS, _LENGTH, _FIELDS = range(5)
+# Of a field: its key's address, its column as a number, and the address of its columns by text.
+_KEY, _NUMBER, _TEXTS, _FIELD_WORDS = range(4)
 #: The kinds, the guide, each position's column, and the columns and values written.
 Reader = tuple[Words, Words, NDArray[np.int32], NDArray[np.int32], NDArray[np.float64]]
 
@@ -56,15 +56,20 @@ class Encoder:
         self.top_slot = vocabulary.columns_of(vocabulary.top_slot)
         self.columns = np.zeros(MAX_CONTEXT_FEATURES + len(self.top_slot), np.int32)
         self.values = np.zeros(len(self.columns))
-        self._numbers: dict[str, int] = {}
+        self._places: dict[str, int] = {}
         self._texts: dict[str, dict[str, int]] = {}
-        guide = [id(self), id(self._numbers), id(self._texts), 0, 0]
+        guide = [id(self), id(self._places), 0, 0]
         for name, column in vocabulary.columns.items():
+            if not isinstance(name, str) and vocabulary.buckets is not None:
+                continue
+            field = name if isinstance(name, str) else name[0]
+            if (at := self._places.setdefault(field, len(guide))) == len(guide):
+                guide += id(field), MISSING, 0
             if isinstance(name, str):
-                self._numbers[name] = len(guide)
-                guide += id(name), column
-            elif vocabulary.buckets is None:
-                self._texts.setdefault(name[0], {})[name[1]] = column
+                guide[at + _NUMBER] = column
+            else:
+                self._texts.setdefault(field, {})[name[1]] = column
+                guide[at + _TEXTS] = id(self._texts[field])
         self._guide = np.array([*guide, 0], np.int64)
         self._by_position = np.zeros(MAX_CONTEXT_FEATURES, np.int32)
         self.reader: Reader = KINDS, self._guide, self._by_position, self.columns, self.values
@@ -111,21 +116,22 @@ def _read_mapping(reader: Reader, mapping: int) -> int:
     kinds, guide, _, columns, values = reader
     if dict_size(mapping) > MAX_CONTEXT_FEATURES:
         return MISSING
-    cursor, length, expected = stack_words(), 0, _KEYS
+    cursor, length, expected = stack_words(), 0, _FIELDS
     while advance(mapping, cursor):
         key, item = item_at(cursor)
         if kind_of(key) != kinds[TEXT]:
             return MISSING
         if kind_of(item) == kinds[NONE]:
             continue
+        # A program mostly gives the very same keys each time, and in the same order.
+        at = expected if guide[expected + _KEY] == key else look_up(guide[_PLACES], key)
+        if at == MISSING:
+            return MISSING
+        expected = at + _FIELD_WORDS
         if kind_of(item) == kinds[TEXT]:
-            column, value = look_up(dict_item(guide[_TEXTS], key), item), 1.0
+            column, value = look_up(guide[at + _TEXTS], item), 1.0
         else:
-            # A program mostly gives the very same keys each time, and in the same order.
-            at = expected if guide[expected] == key else look_up(guide[_NUMBERS], key)
-            if at == MISSING:
-                return MISSING
-            column, value, expected = guide[at + 1], number(kinds, item), at + 2
+            column, value = guide[at + _NUMBER], number(kinds, item)
         if column == MISSING or math.isnan(value):
             return MISSING
         columns[length], values[length] = column, value
