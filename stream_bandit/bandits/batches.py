@@ -15,6 +15,7 @@ from stream_bandit.model.expect import expect_rows
 from stream_bandit.model.layout import Floats, Ints, Offsets
 from stream_bandit.model.predict import estimate_rows
 from stream_bandit.policy import dense, request
+from stream_bandit.policy.choose import room_for_context
 from stream_bandit.policy.decision import Decisions
 from stream_bandit.policy.distribution import SCRATCH_ROWS
 from stream_bandit.policy.many import NO_MENUS, MenuArrays, choose_rows
@@ -57,10 +58,10 @@ class RidgeBatches(RidgeCore):
             if self._state.shares:
                 return super().chances_of(contexts, menus, position)
             entries, slots, offers = self._rows(contexts, menus)
-            scratch = np.empty((SCRATCH_ROWS, len(menus.actions)))
-            model = self._state.model.arrays[1:]
+            scratch, arrays = np.empty((SCRATCH_ROWS, len(menus.actions))), self._state.model.arrays
+            rooms = scratch, room_for_context(arrays.stats)
             *_, scores, chances = choose_rows(
-                model, self._rule, slots, offers, NO_VALUES, scratch, entries, position
+                arrays[1:], self._rule, slots, offers, NO_VALUES, *rooms, entries, position
             )
             return chances, scores
 
@@ -82,8 +83,9 @@ class RidgeBatches(RidgeCore):
         if dense.suits(arrays, size, rule, batch, columns):
             entries = dense_entries(batch, columns, size)
             return dense.choose_dense(arrays, size, rule, slots, worth, entries, rows, position)
-        scratch, entries = np.empty((SCRATCH_ROWS, len(slots))), sparse_entries(batch, columns)
-        return choose_rows(arrays[1:], rule, slots, NO_MENUS, worth, scratch, entries, position)[:3]
+        rooms = np.empty((SCRATCH_ROWS, len(slots))), room_for_context(arrays.stats)
+        entries = sparse_entries(batch, columns)
+        return choose_rows(arrays[1:], rule, slots, NO_MENUS, worth, *rooms, entries, position)[:3]
 
     def _at_top(self, contexts: ContextBatch) -> tuple[ContextBatch, Ints]:
         """The contexts in the top slot, and the columns of their names."""

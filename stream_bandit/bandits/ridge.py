@@ -21,7 +21,7 @@ from stream_bandit.model.layout import Ints
 from stream_bandit.model.single import bind_learner, learn_slot
 from stream_bandit.model.updates import REFIT_DUE, UNUSUAL
 from stream_bandit.policy import dial
-from stream_bandit.policy.choose import INVALID, WORN, choose_one
+from stream_bandit.policy.choose import INVALID, WORN, choose_one, room_for_context
 from stream_bandit.policy.decision import Decision
 from stream_bandit.policy.distribution import CHANCE, SCRATCH_ROWS
 from stream_bandit.policy.offer import OFFERED, Offer
@@ -176,11 +176,12 @@ class RidgeBandit(RidgeBatches):
         return bind_learner(self._state)
 
     def _bind_chooser(self) -> Callable[..., tuple[int, float, float]]:
-        state = self._state
+        state, arrays = self._state, self._state.model.arrays
         self._scratch = np.empty((SCRATCH_ROWS, len(state.actions)))
         self._written = Offer(state.slots, state.model.everyone)
         given = state.encoder.reader, state.encoder.top_slot, self._written.arrays, self._rule
-        state.chooser = bind(choose_one, (*state.model.arrays[1:], *given, self._scratch), 0, 0, 0)
+        rooms = self._scratch, room_for_context(arrays.stats)
+        state.chooser = bind(choose_one, (arrays[1:], *given, *rooms), 0, 0, 0)
         return state.chooser
 
     def _decide(

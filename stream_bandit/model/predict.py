@@ -26,7 +26,8 @@ from stream_bandit.model.layout import (
     row_start,
     spread_out,
 )
-from stream_bandit.model.stages import MARGIN, staged_variance
+from stream_bandit.model.stages import MARGIN, block_kernel, staged_variance
+from stream_bandit.model.vectors import LANES, load, splat, splat_at, store
 
 _PAIRS_AT_A_TIME = 2**17
 
@@ -47,7 +48,7 @@ def unseen_variance(
     return total / float(meter[PENALTY])
 
 
-@inner
+@block_kernel
 def means_and_ceilings(
     table: Floats,
     actions: Ints,
@@ -59,18 +60,49 @@ def means_and_ceilings(
     ceilings: Floats,
 ) -> None:
     """xᵀθ and an upper bound on xᵀA⁻¹x. `everyone` says that `actions` is 0, 1, 2, …"""
+    plane = ceiling_plane(count)
+    if everyone and len(actions) >= LANES:
+        for k in range(0, len(actions), 2 * LANES):  # the last vectors may overlap
+            places = min(k, len(actions) - LANES), min(k + LANES, len(actions) - LANES)
+            _two_vectors(table, plane, places, index, z, count, means, ceilings)
+        return
     for k in range(len(actions)):
         means[k] = ceilings[k] = 0.0
-    plane = TIGHT_CEILING if count - 1 <= FEW else CEILING
     for i in range(1, count):
         theta, ceiling, value = table[THETA, index[i]], table[plane, index[i]], z[i]
-        if everyone:
-            add_scaled(means, 0, value, theta, 0, len(actions))
-            add_scaled(ceilings, 0, value * value, ceiling, 0, len(actions))
-        else:
-            for k in range(len(actions)):
-                means[k] += value * theta[actions[k]]
-                ceilings[k] += value * value * ceiling[actions[k]]
+        for k in range(len(actions)):
+            means[k] += value * theta[np.uint32(actions[k])]
+            ceilings[k] += value * value * ceiling[np.uint32(actions[k])]
+
+
+@inner
+def ceiling_plane(count: int) -> int:
+    return TIGHT_CEILING if count - 1 <= FEW else CEILING
+
+
+@block_kernel
+def _two_vectors(
+    table: Floats,
+    plane: int,
+    places: tuple[int, int],
+    index: Ints,
+    z: Floats,
+    count: int,
+    means: Floats,
+    ceilings: Floats,
+) -> None:
+    """`means_and_ceilings` for LANES actions from each of two places on, in registers."""
+    (k, m), zero = places, splat(0.0)
+    mean_k = mean_m = ceiling_k = ceiling_m = zero
+    for i in range(1, count):
+        column, value = np.uint32(index[i]), splat_at(z, i)
+        theta, ceiling, square = table[THETA, column], table[plane, column], value * value
+        mean_k, ceiling_k = mean_k + value * load(theta, k), ceiling_k + square * load(ceiling, k)
+        mean_m, ceiling_m = mean_m + value * load(theta, m), ceiling_m + square * load(ceiling, m)
+    store(means, k, mean_k)
+    store(means, m, mean_m)
+    store(ceilings, k, ceiling_k)
+    store(ceilings, m, ceiling_m)
 
 
 @inner
@@ -84,7 +116,7 @@ def prior_ceiling(prior: float, of_features: float, of_constant: float) -> float
     return MARGIN * (parts if parts < prior else prior)
 
 
-@inner
+@block_kernel
 def lower_ceilings(
     table: Floats,
     stats: Floats,

@@ -16,9 +16,13 @@ from stream_bandit.model.vectors import LANES, load, load_first, prefetch, splat
 _MOST_PARTS, _SHORTEST_PART = 8, 48
 #: Covers an inverse's drift in a ceiling.
 MARGIN = 1 + 1e-6
-#: For loops over a block. Counting references would take a quarter of their time.
+#: For loops that allocate nothing. Counting references would take a quarter of their time.
 block_kernel = compiler(
-    _nrt=False, forceinline=True, no_cpython_wrapper=True, fastmath={"reassoc", "contract"}
+    _nrt=False,
+    forceinline=True,
+    no_cpython_wrapper=True,
+    fastmath={"reassoc", "contract"},
+    error_model="numpy",
 )
 
 

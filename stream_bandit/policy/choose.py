@@ -8,8 +8,8 @@ import numpy as np
 from stream_bandit.compiled import kernel
 from stream_bandit.features.encoder import UNREAD, append_ones, read
 from stream_bandit.features.objects import MISSING
-from stream_bandit.features.vocabulary import FIRST_FEATURE
 from stream_bandit.model.bundle import Bundle
+from stream_bandit.model.categories import split_ceilings
 from stream_bandit.model.layout import (
     CHECK_AT_WEAR,
     COUNT,
@@ -41,6 +41,13 @@ from stream_bandit.policy.distribution import (
 from stream_bandit.policy.offer import read_offer
 
 WORN, INVALID = -1, -2
+#: For a context's columns in order, their values, and those of them whose value is 1.
+Room = tuple[Ints, Floats, Ints]
+
+
+def room_for_context(stats: Floats) -> Room:
+    columns = stats.shape[1]
+    return np.empty(columns, np.int32), np.empty(columns), np.empty(columns, np.int32)
 
 
 @kernel
@@ -54,6 +61,7 @@ def choose_among(
     actions: Ints,
     worth: Floats,
     scratch: Floats,
+    room: Room,
     columns: Ints,
     values: Floats,
     start: int,
@@ -74,12 +82,13 @@ def choose_among(
     unseen = unseen_variance(stats, meter, columns, values, start, stop)
     if math.isnan(unseen):
         return INVALID, 0.0, 0.0
-    room = stop - start + FIRST_FEATURE
-    index, z = np.empty(room, np.int32), np.empty(room)
+    index, z, ones = room
     entries = gather(columns, values, start, stop, 0.0, index, z)
     means_and_ceilings(table, actions, everyone, index, z, entries, scratch[MEAN], scratch[CEILING])
     positions, factors = pair_up(index, z, entries)
     ceiling, chance = scratch[CEILING], scratch[CHANCE]
+    scoring = scratch[MEAN], scratch[WORTH], rule[SPREAD] * meter[NOISE]
+    split_ceilings(inverse, table, actions, index, z, entries, scoring, ones, ceiling)
     lower_ceilings(table, stats, actions, index, z, entries, ceiling)
     for k in range(count):
         ceiling[k] = math.sqrt(ceiling[k] + unseen)
@@ -99,7 +108,8 @@ def choose_one(
     bundle: Bundle, context: int, candidates: int, position: int
 ) -> tuple[int, float, float]:
     """As `choose_among`, from two objects' addresses. It returns a slot, and may give UNREAD."""
-    inverse, table, ledger, stats, meter, reader, top_slot, offer, rule, scratch = bundle.arrays
+    model, reader, top_slot, offer, rule, scratch, room = bundle.arrays
+    inverse, table, ledger, stats, meter = model
     length, (kinds, _, _, columns, values) = read(reader, context), reader
     actions, worth = read_offer(kinds, offer, candidates)
     if length == MISSING or not len(actions):
@@ -116,6 +126,7 @@ def choose_one(
         actions,
         worth,
         scratch,
+        room,
         columns,
         values,
         start,

@@ -5,7 +5,7 @@ import numpy as np
 from stream_bandit.compiled import long_kernel
 from stream_bandit.model.entries import Entries
 from stream_bandit.model.layout import Floats, Ints, Offsets
-from stream_bandit.policy.choose import choose_among
+from stream_bandit.policy.choose import Room, choose_among
 from stream_bandit.policy.distribution import CHANCE
 
 #: The `starts`, `codes` and `cells` of `Menus`.
@@ -21,6 +21,7 @@ def choose_rows(
     menus: MenuArrays,
     worth: Floats,
     scratch: Floats,
+    room: Room,
     entries: Entries,
     position: int,
 ) -> tuple[Offsets, Floats, Floats, Floats]:
@@ -45,6 +46,7 @@ def choose_rows(
             actions,
             worth,
             scratch,
+            room,
             columns,
             values,
             starts[row],

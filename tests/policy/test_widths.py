@@ -6,7 +6,9 @@ from numpy.testing import assert_allclose
 
 from stream_bandit import Bandit
 from stream_bandit.compiled import kernel
-from stream_bandit.model.predict import width
+from stream_bandit.model.categories import split_ceilings
+from stream_bandit.model.layout import CEILING, PULL, THETA, TIGHT_CEILING
+from stream_bandit.model.predict import means_and_ceilings, width
 from stream_bandit.policy.dial import Rule
 from stream_bandit.policy.distribution import distribute_each
 from stream_bandit.policy.sieve import make_sieve, round_rows, sift
@@ -47,6 +49,53 @@ def passes_the_sieve(inverse, x, enough):
 @kernel
 def by_stages(inverse, x, unseen, enough):
     return width(inverse, np.flatnonzero(x), x, unseen, enough)
+
+
+@kernel
+def summed(table, actions, everyone, index, z):
+    means, ceilings = np.empty(len(actions)), np.empty(len(actions))
+    means_and_ceilings(table, actions, everyone, index, z, len(z), means, ceilings)
+    return means, ceilings
+
+
+@kernel
+def split(inverse, table, index, z, means, spread):
+    """The ceilings before and after."""
+    actions = np.arange(len(means)).astype(np.int32)
+    before = summed(table, actions, True, index, z)[1]
+    after, scoring = before.copy(), (means, np.ones(len(means)), spread)
+    split_ceilings(inverse, table, actions, index, z, len(z), scoring, index.copy(), after)
+    return before, after
+
+
+@pytest.mark.parametrize("count", [1, 3, 4, 7, 8, 9, 16, 17, 35])
+@pytest.mark.parametrize(("entries", "plane"), [(17, TIGHT_CEILING), (18, CEILING)])
+def test_means_and_ceilings_are_sums_over_the_entries(count, entries, plane):
+    random = np.random.default_rng(count)
+    table, z = random.random((PULL + 1, 40, count + 2)), random.random(entries)
+    index, actions = 2 * np.arange(entries, dtype=np.int32), np.arange(count, dtype=np.int32)
+    for own, everyone in (actions, True), (actions[::-1] + 1, False):
+        rows = table[:, index[1:]][:, :, own]
+        expected = z[1:] @ rows[THETA], z[1:] ** 2 @ rows[plane]
+        assert_allclose(summed(table, own, everyone, index, z), expected, rtol=1e-14)
+
+
+@pytest.mark.parametrize("ridge", [1e-9, 1e-2, 1.0])
+def test_categories_leave_a_ceiling_near_the_width(ridge):
+    random = np.random.default_rng(0)
+    x = np.hstack([*np.eye(4)[random.integers(4, size=(5, 3000))], random.normal(size=(3000, 20))])
+    bandit = Bandit(actions=range(3), ridge=ridge, noise=1)
+    bandit.learn_many(x, np.arange(3000) % 3, random.normal(size=3000))
+    _, _, widths = bandit.estimate_many(x[:20])
+    with bandit.locked_state() as state:
+        model = state.model.arrays.inverse, state.model.arrays.table
+    for row, own in zip(x, widths, strict=False):
+        z = np.append([1.0, 1.0], row)
+        index = np.flatnonzero(z).astype(np.int32)
+        before, after = split(*model, index, z[index], np.array([0, -1e-3, -1e9]), 1.0)
+        assert own[1] ** 2 <= after[1] < min((2.5 * own[1]) ** 2 + 1e-10 * before[1], before[1] / 4)
+        # The best mean needs its width anyway, and the last action is out of reach.
+        assert (after[::2] == before[::2]).all()
 
 
 @pytest.mark.parametrize("size", [2, 5, 8, 63, 64, 256, 257, 523])
@@ -95,11 +144,15 @@ def test_a_long_width_is_exact_unless_it_is_not_enough(size, unseen):
 
 
 @pytest.mark.parametrize("strategy", ["ucb", "lcb", "thompson"])
-@pytest.mark.parametrize(("features", "active"), [(400, 400), (40, 1), (40, 2), (40, 5)])
-def test_skipped_widths_change_no_chance(strategy, features, active):
+@pytest.mark.parametrize(
+    ("features", "active", "fields"),
+    [(400, 400, 0), (40, 1, 0), (40, 2, 0), (40, 5, 0), (9, 9, 2), (50, 50, 8)],
+)
+def test_skipped_widths_change_no_chance(strategy, features, active, fields):
     random = np.random.default_rng(0)
     x = random.normal(size=(900, features)) / np.sqrt(active)
     x *= random.random(x.shape).argsort() < active
+    x = np.hstack([*np.eye(3)[random.integers(3, size=(fields, len(x)))], x])
     actions = random.integers(7, size=len(x))
     bandit = Bandit(actions=range(9), strategy=strategy, ridge=1, noise=0.4, alpha=1, floor=0.1)
     bandit.learn_many(x, actions, actions / 4 + random.normal(size=len(x)))

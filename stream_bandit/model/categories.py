@@ -1,0 +1,61 @@
+"""Tighter ceilings for a context that has both categories and numbers.
+
+A field's one-hot columns add up to the constant, so A⁻¹ keeps the prior's variance in the direction
+of their difference. That cancels in a width, but not in a ceiling. So x is cut in two: its ones,
+which are few, get their exact width, and only the rest its ceiling. The sum is a ceiling for any x.
+"""
+
+import math
+
+import numpy as np
+
+from stream_bandit.model.layout import Floats, Ints, row_start
+from stream_bandit.model.predict import ceiling_plane
+from stream_bandit.model.stages import MARGIN, block_kernel
+
+# Of the whole ceiling. It covers the rounding in all that cancels.
+_SLACK = 1e-11
+
+
+@block_kernel
+def split_ceilings(
+    inverse: Floats,
+    table: Floats,
+    actions: Ints,
+    index: Ints,
+    z: Floats,
+    count: int,
+    scoring: tuple[Floats, Floats, float],
+    ones: Ints,
+    ceilings: Floats,
+) -> None:
+    """Lower those of `means_and_ceilings` with which an action could overtake the best mean.
+
+    `scoring` has the means, what each action is worth, and the factor of a width in a score.
+    `ones` is room for `count` columns.
+    """
+    (means, worth, spread), found = scoring, 0
+    for i in range(1, count):
+        found += z[i] == 1
+    if found < 2 or 3 * found > count or spread <= 0:
+        return
+    found = 0
+    for i in range(1, count):
+        ones[np.uint64(found)] = index[i]
+        found += z[i] == 1
+    best, plane = -np.inf, ceiling_plane(count)
+    for k in range(len(actions)):
+        best = max(best, worth[k] * means[k])
+    for k in range(len(actions)):
+        gap, whole = best - worth[k] * means[k], ceilings[k]
+        if 0 < gap * gap <= (worth[k] * spread) ** 2 * whole:
+            action = np.uint32(actions[k])
+            of_ones, of_rest = _SLACK * whole, whole + _SLACK * whole
+            for i in range(found):
+                column, row = np.uint64(ones[i]), np.uint64(row_start(ones[i]))
+                of_rest -= table[plane, column, action]
+                of_ones += inverse[action, row + column]
+                for j in range(i):
+                    of_ones += 2 * inverse[action, row + np.uint64(ones[j])]
+            split = MARGIN * (math.sqrt(of_ones) + math.sqrt(of_rest)) ** 2
+            ceilings[k] = split if split < whole else whole
