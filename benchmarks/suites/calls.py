@@ -8,8 +8,7 @@ from functools import cache, partial
 
 from benchmarks.caller import Caller
 from benchmarks.checks import MIN_REGRET_REMOVED
-from benchmarks.limits.calls import alternating, learning_one
-from benchmarks.limits.choosing import choosing_one
+from benchmarks.limits.calls import alternating, choosing_one, learning_one
 from benchmarks.peers import PEERS
 from benchmarks.peers.peer import Peer
 from benchmarks.rows import Plan, Row, rates
@@ -69,7 +68,7 @@ def cells(plan: Plan, size: Size, form: str, variant: str | None = None) -> Iter
             valid = valid and ours.equals_direct_solve()
         valid = valid and ours.chooses_well()
         row = Row(work, str(size), rate, valid, theirs, peak_megabytes=_peak_megabytes(size))
-        yield replace(row, limit=_LIMITS[call](plan, ours.world)) if row.verdict else row
+        yield replace(row, limit=_LIMITS[call](plan, ours)) if row.verdict else row
     gc.unfreeze()
 
 
