@@ -29,7 +29,7 @@ def test_columns_that_repeat_in_other_blocks_still_give_the_fit(scale):
     assert mean == pytest.approx(rewards[0], abs=1e-6)
 
 
-@pytest.mark.parametrize("width", [2, 50])
+@pytest.mark.parametrize("width", [2, 7, 50])
 def test_a_rebuild_from_few_examples_equals_a_direct_solve(width):
     x, _, rewards = made_log(rows=30, features=width)
     bandit = Bandit(ridge=2)
