@@ -84,13 +84,14 @@ def observed(batch: MatrixBatch) -> Floats:
     need them, and a pass over a large batch takes a good part of the time to learn it.
     """
     if batch.observed is None:
-        batch.observed = stats = np.zeros((PEAK + 1, len(batch.names)))
+        stats = np.zeros((PEAK + 1, len(batch.names)))
         if isinstance(batch, TableBatch):
             lanes = np.zeros((len(batch.names), (PEAK + 1) * LANES))
             _observe_columns(lanes, batch.columns.addresses, len(batch))
             add_lanes(stats, lanes.reshape(-1, PEAK + 1, LANES).transpose(1, 2, 0))
         else:
             observe_matrix(stats, batch.matrix)
+        batch.observed = stats  # only once they are whole, as threads may share a batch
     return batch.observed
 
 
