@@ -12,10 +12,16 @@ from stream_bandit.features.matrices import Columns
 from stream_bandit.features.rows import Rows, Table, read_list
 
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
+# pandas may copy a whole frame, which up to so many rows costs less than a Series for each column.
+_SHORT = 10_000
 
 
 def read_table(table: Any) -> Rows | Table:
     rows = len(table)
+    if hasattr(table, "iloc") and rows <= _SHORT and all(map(_is_number, table.dtypes)):
+        fields = [shorten(str(name)) for name in table.columns.tolist()]
+        if len(set(fields)) == len(fields) > 0:
+            return Table([*fields], Columns(list(table.to_numpy(np.float64).T)))
     try:
         columns = [(name, _plain(column)) for name, column in _columns(table)]
     except (pa.ArrowException, OverflowError) as error:
@@ -60,9 +66,13 @@ def _columns(table: Any) -> list[tuple[str, Any]]:
     return list(zip(arrow.column_names, arrow.columns, strict=True))
 
 
+def _is_number(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
 def _from_pandas(column: Any) -> Any:
     """In a column of plain floats NaN stays NaN, to be refused like any other NaN."""
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+    if _is_number(column.dtype):
         return pa.array(column.to_numpy())  # Arrow takes long to find its way into a Series
     return pa.array(column, from_pandas=column.dtype.kind != "f")
 

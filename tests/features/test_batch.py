@@ -120,6 +120,17 @@ def test_every_matrix_gives_the_same_rows_and_refusals(convert):
     assert reasons[1].startswith('context field "1" is nan')
 
 
+@pytest.mark.parametrize("rows", [0, 1, 9])
+@pytest.mark.parametrize("names", [["a", 1, "c", "d"], ["a", "b", "a", "d"]])
+def test_a_short_frame_of_numbers_is_read_as_its_columns_are(rows, names):
+    counts = np.arange(rows)
+    columns = [counts / 3, counts + 2**60, counts % 2 == 0, (counts / 7).astype(np.float32)]
+    frame = pd.DataFrame(dict(enumerate(columns))).set_axis(names, axis=1)
+    found, _ = ContextBatch.build(frame)
+    expected, _ = ContextBatch.build(pa.table(columns, list(map(str, names))))
+    assert rows_of(found) == rows_of(expected)
+
+
 def test_limits_are_named():
     endless = {}
     endless["again"] = endless
