@@ -363,5 +363,10 @@ def _in_range(values: NDArray[np.float64]) -> bool:
 def _narrowest(values: NDArray[np.float64]) -> NDArray[Any]:
     """The values in the smallest type that holds them all exactly."""
     with np.errstate(invalid="ignore", over="ignore"):
-        casts = (values.astype(kind) for kind in _VALUE_TYPES.values())
-        return next(cast for cast in casts if np.array_equal(cast, values))
+        for kind in (_VALUE_TYPES[1], _VALUE_TYPES[4]):
+            # The first values usually show that a type is too small.
+            if all(
+                np.array_equal(cast := part.astype(kind), part) for part in (values[:64], values)
+            ):
+                return cast
+    return values.astype(_VALUE_TYPES[8], copy=False)
