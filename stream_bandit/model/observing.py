@@ -68,6 +68,8 @@ def add_lanes(stats: Floats, lanes: Floats) -> None:
 
 
 def observe_matrix(stats: Floats, matrix: Floats) -> None:
+    if not matrix.size:
+        return
     lanes = lanes_for(stats.shape[1])
     observe_rows(lanes.ravel(), matrix.ravel(), matrix.size)
     add_lanes(stats, lanes)
