@@ -126,7 +126,7 @@ def _learn_dense(
     for rows, piece in contexts.pieces(stretch):
         given = *dense_entries(piece, columns, size), actions[rows], rewards[rows], unequal[rows]
         _learn_blocks(sums, ledger, meter, watched, *given, in_blocks, length, stretch)
-    found = np.hstack(lanes.reshape(-1, PEAK + 1, LANES))[:, :size]
+    found = lanes.reshape(-1, PEAK + 1, LANES).swapaxes(0, 1).reshape(PEAK + 1, -1)[:, :size]
     if observed is not None:
         found[:, FIRST_FEATURE:] = observed
     add_lanes(stats[:, :size], found[:, None])

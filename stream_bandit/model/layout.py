@@ -138,7 +138,8 @@ def gather(
 ) -> int:
     """Write the nonzero entries of z in rising order of column, and return their number."""
     index[0], index[1], z[0], z[1] = REWARD, CONSTANT, reward, 1.0
-    last, unordered = np.int64(CONSTANT), False
+    last: Any = np.int64(CONSTANT)
+    unordered = False
     for entry in range(start, stop):
         last = max(last, columns[np.uint64(entry)])
     for entry in range(start + 1, stop):

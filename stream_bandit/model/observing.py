@@ -100,4 +100,5 @@ def observed(batch: MatrixBatch) -> Floats:
 def observed_in_range(batch: MatrixBatch) -> bool:
     """Whether it is large, and its stats show that no value is out of range or NaN."""
     with np.errstate(all="ignore"):
-        return len(batch) >= FEWEST_IN_BULK and observed(batch)[[ENERGY, PEAK]].sum() < SAFE_SQUARES
+        large = len(batch) >= FEWEST_IN_BULK
+        return large and float(observed(batch)[[ENERGY, PEAK]].sum()) < SAFE_SQUARES
