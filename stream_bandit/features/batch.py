@@ -1,13 +1,10 @@
 """Many contexts in columnar form, independent of any model."""
 
-import json
-import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -21,16 +18,20 @@ from stream_bandit.features.context import (
     too_many,
 )
 from stream_bandit.features.matrices import Columns, nonzero_entries
-from stream_bandit.features.rows import Matrix, Rows, Table, read_array, read_list, read_sparse
+from stream_bandit.features.packing import pack, unpack
+from stream_bandit.features.rows import (
+    SAFE_SQUARES,
+    Matrix,
+    Rows,
+    Table,
+    all_in_range,
+    read_array,
+    read_list,
+    read_sparse,
+)
 from stream_bandit.ids import Coded
 
-# Magic, rows, entries, bytes of names, bytes to a code, bytes to a value.
-_HEADER = struct.Struct("<4sIIIBB")
-_MAGIC = b"SBC1"
-_CODE_TYPES = {1: "u1", 2: "<u2", 4: "<u4"}
-_VALUE_TYPES = {1: "u1", 4: "<f4", 8: "<f8"}
 _SAMPLE, _LEAN_BELOW = 2**14, 0.25
-SAFE_SQUARES = MAX_MAGNITUDE**2 / 2
 
 #: Whether all values are surely in range. If not, they are checked as usual.
 type Voucher = Callable[[MatrixBatch], bool]
@@ -73,7 +74,7 @@ class ContextBatch:
         starts = starts_of(lengths)
         for row in np.flatnonzero(lengths > MAX_CONTEXT_FEATURES).tolist():
             reasons[row] = too_many(int(lengths[row]))
-        if not _in_range(values):
+        if not all_in_range(values):
             entries = np.flatnonzero(~(np.abs(values) <= MAX_MAGNITUDE))
             rows = np.searchsorted(starts, entries, side="right") - 1
             for row, entry in zip(rows.tolist(), entries.tolist(), strict=True):
@@ -163,35 +164,12 @@ class ContextBatch:
 
     def to_bytes(self) -> bytes:
         batch = self.compact()
-        names = json.dumps(batch.names, separators=(",", ":")).encode()
-        code_size = next(size for size in _CODE_TYPES if len(batch.names) <= 256**size)
-        values = _narrowest(batch.values)
-        header = _HEADER.pack(
-            _MAGIC, len(batch), len(values), len(names), code_size, values.itemsize
-        )
-        arrays = np.diff(batch.starts).astype("<u2"), batch.codes.astype(_CODE_TYPES[code_size])
-        return b"".join([header, names, *(array.tobytes() for array in (*arrays, values))])
+        return pack(Rows(batch.names, np.diff(batch.starts), batch.codes, batch.values, {}))
 
     @classmethod
     def from_bytes(cls, data: bytes | memoryview) -> Self:
-        try:
-            magic, rows, entries, name_bytes, code_size, value_size = _HEADER.unpack_from(data)
-            at = _HEADER.size + name_bytes
-            if magic != _MAGIC or len(data) != at + 2 * rows + entries * (code_size + value_size):
-                raise ValueError("its header does not match")
-            names = msgspec.convert(json.loads(bytes(data[_HEADER.size : at])), list[Name])
-            lengths = np.frombuffer(data, "<u2", rows, at)
-            codes = np.frombuffer(data, _CODE_TYPES[code_size], entries, at + lengths.nbytes)
-            at += lengths.nbytes + codes.nbytes
-            with np.errstate(invalid="ignore"):
-                values = np.frombuffer(data, _VALUE_TYPES[value_size], entries, at).astype(float)
-            if lengths.sum() != entries or lengths.max(initial=0) > MAX_CONTEXT_FEATURES:
-                raise ValueError("its row lengths are wrong")
-            if (entries and codes.max() >= len(names)) or not _in_range(values):
-                raise ValueError("a feature is out of range")
-        except (struct.error, ValueError, KeyError, RecursionError, msgspec.MsgspecError) as error:
-            raise InputError(f"a batch of contexts is corrupt: {error}") from None
-        return cls(names, starts_of(lengths), codes.astype(np.int32), values)
+        names, lengths, codes, values, _ = unpack(data)
+        return cls(names, starts_of(lengths), codes, values)
 
 
 class MatrixBatch(ContextBatch):
@@ -308,7 +286,7 @@ def _from_matrix(read: Matrix, vouch: Voucher | None) -> tuple[MatrixBatch, bool
     """The batch, and whether all of its values are in range."""
     batch = MatrixBatch(*read)
     lean = batch.lean if batch.entries > _SAMPLE else batch
-    return batch, bool(vouch and lean is batch and vouch(batch)) or _in_range(lean.values)
+    return batch, bool(vouch and lean is batch and vouch(batch)) or all_in_range(lean.values)
 
 
 def _from_table(read: Table, vouch: Voucher | None) -> tuple[MatrixBatch, bool]:
@@ -317,11 +295,11 @@ def _from_table(read: Table, vouch: Voucher | None) -> tuple[MatrixBatch, bool]:
     if len(matrix) < columns.rows:
         if (share := MatrixBatch(names, matrix).nonzero_share) <= _LEAN_BELOW:
             lean = ContextBatch(names, *columns.nonzero_entries())
-            return _MostlyZeros(lean, share), _in_range(lean.values)
+            return _MostlyZeros(lean, share), all_in_range(lean.values)
         if vouch and vouch(batch := TableBatch(names, columns, share)):
             return batch, True
         matrix, squares = columns.side_by_side(columns.rows)
-    return MatrixBatch(names, matrix), squares < SAFE_SQUARES or _in_range(matrix.ravel())
+    return MatrixBatch(names, matrix), squares < SAFE_SQUARES or all_in_range(matrix.ravel())
 
 
 def _read(contexts: Any) -> Rows | Matrix | Table:
@@ -351,22 +329,3 @@ def entries_of(firsts: NDArray[np.int64], starts: NDArray[np.int64]) -> NDArray[
     array([7, 8, 2, 3, 4])
     """
     return np.repeat(firsts - starts[:-1], starts[1:] - starts[:-1]) + np.arange(starts[-1])
-
-
-def _in_range(values: NDArray[np.float64]) -> bool:
-    with np.errstate(all="ignore"):
-        if values @ values < SAFE_SQUARES:  # one pass settles nearly every case
-            return True
-    return bool(values.min(initial=0) >= -MAX_MAGNITUDE and values.max(initial=0) <= MAX_MAGNITUDE)
-
-
-def _narrowest(values: NDArray[np.float64]) -> NDArray[Any]:
-    """The values in the smallest type that holds them all exactly."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        for kind in (_VALUE_TYPES[1], _VALUE_TYPES[4]):
-            # The first values usually show that a type is too small.
-            if all(
-                np.array_equal(cast := part.astype(kind), part) for part in (values[:64], values)
-            ):
-                return cast
-    return values.astype(_VALUE_TYPES[8], copy=False)

@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_bandit.errors import InputError
-from stream_bandit.features.context import MAX_TEXT_LENGTH, Name, flatten
+from stream_bandit.features.context import MAX_MAGNITUDE, MAX_TEXT_LENGTH, Name, flatten
 from stream_bandit.features.matrices import Columns
 
 _NUMBER, _TEXT, _NULL = range(3)
 _KINDS = {float: _NUMBER, int: _NUMBER, bool: _NUMBER, str: _TEXT, type(None): _NULL}
+SAFE_SQUARES = MAX_MAGNITUDE**2 / 2
 
 
 class Rows(NamedTuple):
@@ -44,6 +45,13 @@ class Table(NamedTuple):
 
     names: list[Name]
     columns: Columns
+
+
+def all_in_range(values: NDArray[np.float64]) -> bool:
+    with np.errstate(all="ignore"):
+        if values @ values < SAFE_SQUARES:  # one pass settles nearly every case
+            return True
+    return bool(values.min(initial=0) >= -MAX_MAGNITUDE and values.max(initial=0) <= MAX_MAGNITUDE)
 
 
 def read_list(contexts: Sequence[Any]) -> Rows:

@@ -9,8 +9,9 @@ import numpy as np
 from numba import carray
 
 from stream_bandit.compiled import compiler, long_kernel
-from stream_bandit.features.batch import SAFE_SQUARES, MatrixBatch, TableBatch
+from stream_bandit.features.batch import MatrixBatch, TableBatch
 from stream_bandit.features.matrices import doubles_at
+from stream_bandit.features.rows import SAFE_SQUARES
 from stream_bandit.model.layout import ENERGY, MIN_MAGNITUDE, PEAK, SUPPORT, Floats, Offsets
 from stream_bandit.model.vectors import (
     LANES,

@@ -77,6 +77,20 @@ def test_one_bad_value_refuses_all_of_a_large_matrix(form, row, value):
     assert bandit.summary().examples == 0
 
 
+@pytest.mark.parametrize("features", [0, 5])
+@pytest.mark.parametrize("settings", [{}, {"half_life": "1h"}, {"model": "fm"}])
+@pytest.mark.parametrize("placed", [False, True])
+def test_a_large_table_is_learned_as_its_array(features, settings, placed):
+    x, actions, rewards = made_log(rows=4200, features=5, density=1)
+    details = {"times": 1.7e9 + np.arange(4200.0), "positions": actions % 2 if placed else None}
+    found = []
+    for contexts in (x[:, :features], _as_table(x).select(range(features))):
+        bandit = Bandit(seed=0, **settings)
+        bandit.learn_many(contexts, actions, rewards, **details)
+        found.append(estimates(bandit, x[0]))
+    assert_allclose(*found, rtol=0, atol=1e-10)
+
+
 @pytest.mark.parametrize("with_previous", [False, True])
 def test_steady_traffic_after_a_restore_takes_the_rank_one_path(with_previous):
     x, actions, rewards = made_log(rows=3000)
