@@ -87,13 +87,14 @@ def choose_among(
     means_and_ceilings(table, actions, everyone, index, z, entries, scratch[MEAN], scratch[CEILING])
     positions, factors = pair_up(index, z, entries)
     ceiling, chance = scratch[CEILING], scratch[CHANCE]
-    scoring = scratch[MEAN], scratch[WORTH], rule[SPREAD] * meter[NOISE]
+    spread = rule[SPREAD] * meter[NOISE]
+    scoring = scratch[MEAN], scratch[WORTH], spread
     split_ceilings(inverse, table, actions, index, z, entries, scoring, ones, ceiling)
     lower_ceilings(table, stats, actions, index, z, entries, ceiling)
     for k in range(count):
         ceiling[k] = math.sqrt(ceiling[k] + unseen)
     distribute(rule, meter[NOISE], scratch, count, (inverse, actions, positions, factors, unseen))
-    k, spread = draw(chance, count, position), rule[SPREAD] * meter[NOISE]
+    k = draw(chance, count, position)
     if math.isnan(scratch[WIDTH, k]):
         scratch[WIDTH, k] = width(inverse[actions[k]], positions, factors, unseen, 0.0)
     mean = 0.0

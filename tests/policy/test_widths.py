@@ -164,3 +164,10 @@ def test_skipped_widths_change_no_chance(strategy, features, active, fields):
         expected, _ = distribute_each(rule, 0.4, given, np.array([0, len(values)]), 0)
         found = bandit.probabilities(context, list(values), values=values)
         assert_allclose(list(found.values()), expected, atol=1e-9)
+
+
+def test_many_candidates_in_another_order_keep_their_own_means():
+    bandit = Bandit(actions=range(9), strategy="greedy", floor=0, ridge=1, noise=1)
+    bandit.learn_many(np.ones((9, 1)), range(9), range(9))
+    chances = bandit.probabilities([1.0], np.roll(range(9), 1).tolist())
+    assert max(chances, key=chances.get) == 8
