@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from stream_bandit.errors import InputError
 from stream_bandit.events.batches import MICROSECONDS, NO_TIME
+from stream_bandit.events.columns import RecordColumns
 from stream_bandit.events.details import CARRIED, CHANCES, DESCRIBING
 from stream_bandit.events.hashing import Texts
 from stream_bandit.events.lines import Lines
@@ -70,12 +70,13 @@ class Run:
             text, ends, self._offsets = records.text, records.ends, records.offsets
             timestamps = np.full(len(records), NO_TIMESTAMP)
         else:
-            values = list(map(attrgetter("value"), records))
+            columns = RecordColumns.of(records)
+            values: list[Any] = columns.values  # none is a tombstone
             text = b"\n".join([*values, b""])
             ends = np.cumsum(np.fromiter(map(len, values), np.int64, len(values)) + 1) - 1
             self._offsets, timestamps = (
-                np.fromiter(map(attrgetter(name), records), np.int64, len(records))
-                for name in ("offset", "timestamp")
+                np.fromiter(each, np.int64, len(each))
+                for each in (columns.offsets, columns.timestamps)
             )
         self._scanned = scanned = Scanned(text, ends)
         paths = set(scanned.paths)

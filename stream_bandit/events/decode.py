@@ -21,6 +21,7 @@ from stream_bandit.events.batches import (
     Span,
 )
 from stream_bandit.events.columnar import Events, Run, is_columnar
+from stream_bandit.events.columns import RecordColumns
 from stream_bandit.events.hashing import hashes
 from stream_bandit.events.lines import Lines
 from stream_bandit.events.parse import ImpressionParser, is_believable
@@ -67,7 +68,7 @@ class Decoder:
 
     def decode(self, source: Source, records: Sequence[Record], span: Span, now: float) -> Decoded:
         is_impression = source.kind == IMPRESSION
-        tombstones = [] if isinstance(records, Lines) else _tombstones(records)
+        tombstones = _tombstones(records)
         if tombstones:
             records = [record for record in records if record.value is not None]
         if self._shared_topic and not is_impression:
@@ -183,6 +184,8 @@ class Decoder:
 
 
 def _tombstones(records: Sequence[Record]) -> list[int]:
+    if isinstance(records, Lines) or (isinstance(records, RecordColumns) and all(records.values)):
+        return []
     return [record.offset for record in records if record.value is None]
 
 

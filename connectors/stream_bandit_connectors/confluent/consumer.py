@@ -15,11 +15,12 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from stream_bandit.errors import OperationError
-from stream_bandit.events.records import Headers, PlainRecord, Record
+from stream_bandit.events.columns import RecordColumns
+from stream_bandit.events.records import Headers, Record
 from stream_bandit.pipeline.broker import Partition
-from stream_bandit_connectors.cluster.columns import records_of
 from stream_bandit_connectors.cluster.limits import BYTES_FOR_EACH_RECORD
 from stream_bandit_connectors.confluent.guard import failure, translated
+from stream_bandit_connectors.confluent.turns import PATIENCE_SECONDS, Turns
 
 _RECORDS_IN_A_POLL = 10_000
 _MOST_WAITING_BYTES = 2 * 2**20
@@ -32,21 +33,23 @@ _read_headers = methodcaller("headers")
 class _Lane:
     position: int  # after the records that were handed out
     fetched: int  # after those that wait
-    waiting: list[PlainRecord] = field(default_factory=list)
+    waiting: RecordColumns = field(default_factory=RecordColumns)
     size: int = 0
     fetching: bool = False
     failure: OperationError | None = None
 
-    def add(self, messages: list[Message]) -> None:
-        self.waiting += records_of(
-            map(Message.offset, messages),
-            map(itemgetter(1), map(Message.timestamp, messages)),
-            map(Message.key, messages),
-            map(Message.value, messages),
-            map(_headers, messages),
-        )
-        self.fetched = self.waiting[-1].offset + 1
-        self.size += sum(map(len, messages)) + len(messages) * BYTES_FOR_EACH_RECORD
+    def add(self, messages: list[Message]) -> int:
+        """Return the bytes that they take."""
+        waiting = self.waiting
+        waiting.offsets += map(Message.offset, messages)
+        waiting.timestamps += map(itemgetter(1), map(Message.timestamp, messages))
+        waiting.keys += map(Message.key, messages)
+        waiting.values += map(Message.value, messages)
+        waiting.headers += _headers(messages)
+        self.fetched = waiting.offsets[-1] + 1
+        size = sum(map(len, messages)) + len(messages) * BYTES_FOR_EACH_RECORD
+        self.size += size
+        return size
 
 
 class Consumer:
@@ -55,6 +58,7 @@ class Consumer:
         self._lanes: dict[tuple[str, int], _Lane] = {
             partition: _Lane(offset, offset) for partition, offset in offsets.items()
         }
+        self._turns = Turns[tuple[str, int]](self._records_left)
 
     def poll(
         self, partitions: Collection[Partition], timeout: float
@@ -62,12 +66,10 @@ class Consumer:
         wanted = {partition: self._lanes[partition] for partition in partitions}
         deadline = time.monotonic() + timeout
         with translated("read"):
-            self._start([each for each, lane in wanted.items() if not lane.fetching])
+            self._steer(wanted)
             while not any(lane.failure or lane.fetched > lane.position for lane in wanted.values()):
-                self._fetch(max(deadline - time.monotonic(), 0))
-                for partition, lane in self._lanes.items():
-                    if lane.size > _MOST_WAITING_BYTES and partition not in wanted:
-                        self._stop(partition)
+                self._fetch(min(max(deadline - time.monotonic(), 0), PATIENCE_SECONDS))
+                self._steer(wanted)  # now that little is queued, a stop drops little
                 if time.monotonic() >= deadline:
                     break
         for partition, lane in wanted.items():
@@ -77,7 +79,7 @@ class Consumer:
                 raise failed
         polled = {partition: lane.waiting for partition, lane in wanted.items() if lane.waiting}
         for lane in wanted.values():
-            lane.position, lane.waiting, lane.size = lane.fetched, [], 0
+            lane.position, lane.waiting, lane.size = lane.fetched, RecordColumns(), 0
         return polled
 
     def position(self, partition: Partition) -> int:
@@ -92,6 +94,19 @@ class Consumer:
     def close(self) -> None:
         close_consumer(self._client)
 
+    def _steer(self, wanted: Mapping[Partition, _Lane]) -> None:
+        resting = self._turns.resting(wanted)
+        for partition, lane in self._lanes.items():
+            is_full = lane.size > _MOST_WAITING_BYTES and partition not in wanted
+            if is_full or partition in resting:
+                self._stop(partition)
+        self._start([p for p, lane in wanted.items() if not (lane.fetching or p in resting)])
+
+    def _records_left(self, partition: tuple[str, int]) -> int:
+        """As of the broker's last answer."""
+        _, end = self._client.get_watermark_offsets(TopicPartition(*partition), cached=True)
+        return int(end) - self._lanes[partition].fetched
+
     def _start(self, partitions: list[Partition]) -> None:
         if partitions:
             starts = [TopicPartition(*each, self._lanes[each].fetched) for each in partitions]
@@ -105,8 +120,10 @@ class Consumer:
             lane.fetching = False
 
     def _fetch(self, timeout: float) -> None:
-        # `consume` would wait for its full count.
-        if (first := self._client.poll(timeout)) is None:
+        started = time.monotonic()
+        first = self._client.poll(timeout)  # `consume` would wait for its full count
+        self._turns.note_wait(time.monotonic() - started)
+        if first is None:
             return
         messages, troubles = [first, *self._client.consume(_RECORDS_IN_A_POLL, 0)], []
         # They come in stretches of one partition, and `map` reads a stretch without Python's help.
@@ -119,7 +136,7 @@ class Consumer:
             start, end = end, end + len(list(stretch))
             lane, error = self._lanes.get((topic, number)), errors[start]
             if error is None and lane:
-                lane.add(messages[start:end])
+                self._turns.note_fetch((topic, number), lane.add(messages[start:end]))
             elif lane and error.code() == KafkaError._PARTITION_EOF:
                 # This passes the markers, and the aborted and compacted records, at the end.
                 lane.fetched = max(lane.fetched, messages[end - 1].offset())
@@ -131,12 +148,15 @@ class Consumer:
             raise failure("read", troubles[0])
 
 
-def _headers(message: Any) -> Headers:
+def _headers(messages: list[Message]) -> list[Headers]:
     """A header whose name is not UTF-8 must not stop the stream."""
-    try:
-        return _read_headers(message) or ()
-    except UnicodeDecodeError, SystemError:
-        return ()
+    found: list[Headers] = []
+    for message in messages:
+        try:
+            found.append(_read_headers(message) or ())
+        except UnicodeDecodeError, SystemError:
+            found.append(())
+    return found
 
 
 def close_consumer(client: Any) -> None:

@@ -16,8 +16,8 @@ from kafka.record.util import decode_varint
 from numpy.typing import NDArray
 
 from stream_bandit.compiled import inner, kernel
+from stream_bandit.events.columns import records_of
 from stream_bandit.events.records import Headers, PlainRecord, Record
-from stream_bandit_connectors.cluster.columns import records_of
 
 _OFFSET, _TIME, _KEY, _KEY_END, _VALUE, _VALUE_END, _HEADERS = range(_COLUMNS := 7)
 _SMALLEST_RECORD_BYTES = 7

@@ -3,23 +3,26 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import msgspec
 
 from stream_bandit.errors import InputError, quote
+from stream_bandit.events.columns import RecordColumns
 from stream_bandit.events.parse import MAX_EVENT_BYTES
 from stream_bandit.events.paths import ABSENT, find
-from stream_bandit.events.records import KINDS, Headers, Record, Refusal
+from stream_bandit.events.records import KINDS, Record, Refusal
 from stream_bandit.imports import import_named
 from stream_bandit.pipeline.broker import BrokerError, Partition
 from stream_bandit.pipeline.decoding.framing import (
     KEY_HEADER,
     VALUE_HEADER,
     Frame,
+    shared_frames,
     unframe,
 )
-from stream_bandit.pipeline.decoding.typed import as_json
+from stream_bandit.pipeline.decoding.typed import as_json, each_as_json
 from stream_bandit.settings.fields import FieldSettings
 from stream_bandit.settings.schemas import TYPE_NAME, Reader, Reading, SchemaSettings
 
@@ -29,6 +32,7 @@ _NO_ZERO_IN = (
     "time", "propensity", "shelf_propensity", "share", "reward_id", "page", "candidates",
     "action_features", "candidate_features",
 )  # fmt: skip
+_RECORDS_AT_A_TIME = 64  # their values stay in the cache until they are written as JSON
 _OPENING_BRACE = ord("{")
 _NO_REGISTRY = "it is in Schema Registry framing, so give --schema-registry URL"
 
@@ -41,18 +45,8 @@ class UnreadableError(CannotDecodeError, InputError):
     """So many records fail that the settings are likely to blame."""
 
 
-class _Rewritten(msgspec.Struct, gc=False):
-    """A `Record` that is far quicker to make than a tuple with names."""
-
-    offset: int
-    timestamp: int
-    key: bytes | None
-    value: bytes | None
-    headers: Headers = ()
-
-
 class Translated(NamedTuple):
-    records: Sequence[Record]  # one for each that was given
+    records: RecordColumns  # one for each that was given
     reasons: Mapping[int, str]  # by offset, for those that are still no JSON
 
     def explained(self, refusals: list[Refusal]) -> list[Refusal]:
@@ -91,15 +85,15 @@ class Translator:
     def translate(self, partition: Partition, records: Sequence[Record]) -> Translated:
         """Raises `CannotDecodeError`, after which the same records can be given again."""
         self._unusable.clear()
+        columns, reasons = RecordColumns.of(records), dict[int, str]()
         if self._registry or self._function:
-            topic, reasons = partition.topic, dict[int, str]()
-            records = [self._record(topic, each, reasons) for each in records]
-        else:
-            odd = [r for r in records if (value := r.value) and value[0] != _OPENING_BRACE]
+            columns = self._rewritten(partition.topic, columns, reasons)
+        elif set(map(itemgetter(0), filter(None, columns.values))) - {_OPENING_BRACE}:
+            odd = [r for r in columns if (value := r.value) and value[0] != _OPENING_BRACE]
             framed = [r for r in odd if unframe(r.value or b"", r.headers, VALUE_HEADER)]
             reasons = {record.offset: _NO_REGISTRY for record in framed}
-        self._refuse_a_flood(partition, reasons, len(records))
-        return Translated(records, reasons)
+        self._refuse_a_flood(partition, reasons, len(columns))
+        return Translated(columns, reasons)
 
     def _refuse_a_flood(self, partition: Partition, reasons: dict[int, str], total: int) -> None:
         allowed = _TOLERATED_SHARE * (total - len(reasons))
@@ -112,7 +106,34 @@ class Translator:
             )
         self._excess[partition.topic] = excess
 
-    def _record(self, topic: str, record: Record, reasons: dict[int, str]) -> Record:
+    def _rewritten(
+        self, topic: str, records: RecordColumns, reasons: dict[int, str]
+    ) -> RecordColumns:
+        plain = RecordColumns(records.offsets, records.timestamps, headers=[()] * len(records))
+        for start in range(0, len(records), _RECORDS_AT_A_TIME):
+            part = records[start : start + _RECORDS_AT_A_TIME]
+            if values := self._read_alike(part):
+                plain.keys += part.keys
+                plain.values += values
+                continue
+            for record in part:
+                key, value = self._record(topic, record, reasons)
+                plain.keys.append(key)
+                plain.values.append(value)
+        return plain
+
+    def _read_alike(self, records: RecordColumns) -> list[bytes] | None:
+        """The values of records that have one known schema and plain keys, if all are sound."""
+        if records.value_bytes <= MAX_EVENT_BYTES and (frames := shared_frames(records)):
+            schema, payloads = frames
+            if reader := self._readers.get(schema):
+                with suppress(Exception):  # one by one, each failure gets its reason
+                    return each_as_json(list(map(reader, payloads)))
+        return None
+
+    def _record(
+        self, topic: str, record: Record, reasons: dict[int, str]
+    ) -> tuple[bytes | None, bytes | None]:
         key, value, headers, registry = record.key, record.value, record.headers, self._registry
         if value is not None and len(value) <= MAX_EVENT_BYTES:  # its parser refuses a longer one
             try:
@@ -127,7 +148,7 @@ class Translator:
         if frame and not self._has_id(value):
             with suppress(InputError):  # a binary integer can look framed
                 key = _key_text(self._read(frame), self._id_names)
-        return _Rewritten(record.offset, record.timestamp, key, value)
+        return key, value
 
     def _call(self, function: Callable[[bytes, str], Any], value: bytes, topic: str) -> bytes:
         try:

@@ -2,6 +2,8 @@
 
 import math
 import re
+from collections.abc import Sequence
+from io import BytesIO
 from typing import Any
 
 import msgspec
@@ -26,9 +28,20 @@ def as_json(value: Any, buffer: bytearray | None = None) -> bytes:
         return value
     _JSON.encode_into(value, buffer := bytearray() if buffer is None else buffer)
     text = bytes(buffer)
-    if _NULL.search(text) and _MAY_NOT_BE_FINITE.search(_PACKED.encode(value)):
-        return _JSON.encode(_marked(value))
-    return text
+    return _JSON.encode(_marked(value)) if _may_hide_a_number(text, value) else text
+
+
+def each_as_json(values: Sequence[Any]) -> list[bytes]:
+    """`as_json` of each value, in one go where that gives the same."""
+    if not any(issubclass(kind, bytes) for kind in set(map(type, values))):
+        text = _JSON.encode_lines(values)
+        if not _may_hide_a_number(text, values):
+            return [line[:-1] for line in BytesIO(text)]  # `split` is several times slower
+    return list(map(as_json, values))
+
+
+def _may_hide_a_number(text: bytes, value: Any) -> bool:
+    return bool(_NULL.search(text) and _MAY_NOT_BE_FINITE.search(_PACKED.encode(value)))
 
 
 def _marked(value: Any) -> Any:
