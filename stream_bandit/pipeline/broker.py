@@ -89,7 +89,10 @@ class Transactor(Protocol):
         offsets: Mapping[Partition, int] | None = None,
         assignment: Assignment | None = None,
     ) -> None:
-        """Write all or nothing. After an error it is not known which, and this one is spent."""
+        """Write all or nothing. After an error it is not known which, and this one is spent.
+
+        `offsets` are read once `records` are exhausted, since making those may move them on.
+        """
 
     def close(self) -> None: ...
 

@@ -128,6 +128,18 @@ def test_members_share_partitions_and_an_old_generation_commits_nothing(broker, 
     assert values_in(broker, partition) == [b"owner"]
 
 
+def test_offsets_are_taken_after_the_last_record(broker, partition, keep):
+    group, offsets = fresh_name(), {partition: 1}
+    assignment = eventually(keep(broker.join(group, [partition.topic])).assignment)
+
+    def records():
+        yield from to(partition, b"first", b"second")
+        offsets[partition] = 2
+
+    keep(broker.transactor(fresh_name(), 10)).commit(records(), offsets, assignment)
+    assert broker.committed(group, [partition]) == {partition: 2}
+
+
 def test_a_sender_hears_of_each_answer_without_a_flush(broker, partition, keep):
     producer, answers = keep(broker.producer([partition.topic])), []
     for record in to(partition, b"a", b"b"):

@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 
+from stream_bandit.events.columns import RecordColumns
 from stream_bandit.events.decode import Decoder
 from stream_bandit.events.records import Refusal, Source
 from stream_bandit.pipeline.broker import (
@@ -28,10 +29,10 @@ from stream_bandit.settings.pipeline import PipelineSettings
 
 # A worker that dies in a transaction holds up its successor for this long.
 _TRANSACTION_SECONDS = 15
-# A commit waits for several round trips. In a backlog, which a poll of this many records shows,
-# several polls share one. Their batches are held until then, and the client copies them.
-_BACKLOG_RECORDS, _BACKLOG_POLL_SECONDS = 2_000, 0.02
-_POLLS_IN_A_TRANSACTION, _BYTES_IN_A_TRANSACTION = 8, 8 * 2**20
+# A commit waits for several round trips. In a backlog, which a poll of this many records of this
+# age shows, several polls share one, and each is decoded while the client sends the one before.
+_BACKLOG_RECORDS, _BACKLOG_SECONDS, _BACKLOG_POLL_SECONDS = 2_000, 2, 0.02
+_POLLS_IN_A_TRANSACTION, _SECONDS_IN_A_TRANSACTION = 8, 0.5
 log = logging.getLogger(__name__)
 
 
@@ -75,27 +76,43 @@ class DecoderSession:
         return assignment == self._assignment
 
     def step(self, timeout: float) -> bool:
-        # Decoding comes first, so that the transaction is open only for the writing.
-        records: list[Outgoing] = []
         offsets: dict[Partition, int] = {}
-        for _ in range(_POLLS_IN_A_TRANSACTION):
-            runs = self._read(timeout)
-            for run, plain in runs:
-                for kind in self._layout.kinds_in(run.partition.topic):
-                    records += self._decode(Source(kind, run.partition.number), run, plain)
-                offsets[run.partition] = run.span.next
-            is_backlog = sum(len(run.records) for run, _ in runs) >= _BACKLOG_RECORDS
-            del runs  # or they would be held beside the next poll's
-            size = sum(len(record.value or b"") for record in records)
-            if self.paused or not is_backlog or size >= _BYTES_IN_A_TRANSACTION:
-                break
-            timeout = min(timeout, _BACKLOG_POLL_SECONDS)
+        deadline = self._clock() + _SECONDS_IN_A_TRANSACTION
+        # Decoding comes first, so that a quiet or a slow stream holds no transaction open.
+        first, is_backlog = self._decode_poll(timeout, offsets)
+
+        def records(more: bool) -> Iterator[Outgoing]:
+            yield from first
+            for _ in range(_POLLS_IN_A_TRANSACTION - 1):
+                if not more or self._clock() >= deadline:
+                    break
+                later, more = self._decode_poll(min(timeout, _BACKLOG_POLL_SECONDS), offsets)
+                yield from later
+
         if offsets:
-            self._transactor.commit(records, offsets, self._assignment)
+            self._transactor.commit(records(is_backlog), offsets, self._assignment)
         return bool(offsets)
 
     def finish(self) -> None:
         """Every step has committed its own work."""
+
+    def _decode_poll(
+        self, timeout: float, offsets: dict[Partition, int]
+    ) -> tuple[list[Outgoing], bool]:
+        """Move `offsets` past one poll. Return what to write, and whether a backlog follows."""
+        runs, records = self._read(timeout), list[Outgoing]()
+        for run, plain in runs:
+            for kind in self._layout.kinds_in(run.partition.topic):
+                records += self._decode(Source(kind, run.partition.number), run, plain)
+            offsets[run.partition] = run.span.next
+        return records, not self.paused and self._is_backlog([each.records for _, each in runs])
+
+    def _is_backlog(self, polled: list[RecordColumns]) -> bool:
+        """Live traffic can fill a poll too, and the learner is waiting for that."""
+        if sum(map(len, polled)) < _BACKLOG_RECORDS:
+            return False
+        oldest = min(records.timestamps[0] for records in polled if records)
+        return oldest / 1000 < self._clock() - _BACKLOG_SECONDS
 
     def _read(self, timeout: float) -> list[tuple[Run, Translated]]:
         partitions = sorted(self._assignment.partitions)
@@ -123,7 +140,7 @@ class DecoderSession:
     def _encode(self, source: Source, run: Run, refusals: list[Refusal]) -> Iterator[Outgoing]:
         now, divisible, decoded = self._clock(), len(run.records) > 1, None
         # A batch is seldom larger than its records, so this saves decoding them twice.
-        if not divisible or sum(len(each.value or b"") for each in run.records) <= MAX_VALUE_BYTES:
+        if not divisible or RecordColumns.of(run.records).value_bytes <= MAX_VALUE_BYTES:
             decoded = self._decoder.decode(source, run.records, run.span, now)
             value = decoded.batch.to_bytes()
         if decoded is None or (divisible and len(value) > MAX_VALUE_BYTES):
