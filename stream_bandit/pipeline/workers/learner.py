@@ -74,6 +74,7 @@ class LearnerSession:
         self._probed_at = self._settled_at = self._saved_at = self._refit_from = -math.inf
         self._closed_at = self._trimmed_at = self._reported_at = now
         self._pause = 0.0  # after a save
+        self._refit_seconds = math.inf  # that the last one took
         self._first_probe = self._probe()
         examples = self._store.bandit.summary().examples
         log.info("learning from example %d on, restored in %.1fs", examples, now - started)
@@ -203,22 +204,31 @@ class LearnerSession:
         return unfinished
 
     def _save_is_due(self, now: float) -> bool:
-        since, quiet = now - self._saved_at, now - self._closed_at >= _BACKLOG_QUIET
+        since = now - self._saved_at
         if len(self._joiner.refusals) >= _MOST_REFUSALS:
             return True
         if since < self._pause:
             return False
         if self._in_backlog:
             # Wait for its end, so that the snapshot that completes it has the refitted prior.
-            return since >= _HEARTBEAT_EVERY or (quiet and self._joiner.caught_up)
+            return since >= _HEARTBEAT_EVERY or self._backlog_seems_over(now)
         return self._unsaved or since >= _HEARTBEAT_EVERY
+
+    def _backlog_seems_over(self, now: float) -> bool:
+        """A mere pause is taken for the end, if a refit too soon would not delay the next one."""
+        is_cheap = self._refit_seconds / _REFIT_SHARE <= _BACKLOG_QUIET and now >= self._refit_from
+        return (is_cheap or now - self._closed_at >= _BACKLOG_QUIET) and self._joiner.caught_up
 
     def _save(self, *, refit: bool) -> None:
         if refit:
             started = self._clock()
             self._store.bandit.refit()
-            self._refit_from = started + (self._clock() - started) / _REFIT_SHARE
+            self._refit_seconds = self._clock() - started
+            self._refit_from = started + self._refit_seconds / _REFIT_SHARE
             self._in_backlog = False
-        run, size = self._settings.run, self._store.save(self._clock())
+        run, published_at = self._settings.run, self._clock()
+        size = self._store.save(published_at)
         self._saved_at, self._unsaved = self._clock(), False
-        self._pause = max(run.publish_every, size / (run.publish_budget * 1e6))
+        period = max(run.publish_every, size / (run.publish_budget * 1e6))
+        # The save is part of the period, but a slow one still leaves time for learning.
+        self._pause = period - min(max(self._saved_at - published_at, 0), period / 2)
