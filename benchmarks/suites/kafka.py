@@ -7,7 +7,8 @@ import numpy as np
 
 from benchmarks import freshness, peer_loop
 from benchmarks.formats import measure_formats
-from benchmarks.rows import Plan, Row
+from benchmarks.limits.kafka import READING, Backlog
+from benchmarks.rows import Limit, Plan, Row
 from benchmarks.traffic import PARTITIONS, SIZE, Fleet, Traffic, megabytes, real_broker
 
 TARGETS = {"kafka-python": 3.0, "confluent": 6.0}
@@ -37,11 +38,13 @@ def throughput(address: str, fleets: dict[str, Fleet], plan: Plan) -> Iterator[R
     theirs.write(PEER_BACKLOG, start=1)
     for fleet in fleets.values():
         fleet.warm_up()
-    peer_rounds, rounds = [], {client: [] for client in fleets}
+    peer_rounds, alone, rounds = [], [], {client: [] for client in fleets}
     for _ in range(plan.rounds):
         peer_rounds.append(peer_loop.run_loop(address, theirs))
+        backlog = Backlog(address, fleets["confluent"].traffic)
         for client, fleet in fleets.items():
             rounds[client].append(fleet.learn(BACKLOG).per_second)
+        alone.append(backlog.read())
     peer_rates, peer_checks = zip(*peer_rounds, strict=True)
     for client, fleet in fleets.items():
         yield Row(
@@ -52,6 +55,7 @@ def throughput(address: str, fleets: dict[str, Fleet], plan: Plan) -> Iterator[R
             {peer_loop.NAME: statistics.median(peer_rates)},
             TARGETS[client],
             peak_megabytes=megabytes(fleet.workers[0], "VmHWM"),
+            limit=Limit(READING, statistics.median(alone)) if client == "confluent" else None,
         )
 
 
