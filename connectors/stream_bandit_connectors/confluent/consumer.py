@@ -41,7 +41,7 @@ class _Lane:
     def add(self, messages: list[Message]) -> int:
         """Return the bytes that they take."""
         waiting = self.waiting
-        waiting.offsets += map(Message.offset, messages)
+        waiting.offsets += map(Message.offset, messages)  # type: ignore[arg-type]
         waiting.timestamps += map(itemgetter(1), map(Message.timestamp, messages))
         waiting.keys += map(Message.key, messages)
         waiting.values += map(Message.value, messages)
