@@ -29,8 +29,10 @@ _RULE = np.concatenate([(_ROOTS + 1) / 2, _SPANS / 2, np.arange(1, _POINTS + 1) 
 _NODES, _WEIGHTS, _PROBES = range(0, len(_RULE), _POINTS)
 # The deviations that one step covers to 1e-7.
 _STRIDE = 4.0
-# Past this quantile of the largest, the normals seldom meet, so their number does not matter.
+# Past this quantile of the largest, the normals seldom meet, so a step can be a whole stride.
 _THINNED = 0.9
+# A long step along a tail costs each normal up to 2e-7, which adds up over more than so many.
+_FEW = 256
 # The chance left out at each end of the integral.
 _NEGLIGIBLE = 1e-7
 # Φ(−a) = ½·p(a)⁻¹⁶ to 3e-8 for a up to REACH. These are p's coefficients, the highest first, by
@@ -89,14 +91,14 @@ def _keep_ahead(
 ) -> tuple[int, float]:
     """Keep in `live` those with mass past `left`. Return their number and their finest scale.
 
-    A normal's scale grows along its tail, where less and less of it is left to get wrong.
+    Among few, a normal's scale grows along its tail, where ever less of it is left to get wrong.
     """
-    kept, finest = 0, np.inf
+    kept, finest, growth = 0, np.inf, 0.5 if count <= _FEW else 0.0
     for k in range(count):
         i = np.uint64(live[k])
         passed, live[np.uint64(kept)] = left - centres[i], i
         ahead = passed < REACH * deviations[i]
-        scale = max(deviations[i], passed / 2) if ahead else np.inf
+        scale = max(deviations[i], growth * passed) if ahead else np.inf
         kept, finest = kept + ahead, min(finest, scale)
     return kept, finest
 
@@ -129,7 +131,7 @@ def win_chances(means: Floats, deviations: Floats) -> Floats:
     crowded, last = _STRIDE / math.sqrt(1 + math.log(count)), np.empty(LANES)
     while passed < 1 - _NEGLIGIBLE:
         alive, scale = _keep_ahead(left, centres, deviations, live, alive)
-        step = scale * (crowded if passed < _THINNED else _STRIDE)
+        step = scale * (_STRIDE if passed >= _THINNED and alive <= _FEW else crowded)
         if not left < left + step < np.inf:
             break
         for lane in range(0, _POINTS, LANES):

@@ -52,6 +52,21 @@ def test_one_among_a_thousand_equals():
     )
 
 
+@pytest.mark.parametrize("crowd", [255, 256, 600, 2000])
+def test_errors_do_not_add_up_over_thousands(crowd):
+    """One that is well known leads many equal newcomers, so only their tails compete with it."""
+    z, weights = np.polynomial.hermite_e.hermegauss(40)
+    for lead in np.arange(2.5, 5.5, 0.05):
+        means, deviations = np.append(lead, np.zeros(crowd)), np.append(0.01, np.ones(crowd))
+        expected = np.average(ndtr(lead + 0.01 * z) ** crowd, weights=weights)
+        assert win_chances(means, deviations)[0] == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_crowds_tails_are_followed_in_short_steps():
+    means, deviations = np.append(3.44, np.zeros(300)), np.append(1e-4, np.ones(300))
+    assert win_chances(means, deviations)[0] == pytest.approx(ndtr(3.44) ** 300, abs=1e-5)
+
+
 def test_certain_scores_tie_and_compete():
     chances = win_chances(np.array([1.0, 1.0, 0.5, 0.0]), np.array([0.0, 0.0, 0.0, 1.0]))
     assert_allclose(chances, [ndtr(1) / 2, ndtr(1) / 2, 0, ndtr(-1)], atol=1e-6)
