@@ -67,7 +67,8 @@ def _columns(table: Any) -> list[tuple[str, Any]]:
 
 
 def _is_number(dtype: Any) -> bool:
-    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+    """Of a type that Arrow has too, so that a frame's length does not decide if it is refused."""
+    return isinstance(dtype, np.dtype) and dtype.isnative and dtype.char in "?bBhHiIlLqQefd"
 
 
 def _from_pandas(column: Any) -> Any:

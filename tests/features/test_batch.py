@@ -131,6 +131,18 @@ def test_a_short_frame_of_numbers_is_read_as_its_columns_are(rows, names):
     assert rows_of(found) == rows_of(expected)
 
 
+@pytest.mark.parametrize("kind", [*"?bBhHiIlLqQefdg", ">f8", ">i4"])
+def test_a_frames_length_does_not_decide_whether_it_is_refused(kind):
+    def first_row(rows):
+        try:
+            batch, _ = ContextBatch.build(pd.DataFrame({"a": np.ones(rows, kind)}))
+        except InputError as error:
+            return str(error)
+        return rows_of(batch)[0]
+
+    assert first_row(3) == first_row(10_001)
+
+
 def test_limits_are_named():
     endless = {}
     endless["again"] = endless
