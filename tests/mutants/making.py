@@ -39,10 +39,17 @@ class Mutant:
         target = self.module
         for name in self.function.split("."):
             target = inspect.getattr_static(target, name)
-            code = next(c for c in code.co_consts if isinstance(c, CodeType) and c.co_name == name)
+            code = next(each for each in _defined_in(code) if each.co_name == name)
         # A kernel and a property each wrap their function.
         function = getattr(target, "py_func", getattr(target, "fget", target))
         function.__code__ = code.replace(co_freevars=function.__code__.co_freevars)
+
+
+def _defined_in(code: CodeType) -> Iterator[CodeType]:
+    for each in code.co_consts:
+        if isinstance(each, CodeType):
+            is_generic = each.co_name.startswith("<generic parameters")  # a scope of its own
+            yield from _defined_in(each) if is_generic else [each]
 
 
 def mutants_of(module: ModuleType) -> Iterator[Mutant]:
