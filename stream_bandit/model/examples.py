@@ -130,9 +130,8 @@ def many_examples(
 
 def offered_features(action: Any, candidates: Any) -> Any:
     """The features that a mapping of candidates gives to one of them, or None."""
-    if type(candidates) is list or not isinstance(
-        candidates, (dict, Mapping)
-    ):  # the quick one first
+    # The quick checks come first.
+    if type(candidates) is list or not isinstance(candidates, (dict, Mapping)):
         return None
     if isinstance(action, (str, int)) and action in candidates:
         return candidates[action]
