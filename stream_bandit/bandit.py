@@ -24,6 +24,7 @@ from stream_bandit.policy import dial, request
 from stream_bandit.policy.choosing import Choosing, Values
 from stream_bandit.policy.forecaster import Candidates
 from stream_bandit.policy.offered import Offered
+from stream_bandit.policy.outlook import rule_of
 from stream_bandit.settings.bandit import BanditSettings
 from stream_bandit.settings.declare import refuse_unknown
 from stream_bandit.times import Moment
@@ -75,6 +76,7 @@ class Bandit(Choosing):
         self.retired: frozenset[str] = frozenset()
         #: Seconds that add to `delay`, as `set_age` gave them.
         self.age = 0.0
+        self._rule = rule_of(self.settings)  # never changed in place, so copies may share it
         self._lock = threading.RLock()
 
     def __repr__(self) -> str:
@@ -97,7 +99,7 @@ class Bandit(Choosing):
         if not 0 <= seconds < math.inf:
             raise InputError(f"the age is {quote(seconds)}, expected finite seconds from 0")
         with self._lock:
-            self.age = seconds
+            self.age, self._rule = seconds, rule_of(self.settings, seconds)
 
     def copy(self) -> Self:
         """A bandit that chooses as this one does, and goes its own way."""
@@ -242,7 +244,7 @@ class Bandit(Choosing):
                     )
             self._make_room(self._unretired(settings.actions))
             self._adopt(settings)
-            self.settings = settings
+            self.settings, self._rule = settings, rule_of(settings, self.age)
             if not settings.time_to_live:
                 self._idleness.clock = self._idleness.swept_at = NEVER
             if settings.seed != old.seed:

@@ -22,7 +22,6 @@ from stream_bandit.policy.many import NO_MENUS, MenuArrays, choose_rows
 
 
 class RidgeBatches(RidgeCore):
-    _rule: Floats
     _ttl: float | None
 
     def choose_many(

@@ -5,7 +5,7 @@ been learned, they give way to `Bandit`'s methods, which go through a forecast.
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -17,10 +17,9 @@ from stream_bandit.ids import Id, check_id
 from stream_bandit.model import arguments
 from stream_bandit.model.bundle import bind
 from stream_bandit.model.examples import Example, told
-from stream_bandit.model.layout import Ints
+from stream_bandit.model.layout import Floats, Ints
 from stream_bandit.model.single import bind_learner, learn_slot
 from stream_bandit.model.updates import REFIT_DUE, UNUSUAL
-from stream_bandit.policy import dial
 from stream_bandit.policy.choose import INVALID, WORN, choose_one, room_for_context
 from stream_bandit.policy.decision import Decision
 from stream_bandit.policy.distribution import CHANCE, SCRATCH_ROWS
@@ -149,18 +148,12 @@ class RidgeBandit(RidgeBatches):
     def set_age(self, seconds: float) -> None:
         with self._lock:
             super().set_age(seconds)
-            self._rule[:] = dial.rule(self.settings, seconds)  # in place: a kernel is bound to it
-
-    def copy(self) -> Self:
-        with self._lock:
-            twin = super().copy()
-            twin._rule = self._rule.copy()
-            return twin
+            if self._state.chooser:  # a client sets the age too often to bind the kernel anew
+                self._bound_rule[:] = self._rule
 
     def _adopt(self, settings: BanditSettings) -> None:
         super()._adopt(settings)
         self._unweighted, self._ttl = not settings.weighs_by_propensity, settings.time_to_live
-        self._rule = np.array(dial.rule(settings, self.age), np.float64)
         self._state.chooser = None
         # Knowing the empty catalogue by sight spares `learn` a call.
         self._unstocked = None if self.catalogue else self.catalogue
@@ -179,7 +172,8 @@ class RidgeBandit(RidgeBatches):
         state, arrays = self._state, self._state.model.arrays
         self._scratch = np.empty((SCRATCH_ROWS, len(state.actions)))
         self._written = Offer(state.slots, state.model.everyone)
-        given = state.encoder.reader, state.encoder.top_slot, self._written.arrays, self._rule
+        self._bound_rule: Floats = self._rule.copy()
+        given = state.encoder.reader, state.encoder.top_slot, self._written.arrays, self._bound_rule
         rooms = self._scratch, room_for_context(arrays.stats)
         state.chooser = bind(choose_one, (arrays[1:], *given, *rooms), 0, 0, 0)
         return state.chooser

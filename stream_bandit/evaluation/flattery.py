@@ -18,7 +18,7 @@ from stream_bandit.evaluation.spool import Spool
 from stream_bandit.evaluation.survey import Survey
 from stream_bandit.features.joined import Joined
 from stream_bandit.model.layout import Floats
-from stream_bandit.policy.outlook import Outlook
+from stream_bandit.policy.outlook import Outlook, rule_of
 
 # Rows that tip a choice are about 1 / √rows of all, so a sample this many times √rows has enough.
 SAMPLE = 100
@@ -90,8 +90,9 @@ def _gains(policy: Fixed, rows: Joined, k: Floats, first_row: int, survey: Surve
     leverages = np.minimum(k[offered] * forecast.widths[entries] ** 2, _MOST_LEVERAGE)
     means = forecast.means.astype(float)
     means[entries] -= residuals * leverages / (1 - leverages)
+    rule = rule_of(policy.bandit.settings)
     own, without = (
-        chances_in_slots(Outlook(each, policy.bandit.settings), slots, menus, first_row)[cells]
+        chances_in_slots(Outlook(each, rule), slots, menus, first_row)[cells]
         for each in (forecast, forecast._replace(means=means))
     )
     gains = np.zeros(len(rows))

@@ -16,7 +16,7 @@ from stream_bandit.features.menus import Menus
 from stream_bandit.ids import Id
 from stream_bandit.model.layout import Floats, Ints
 from stream_bandit.policy.forecast import each_menu
-from stream_bandit.policy.outlook import Outlook
+from stream_bandit.policy.outlook import Outlook, rule_of
 from stream_bandit.settings.bandit import BanditSettings
 
 # A learner catches up after this share of the rows so far, or after this many if that is fewer.
@@ -74,7 +74,8 @@ def _choose(bandit: Bandit, block: Joined, menus: Menus, first_row: int, survey:
         return Choices(menus, *bandit.chances_of(block.contexts, menus, first_row))
     slots = Slots.of(block, survey.origin)
     firsts = slots.lists[:-1]
-    outlook = Outlook(bandit.forecast_of(block.take(firsts), menus.take(firsts)), bandit.settings)
+    forecast = bandit.forecast_of(block.take(firsts), menus.take(firsts))
+    outlook = Outlook(forecast, rule_of(bandit.settings))
     chances = chances_in_slots(outlook, slots, menus, first_row)
     if survey.slotted:
         return Choices(menus, chances, np.full(len(block), np.nan))

@@ -24,7 +24,7 @@ Values = Mapping[Any, float] | None
 class Choosing(Turnover):
     position: int
     _offered: Offered
-    age: float
+    _rule: Floats
 
     def choose(
         self, context: Any, candidates: Candidates = None, *, values: Values = None
@@ -56,7 +56,7 @@ class Choosing(Turnover):
             parts = []
             for rows in forecast.chunks(len(batch), len(ids)):
                 rated = self._forecast_all(batch.take(rows), ids if offer is None else offer)
-                outlook = Outlook(rated, self.settings, np.tile(first.worth, len(rows)), self.age)
+                outlook = Outlook(rated, self._rule, np.tile(first.worth, len(rows)))
                 chances, drawn = outlook.draw(self.position)
                 self.position += len(rows)
                 parts.append((drawn % len(ids), chances[drawn], outlook.scores(drawn)))
@@ -144,7 +144,7 @@ class Choosing(Turnover):
         The draws begin at `position`, and leave the bandit's own random sequence alone.
         """
         with self._lock:
-            outlook = Outlook(self._forecast_rows(contexts, menus), self.settings, age=self.age)
+            outlook = Outlook(self._forecast_rows(contexts, menus), self._rule)
         chances, drawn = outlook.draw(position)
         return chances, outlook.scores(drawn)
 
@@ -158,7 +158,7 @@ class Choosing(Turnover):
             )
             worth = arguments.check_values(values, [action for each in offers for action in each])
         rated = self._forecast(context, list(shelves.items()))
-        return Outlook(rated, self.settings, worth, self.age)
+        return Outlook(rated, self._rule, worth)
 
     def _pages(
         self,

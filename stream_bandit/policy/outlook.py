@@ -20,26 +20,17 @@ from stream_bandit.policy.distribution import (
 from stream_bandit.policy.forecast import Forecast
 from stream_bandit.settings.bandit import BanditSettings
 
-_last_rule: tuple[BanditSettings | None, float, Floats] = None, 0.0, np.empty(0)
 
-
-def _rule(settings: BanditSettings, age: float) -> Floats:
-    """Settings are known by sight, since to hash them takes longer than to read them."""
-    global _last_rule
-    known, known_age, rule = _last_rule
-    if settings is not known or age != known_age:
-        rule = np.array(dial.rule(settings, age), float)
-        _last_rule = settings, age, rule
-    return rule
+def rule_of(settings: BanditSettings, age: float = 0.0) -> Floats:
+    """As the kernels read it."""
+    return np.array(dial.rule(settings, age), np.float64)
 
 
 class Outlook:
     """`worth` has each entry's value, if the policy is to act on value × score."""
 
-    def __init__(
-        self, forecast: Forecast, settings: BanditSettings, worth: Any = None, age: float = 0.0
-    ) -> None:
-        rule, noise = _rule(settings, age), float(forecast.noise)
+    def __init__(self, forecast: Forecast, rule: Floats, worth: Any = None) -> None:
+        noise = float(forecast.noise)
         given = np.empty((GIVEN_ROWS, len(forecast.means)))
         given[MEAN], given[CEILING], given[EXAMPLES] = (
             forecast.means,

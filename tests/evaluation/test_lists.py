@@ -13,7 +13,7 @@ from stream_bandit.evaluation.lists import pseudo_inverse_weights
 from stream_bandit.evaluation.marginals import slot_chances
 from stream_bandit.features.described import Described
 from stream_bandit.features.menus import Menus
-from stream_bandit.policy.outlook import Outlook
+from stream_bandit.policy.outlook import Outlook, rule_of
 
 RATES, ATTENTION = np.array([0.1, 0.2, 0.3, 0.5, 0.7]), np.array([1.0, 0.6, 0.3])
 ITEMS, LISTS = list(range(5)), np.array(list(permutations(range(5), 3)))
@@ -85,7 +85,7 @@ def test_a_slots_chances_are_the_enumerated_ones(settings):
     menus = Menus.of([ITEMS], np.zeros(3, int))
     rated = bandit.forecast_of(log.take(np.arange(1)), menus.take(slice(1)))
     rows = np.array([0, 3]), np.arange(3), menus.cells
-    chances = slot_chances(*Outlook(rated, bandit.settings).arguments, *rows, 0, 10_000)
+    chances = slot_chances(*Outlook(rated, rule_of(bandit.settings)).arguments, *rows, 0, 10_000)
     assert chances.reshape(3, 5) == pytest.approx(marginals_of(bandit), abs=0.015)
 
 
