@@ -7,10 +7,10 @@ import numpy as np
 from stream_bandit.compiled import inner, kernel
 from stream_bandit.model.layout import Floats, Ints, Offsets
 from stream_bandit.model.predict import sparse_widths, width
-from stream_bandit.policy.thompson import REACH, win_chances
+from stream_bandit.policy.thompson import REACH, Integral, win_chances
 
 # Entries of a `Rule` as an array.
-SPREAD, _FLOOR, _THOMPSON, _CAPS_NEWCOMERS, _TRIAL = range(5)
+SPREAD, _FLOOR, THOMPSON, _CAPS_NEWCOMERS, _TRIAL = range(5)
 # Rows of the scratch array, which has a column for each candidate. The first four are given.
 MEAN, CEILING, EXAMPLES, WORTH, CHANCE, WIDTH, _HIGHEST, _KEPT, _CLAIM = range(9)
 GIVEN_ROWS, SCRATCH_ROWS = 4, 9
@@ -56,7 +56,9 @@ def _in_reach(highest: Floats, count: int, bar: float) -> Offsets:
 
 
 @inner
-def _contest(spread: float, thompson: bool, scratch: Floats, count: int, lazy: Lazy) -> None:
+def _contest(
+    spread: float, thompson: bool, scratch: Floats, count: int, lazy: Lazy, kept: Integral | None
+) -> None:
     """Set each candidate's chance of the highest score. One with a mean of NaN stays out.
 
     A width is the costly part, so it is computed only for a candidate whose ceiling could win.
@@ -104,7 +106,7 @@ def _contest(spread: float, thompson: bool, scratch: Floats, count: int, lazy: L
         k = contenders[i]
         centres[i], deviation = worth[k] * mean[k], worth[k] * spread * widths[k]
         deviations[i] = deviation if deviation > _TIE * abs(centres[i]) else 0.0
-    chances = win_chances(centres, deviations)
+    chances = win_chances(centres, deviations, kept)
     for i in range(found):
         chance[contenders[i]] = chances[i]
 
@@ -145,13 +147,20 @@ def _claim_trials(noise: float, scratch: Floats, count: int) -> float:
 
 
 @inner
-def distribute(rule: Floats, noise: float, scratch: Floats, count: int, lazy: Lazy) -> None:
+def distribute(
+    rule: Floats,
+    noise: float,
+    scratch: Floats,
+    count: int,
+    lazy: Lazy,
+    last: Integral | None = None,
+) -> None:
     """Set the chances of the first `count` candidates from their given rows. It spoils MEAN."""
     spread, chance = rule[SPREAD] * noise, scratch[CHANCE]
     freed, trial = 0.0, rule[_TRIAL]
     claims = _claim_trials(noise, scratch, count) if trial > 0 else 0.0
     while True:
-        _contest(spread, rule[_THOMPSON] > 0, scratch, count, lazy)
+        _contest(spread, rule[THOMPSON] > 0, scratch, count, lazy, last)
         if freed > 0 or not rule[_CAPS_NEWCOMERS]:
             break
         freed = _set_newcomers_aside(scratch, count)
@@ -171,13 +180,18 @@ def distribute(rule: Floats, noise: float, scratch: Floats, count: int, lazy: La
 
 @kernel
 def distribute_among(
-    rule: Floats, noise: float, given: Floats, among: Offsets, scratch: Floats
+    rule: Floats,
+    noise: float,
+    given: Floats,
+    among: Offsets,
+    scratch: Floats,
+    last: Integral | None = None,
 ) -> None:
     """`distribute`, for the columns `among` of `given`, whose ceilings are the widths."""
     for row in range(GIVEN_ROWS):
         for k in range(len(among)):
             scratch[row, k] = given[row, np.uint64(among[k])]
-    distribute(rule, noise, scratch, len(among), None)
+    distribute(rule, noise, scratch, len(among), None, last)
 
 
 @kernel

@@ -11,10 +11,12 @@ from stream_bandit.policy.distribution import (
     GIVEN_ROWS,
     MEAN,
     SCRATCH_ROWS,
+    THOMPSON,
     WORTH,
     distribute_among,
     draw,
 )
+from stream_bandit.policy.thompson import forget, room_for_integral
 
 #: In `picks`: a slot that is still to be drawn, or that stayed empty.
 OPEN = -1
@@ -71,6 +73,7 @@ def fill_pages(
     chances = np.zeros(picks.shape)
     scratch, among = np.empty((SCRATCH_ROWS, len(items))), np.empty(len(items), np.int64)
     ratings, chance = np.empty((GIVEN_ROWS, shelves)), scratch[CHANCE]
+    last = room_for_integral(max(shelves, np.diff(starts).max()) if rule[THOMPSON] else 0)
     for page in range(len(picks)):
         taken, placed = np.zeros(len(items), np.int64), np.zeros(shelves, np.int64)
         for row in range(picks.shape[1]):
@@ -84,7 +87,9 @@ def fill_pages(
                     count += 1
             if count == 0:
                 break
-            distribute_among(rule, noise, ratings, among[:count], scratch)
+            forget(last)  # so that no row's chances depend on the cards above it
+            distribute_among(rule, noise, ratings, among[:count], scratch, last)
+            forget(last)
             shelf, chances[page, row, 0] = _pick(among[:count], chance, slots[0], position)
             slots[0], placed[shelf] = shelf, 1
             position += shelves > 1  # so that a list of one is drawn as `choose` draws
@@ -95,7 +100,7 @@ def fill_pages(
                     count += 1 - taken[np.uint64(items[np.uint64(entry)])]
                 if count == 0:
                     break
-                distribute_among(rule, noise, given, among[:count], scratch)
+                distribute_among(rule, noise, given, among[:count], scratch, last)
                 entry, chances[page, row, column] = _pick(
                     among[:count], chance, slots[column], position
                 )

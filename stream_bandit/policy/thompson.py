@@ -49,6 +49,21 @@ _TAIL = (
     1.0,
 )
 
+#: The last integral, whose nodes serve again when some of its normals have left, as along a row.
+#: It is one flat array, since numba would count references to each of a tuple's at every call.
+Integral = Floats
+# A larger one is not kept.
+_MOST_NODES, _MOST_NORMALS = 8 * _POINTS, 4_096
+# It has these numbers, the nodes, their weights times Πⱼ Φⱼ, and then a record for each normal.
+# The last number is the most that the first node may weigh.
+_NORMALS, _USED, _ORIGIN, _START, _HEAVIEST = range(5)
+_KEPT_NODES, _KEPT_WEIGHTS, _RECORDS = range(LANES, LANES + 3 * _MOST_NODES, _MOST_NODES)
+# A record has the mean, the deviation or NaN once it has left, and φ/Φ at each node.
+_MEAN, _DEVIATION, _HAZARDS, _RECORD = 0, 1, LANES, LANES + _MOST_NODES
+# Fewer normals need no shorter steps and no later end. They need an earlier start once Πⱼ Φⱼ at the
+# first node is above this.
+_LATE_START = 3 * _NEGLIGIBLE
+
 
 @kernel
 def _cdf(z: float) -> float:
@@ -104,12 +119,16 @@ def _keep_ahead(
 
 
 @kernel
-def win_chances(means: Floats, deviations: Floats) -> Floats:
+def win_chances(means: Floats, deviations: Floats, last: Integral | None = None) -> Floats:
     """P(i wins) = ∫ φᵢ(t) · Πⱼ≠ᵢ Φⱼ(t) dt.
 
     The integral starts where the largest is all but certain to lie higher. From there each step
     follows the narrowest normal that still has mass ahead, however far apart the widths are.
+    With `last`, it is done anew only if that one does not serve.
     """
+    chances = np.zeros(len(means))
+    if last is not None and _reuse(last, means, deviations, chances):
+        return chances
     count, rule = len(means), _RULE.copy()  # a constant is read-only, which `load` does not take
     origin, high, certain = -np.inf, -np.inf, -np.inf
     for i in range(count):
@@ -126,9 +145,10 @@ def win_chances(means: Floats, deviations: Floats) -> Floats:
         points = splat(high - origin) * load(rule, _PROBES + lane)
         below = _all_below(points, centres, sharpness, live, count, hazards)
         empty += total(if_less(below, splat(_NEGLIGIBLE), splat(1.0), splat(0.0)))
-    left, passed, alive = (high - origin) * empty / _POINTS, 0.0, count
+    start = (high - origin) * empty / _POINTS
+    left, passed, alive, used = start, 0.0, count, 0
     # The largest of many normals is narrower than any of them.
-    crowded, last = _STRIDE / math.sqrt(1 + math.log(count)), np.empty(LANES)
+    crowded, reached = _STRIDE / math.sqrt(1 + math.log(count)), np.empty(LANES)
     while passed < 1 - _NEGLIGIBLE:
         alive, scale = _keep_ahead(left, centres, deviations, live, alive)
         step = scale * (_STRIDE if passed >= _THINNED and alive <= _FEW else crowded)
@@ -141,17 +161,119 @@ def win_chances(means: Floats, deviations: Floats) -> Floats:
             for k in range(alive):
                 at = live[k] * LANES
                 store(sums, at, load(sums, at) + weights * load(hazards, k * LANES))
-            store(last, 0, below)
-        left, passed = left + step, last[-1]
-    chances = np.empty(count)
+            store(reached, 0, below)
+            if last is not None and _fits(last, count, used + LANES):
+                _keep_nodes(last, used, points, weights, count, live, alive, hazards)
+            used += LANES
+        left, passed = left + step, reached[-1]
     for i in range(count):
         chances[i] = total(load(sums, i * LANES))
     if certain == origin:
         _share_certain(centres, deviations, chances)
-    whole = chances.sum()
-    for i in range(count):
-        chances[i] /= whole
+    _normalise(chances)
+    if last is not None:
+        forget(last)
+        # A product that has underflowed cannot be divided again.
+        if used and _fits(last, count, used) and last[_KEPT_WEIGHTS] > 1e-300:
+            last[_NORMALS], last[_USED], last[_ORIGIN], last[_START] = count, used, origin, start
+            first_step = (last[_KEPT_NODES] - start) / rule[_NODES]
+            last[_HEAVIEST] = _LATE_START * first_step * rule[_WEIGHTS]
+            for i in range(count):
+                last[_record(i) + _MEAN], last[_record(i) + _DEVIATION] = means[i], deviations[i]
     return chances
+
+
+@inner
+def _normalise(chances: Floats) -> None:
+    whole = 0.0
+    for i in range(len(chances)):
+        whole += chances[i]
+    for i in range(len(chances)):
+        chances[i] /= whole
+
+
+@inner
+def room_for_integral(normals: int) -> Integral:
+    return aligned_zeros(_record(min(normals, _MOST_NORMALS)))
+
+
+@inner
+def forget(last: Integral) -> None:
+    last[_NORMALS] = last[_HEAVIEST] = 0
+
+
+@inner
+def _record(normal: int) -> int:
+    return _RECORDS + normal * _RECORD
+
+
+@inner
+def _fits(last: Integral, normals: int, nodes: int) -> bool:
+    return nodes <= _MOST_NODES and _record(normals) <= len(last)
+
+
+@inner
+def _keep_nodes(
+    last: Integral,
+    at: int,
+    points: Vector,
+    weights: Vector,
+    count: int,
+    live: Offsets,
+    alive: int,
+    hazards: Floats,
+) -> None:
+    store(last, _KEPT_NODES + at, points)
+    store(last, _KEPT_WEIGHTS + at, weights)
+    for i in range(count):
+        store(last, _record(i) + _HAZARDS + at, splat(0.0))
+    for k in range(alive):
+        store(last, _record(live[k]) + _HAZARDS + at, load(hazards, k * LANES))
+
+
+@inner
+def _reuse(last: Integral, means: Floats, deviations: Floats, chances: Floats) -> bool:
+    """Set the chances, if these normals are among the last, in order, and its nodes still serve.
+
+    One with no mass past the start has no chance and takes none, so it need not be among them.
+    """
+    count, used, origin = int(last[_NORMALS]), int(last[_USED]), last[_ORIGIN]
+    places, k = np.full(count, -1), 0
+    for i in range(len(means)):
+        if last[_START] - (means[i] - origin) >= REACH * deviations[i]:
+            continue
+        while k < count and (
+            last[_record(k) + _MEAN] != means[i] or last[_record(k) + _DEVIATION] != deviations[i]
+        ):
+            k += 1
+        if k == count:
+            return False
+        places[k], k = i, k + 1
+    for k in range(count):
+        if places[k] < 0 and last[_record(k) + _DEVIATION] > 0:
+            _take_out(last, _record(k))
+    if not last[_KEPT_WEIGHTS] < last[_HEAVIEST]:
+        return False
+    for k in range(count):
+        if places[k] >= 0:
+            sums = splat(0.0)
+            for at in range(0, used, LANES):
+                sums = sums + load(last, _KEPT_WEIGHTS + at) * load(
+                    last, _record(k) + _HAZARDS + at
+                )
+            chances[places[k]] = total(sums)
+    _normalise(chances)
+    return True
+
+
+@inner
+def _take_out(last: Integral, record: int) -> None:
+    centre = splat(last[record + _MEAN] - last[_ORIGIN])
+    sharp = splat(1 / last[record + _DEVIATION])
+    for at in range(0, int(last[_USED]), LANES):
+        below, _ = _below_and_hazard((load(last, _KEPT_NODES + at) - centre) * sharp)
+        store(last, _KEPT_WEIGHTS + at, load(last, _KEPT_WEIGHTS + at) / below)
+    last[record + _DEVIATION] = math.nan
 
 
 @kernel

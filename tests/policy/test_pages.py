@@ -105,6 +105,26 @@ def test_each_slot_of_a_list_is_a_choice_among_what_is_left(model, rule):
             left.remove(card.action)
 
 
+@pytest.mark.parametrize(
+    "settings", [{"strategy": "thompson"}, {"explore": "thompson", "delay": "10m"}]
+)
+def test_thompsons_cards_on_long_shelves_are_choices_among_what_is_left(settings):
+    rng, bandit = np.random.default_rng(0), Bandit(seed=0, **settings)
+    items = rng.integers(55, size=2_000)
+    bandit.learn_many([{}] * len(items), items, rng.random(len(items)) < items / 300)
+    shelves = {"odd": list(range(1, 60, 2)), "all": list(range(60))}
+    grid = bandit.grid({}, shelves, 2, 12)
+    for shelf in grid:
+        left = list(shelves[shelf.id])
+        for card in shelf.cards:
+            chances = bandit.probabilities({}, left)
+            assert card.propensity == pytest.approx(chances[card.action], abs=1e-6)
+            left.remove(card.action)
+    page = [(shelf.id, [card.action for card in shelf.cards]) for shelf in grid]
+    told = [[shelf.propensity, *(card.propensity for card in shelf.cards)] for shelf in grid]
+    assert bandit.pages({}, shelves, 2, 12).propensities(page).tolist() == told
+
+
 @models
 def test_successive_lists_come_as_often_as_their_propensities_say(model):
     bandit, draws = trained(model, "epsilon-greedy"), 2_000

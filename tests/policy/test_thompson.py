@@ -7,7 +7,14 @@ from scipy.stats import norm
 
 from stream_bandit.compiled import kernel
 from stream_bandit.model.vectors import LANES, splat, total
-from stream_bandit.policy.thompson import REACH, _below_and_hazard, win_chances
+from stream_bandit.policy.thompson import (
+    _KEPT_WEIGHTS,
+    _NORMALS,
+    REACH,
+    _below_and_hazard,
+    room_for_integral,
+    win_chances,
+)
 
 
 def by_quantiles(means, deviations, points=20_000):
@@ -81,6 +88,82 @@ def test_skipping_the_empty_start_loses_nothing():
     means, deviations = np.linspace(-1, 0, 18), np.append(0.2, np.ones(17))
     expected = by_quantiles(means, deviations, 2000)
     assert_allclose(win_chances(means, deviations), expected, atol=3e-4)
+
+
+@kernel
+def room_for(normals):
+    return room_for_integral(normals)
+
+
+def crowd_of(count, apart=1.5, scatter=1.0):
+    random = np.random.default_rng(count)
+    return scatter * random.normal(size=count), apart ** random.uniform(-1, 0, count)
+
+
+def is_reused(means, deviations, last):
+    """Whether the nodes stayed. The chances must be those of a new integral either way."""
+    before = last[:_KEPT_WEIGHTS].copy()
+    found = win_chances(means, deviations, last)
+    assert_allclose(found, win_chances(means, deviations), rtol=0, atol=1e-6)
+    return np.array_equal(before, last[:_KEPT_WEIGHTS]) and before[_NORMALS] > 0
+
+
+@pytest.mark.parametrize(
+    ("count", "apart", "scatter", "least_reused"),
+    [(40, 1.5, 0.3, 9), (40, 1, 0, 9), (20, 2, 4, 0), (20, 1e4, 0.01, 0), (5, 3, 1, 0)],
+)
+def test_an_integral_serves_again_as_the_winners_leave(count, apart, scatter, least_reused):
+    (means, deviations), last, reused = crowd_of(count, apart, scatter), room_for(count), 0
+    for _ in range(min(count - 1, 15)):
+        reused += is_reused(means, deviations, last)
+        gone = (means + deviations).argmax()
+        means, deviations = np.delete(means, gone), np.delete(deviations, gone)
+    assert reused >= least_reused
+
+
+def test_an_integral_serves_only_its_own_normals_and_those_without_a_chance():
+    means, deviations = crowd_of(12, scatter=0.3)
+    for others, reused in [
+        ((means, deviations), True),
+        ((np.append(-9, means), np.append(1, deviations)), True),
+        ((np.append(means, means[-1]), np.append(deviations, deviations[-1])), False),
+        ((np.append(means, 1), np.append(deviations, 0)), False),
+        ((means + 1e-3, deviations), False),
+        ((means, deviations * 1.001), False),
+        ((means - 100, deviations), False),
+    ]:
+        win_chances(means, deviations, last := room_for(13))
+        assert is_reused(*others, last) == reused
+
+
+def test_a_normal_that_has_left_an_integral_may_come_back():
+    (means, deviations), last = crowd_of(30, scatter=0.3), room_for(30)
+    win_chances(means, deviations, last)
+    assert is_reused(means[1:], deviations[1:], last)
+    is_reused(means, deviations, last)
+
+
+def test_a_certain_score_keeps_its_share_along_a_row():
+    means, deviations, last = np.array([1.0, 0, -3]), np.array([0, 1, 0.8]), room_for(3)
+    for count in (3, 3, 2):
+        is_reused(means[:count], deviations[:count], last)
+
+
+def test_a_long_row_outlasts_a_product_that_has_underflowed():
+    means, last = np.append(30.0, np.zeros(1_500)), room_for(1_501)
+    deviations = np.append(100.0, np.full(1_500, 40.0))
+    for count in (1_501, 900, 300, 30, 2):
+        found = win_chances(means[:count], deviations[:count], last)
+        assert_allclose(found, win_chances(means[:count], deviations[:count]), rtol=0, atol=1e-5)
+
+
+def test_an_integral_too_large_for_its_room_is_not_kept():
+    (means, deviations), room = crowd_of(12), np.zeros(2 * len(room_for(12)))
+    for normals, reused in (11, False), (12, True):
+        last = room[: len(room_for(normals))]
+        win_chances(means, deviations, last)
+        assert is_reused(means, deviations, last) == reused
+        assert not room[len(last) :].any()
 
 
 @kernel
