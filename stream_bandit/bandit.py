@@ -144,7 +144,7 @@ class Bandit(Choosing):
         >>> bandit
         <Bandit: 2 examples, 2 actions, 1 features>
         """
-        joined = many_examples(contexts, actions, rewards, weights, times, columns)
+        joined = many_examples(contexts, actions, rewards, weights, times, columns, self.settings)
         with self._lock:
             arguments.refuse_rows(self._learn_current(joined, whole=True, refused={}))
             if not self.settings.transform:  # rewritten rows would match none of their log

@@ -1,19 +1,22 @@
 """The arguments of `learn` and `learn_many`, checked, as the rows that a model learns."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from stream_bandit.errors import InputError, quote
-from stream_bandit.features.batch import ContextBatch
+from stream_bandit.features.batch import ContextBatch, MatrixBatch
 from stream_bandit.features.context import Flat, check_number, flatten
 from stream_bandit.features.joined import Details, Joined
 from stream_bandit.ids import Coded, Id, IdColumn, check_id
 from stream_bandit.model import arguments
 from stream_bandit.model.columns import action_column, reward_column, time_column, weight_column
-from stream_bandit.model.observing import observed_in_range
+from stream_bandit.model.observing import FEWEST_IN_BULK, observed_in_range
+from stream_bandit.model.summing import adds_rows_as_given, sum_ahead
+from stream_bandit.settings.bandit import BanditSettings
 
 # By column of `Details`: the impression's field, and the check of one value.
 _FIELDS: dict[str, tuple[str, Callable[[Any], Any]]] = {
@@ -105,12 +108,29 @@ def as_batch(examples: Sequence[Example]) -> Joined:
 
 
 def many_examples(
-    contexts: Any, actions: Any, rewards: Any, weights: Any, times: Any, columns: Mapping[str, Any]
+    contexts: Any,
+    actions: Any,
+    rewards: Any,
+    weights: Any,
+    times: Any,
+    columns: Mapping[str, Any],
+    settings: BanditSettings | None = None,
 ) -> Joined:
-    batch, reasons = ContextBatch.build(contexts, observed_in_range)
+    """`settings` are those of the bandit that is about to learn them, if any is."""
+    # The number of rows is known only once the contexts are read, and an iterator is read once.
+    outcomes = cache(lambda rows: (action_column(actions, rows), reward_column(rewards, rows)))
+
+    def vouch(batch: MatrixBatch) -> bool:
+        if len(batch) < FEWEST_IN_BULK:
+            return False
+        if settings and weights is None and adds_rows_as_given(settings, times, columns):
+            sum_ahead(batch, *outcomes(len(batch)))
+        return observed_in_range(batch)
+
+    batch, reasons = ContextBatch.build(contexts, vouch)
     arguments.refuse_rows(reasons)
     rows = len(batch)
-    shown, given = action_column(actions, rows), dict(columns)
+    (shown, earned), given = outcomes(rows), dict(columns)
     if given.get("action_features") is None and isinstance(given.get("candidates"), list | tuple):
         pairs = zip(shown.codes.tolist(), given["candidates"], strict=False)
         offered = [offered_features(shown.values[code], offer) for code, offer in pairs]
@@ -119,13 +139,7 @@ def many_examples(
     details = {name: _column(name, each, rows) for name, each in given.items() if each is not None}
     if weights is not None:
         details["weights"] = weight_column(weights, rows)
-    return Joined(
-        batch,
-        shown,
-        reward_column(rewards, rows),
-        time_column(times, rows),
-        Details(**details),
-    )
+    return Joined(batch, shown, earned, time_column(times, rows), Details(**details))
 
 
 def offered_features(action: Any, candidates: Any) -> Any:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from stream_bandit.errors import quote
+from stream_bandit.features.batch import MatrixBatch
 from stream_bandit.features.context import place
 from stream_bandit.features.joined import Joined
 from stream_bandit.features.vocabulary import (
@@ -15,7 +16,7 @@ from stream_bandit.features.vocabulary import (
     UNKNOWN,
 )
 from stream_bandit.ids import Id, IdColumn
-from stream_bandit.model.blocks import learn_batch, or_ones
+from stream_bandit.model.batches import learn_batch, or_ones
 from stream_bandit.model.layout import (
     NEXT_REFIT,
     PEAK,
@@ -29,6 +30,7 @@ from stream_bandit.model.layout import (
 )
 from stream_bandit.model.screening import WILD_REWARD, known_stats, screen
 from stream_bandit.model.state import State
+from stream_bandit.model.summing import add_summed
 from stream_bandit.model.weighting import propensity_weights
 
 logger = logging.getLogger(__name__)
@@ -78,16 +80,20 @@ class LearningState(State):
             model.open_columns(columns[codes], mean_squares(stats[:, codes]))
         if examples.times is not None:
             weights = or_ones(weights, len(examples)) * model.fades(examples.times)
-        known = [self.slots.get(str(action), 0) for action in actions.values]
+        known = np.array([self.slots.get(str(action), 0) for action in actions.values], np.int32)
         # A decoded batch's codes are read-only, which would compile the kernels a second time.
-        slots = actions.spread(np.array(known, np.int32))
+        slots = actions.spread(known)
         slots = slots if slots.flags.writeable else slots.copy()
         self._note(examples, slots, weights)
         if model.settings.weighs_by_propensity:
             weights = or_ones(weights, len(examples))
             raw = propensity_weights(details, len(examples), model.settings) * (weights > 0)
             weights = weights * self.normaliser.normalise(model, slots, raw)
-        learn_batch(model, contexts, columns, slots, examples.rewards, weights)
+        summed = contexts.summed if isinstance(contexts, MatrixBatch) else None
+        if summed and weights is None and columns.min() >= 0:
+            add_summed(model.arrays, summed, columns, known)
+        else:
+            learn_batch(model, contexts, columns, slots, examples.rewards, weights)
         if model.examples >= model.arrays.meter[NEXT_REFIT]:
             self.refit()
 
@@ -129,9 +135,10 @@ class LearningState(State):
         is_new = [str(action) not in self.slots for action in actions.values]
         if not any(is_new):
             return []
-        unknown = np.array(is_new)
-        codes, firsts = np.unique(actions.codes[unknown[actions.codes]], return_index=True)
-        return self._newcomers(actions.values[code] for code in codes[np.argsort(firsts)].tolist())
+        firsts = np.full(len(is_new), len(actions))
+        np.minimum.at(firsts, actions.codes, np.arange(len(actions)))
+        codes = actions.codes[np.sort(firsts[np.array(is_new) & (firsts < len(actions))])]
+        return self._newcomers(actions.values[code] for code in codes.tolist())
 
     def _past_action_limit(self, actions: IdColumn) -> dict[int, str]:
         if len(actions.values) <= (room := self.action_room()):

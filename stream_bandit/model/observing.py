@@ -12,9 +12,11 @@ from stream_bandit.compiled import compiler, long_kernel
 from stream_bandit.features.batch import MatrixBatch, TableBatch
 from stream_bandit.features.matrices import doubles_at
 from stream_bandit.features.rows import SAFE_SQUARES
+from stream_bandit.model.entries import row_kernel
 from stream_bandit.model.layout import ENERGY, MIN_MAGNITUDE, PEAK, SUPPORT, Floats, Offsets
 from stream_bandit.model.vectors import (
     LANES,
+    Vector,
     if_less,
     load,
     load_first,
@@ -27,6 +29,7 @@ from stream_bandit.model.vectors import (
 FEWEST_IN_BULK = 4096
 # The stats stay in registers for a run of wide rows, which the processor cannot tell is in order.
 _RUN, _VALUES_AHEAD = 16, 4096
+_Stats = tuple[Vector, Vector, Vector]
 
 
 def lanes_for(width: int) -> Floats:
@@ -34,31 +37,46 @@ def lanes_for(width: int) -> Floats:
     return np.zeros((PEAK + 1, LANES // math.gcd(width, LANES), width))
 
 
+@row_kernel
+def load_stats(lanes: Floats, lane: int) -> _Stats:
+    step = len(lanes) // (PEAK + 1)
+    support, energy = load(lanes, SUPPORT * step + lane), load(lanes, ENERGY * step + lane)
+    return support, energy, load(lanes, PEAK * step + lane)
+
+
+@row_kernel
+def store_stats(lanes: Floats, lane: int, stats: _Stats) -> None:
+    for row, vector in enumerate(stats):
+        store(lanes, row * (len(lanes) // (PEAK + 1)) + lane, vector)
+
+
+@row_kernel
+def counted(values: Vector) -> Vector:
+    return if_less(magnitude(values), splat(MIN_MAGNITUDE), splat(0.0), values)
+
+
+@row_kernel
+def observe_vector(stats: _Stats, values: Vector) -> _Stats:
+    (support, energy, peak), square = stats, counted(values) * counted(values)
+    support = if_less(magnitude(values), splat(MIN_MAGNITUDE), support, support + splat(1.0))
+    energy += if_less(square, peak, square, peak)
+    return support, energy, if_less(square, peak, peak, square)
+
+
 @compiler(nogil=True, _nrt=False)
 def observe_rows(lanes: Floats, values: Floats, length: int) -> None:
     """The first `length` values are rows of the width that the flat `lanes` were made for."""
-    width, zero, least = len(lanes) // (PEAK + 1), splat(0.0), splat(MIN_MAGNITUDE)
+    width = len(lanes) // (PEAK + 1)
     run = width * _RUN
     for first in range(0, length, run):
         for lane in range(0, width, LANES):
-            support, energy = (
-                load(lanes, SUPPORT * width + lane),
-                load(lanes, ENERGY * width + lane),
-            )
-            peak, at = load(lanes, PEAK * width + lane), first + lane
+            stats, at = load_stats(lanes, lane), first + lane
             while at < min(first + run, length):
                 prefetch(values, at + _VALUES_AHEAD)
                 left = length - at
-                size = magnitude(
-                    load(values, at) if left >= LANES else load_first(values, at, left)
-                )
-                square = if_less(size, least, zero, size * size)
-                support += if_less(size, least, zero, splat(1.0))
-                energy += if_less(square, peak, square, peak)
-                peak, at = if_less(square, peak, peak, square), at + width
-            store(lanes, SUPPORT * width + lane, support)
-            store(lanes, ENERGY * width + lane, energy)
-            store(lanes, PEAK * width + lane, peak)
+                given = load(values, at) if left >= LANES else load_first(values, at, left)
+                stats, at = observe_vector(stats, given), at + width
+            store_stats(lanes, lane, stats)
 
 
 def add_lanes(stats: Floats, lanes: Floats) -> None:
@@ -99,7 +117,6 @@ def observed(batch: MatrixBatch) -> Floats:
 
 
 def observed_in_range(batch: MatrixBatch) -> bool:
-    """Whether it is large, and its stats show that no value is out of range or NaN."""
+    """Whether its stats show that no value is out of range or NaN."""
     with np.errstate(all="ignore"):
-        large = len(batch) >= FEWEST_IN_BULK
-        return large and float(observed(batch)[[ENERGY, PEAK]].sum()) < SAFE_SQUARES
+        return float(observed(batch)[[ENERGY, PEAK]].sum()) < SAFE_SQUARES

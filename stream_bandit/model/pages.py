@@ -16,8 +16,8 @@ from stream_bandit.features.joined import Joined
 from stream_bandit.features.placement import with_placement
 from stream_bandit.features.vocabulary import CONSTANT, Vocabulary
 from stream_bandit.ids import Id
+from stream_bandit.model.batches import or_ones
 from stream_bandit.model.blend import read_features, with_prior
-from stream_bandit.model.blocks import or_ones
 from stream_bandit.model.kinship import Kinship, fit_kinship
 from stream_bandit.model.layout import COUNT, EPOCH, Floats, Ints, Offsets
 from stream_bandit.model.learning import LearningState

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from stream_bandit import Bandit, InputError
 from stream_bandit.features.context import MAX_MAGNITUDE
 from stream_bandit.features.joined import Details
-from stream_bandit.model import blocks, observing
+from stream_bandit.model import batches, blocks, observing
 from stream_bandit.model.layout import (
     CHECK_AT_WEAR,
     STALE,
@@ -122,7 +122,8 @@ def test_a_weight_needs_a_propensity_and_the_setting(weighting, propensities, we
 
 @pytest.mark.parametrize(("features", "weighted"), [(3, False), (3, True), (20, True), (99, False)])
 def test_blocks_add_up_to_the_plain_sums(features, weighted, monkeypatch):
-    for name, value in {"_LARGE_BATCH": 8, "_SHORTEST_BLOCK": 2, "_BLOCK_VALUES": 0}.items():
+    monkeypatch.setattr(batches, "_LARGE_BATCH", 8)
+    for name, value in {"_SHORTEST_BLOCK": 2, "_BLOCK_VALUES": 0}.items():
         monkeypatch.setattr(blocks, name, value)
     monkeypatch.setattr(observing, "FEWEST_IN_BULK", 8)
     actions = np.array([0, 1, 2, 0, 1, 0, 0, 1, 0, 1, 0, 0, 1] if features == 3 else [0] * 26)
@@ -147,7 +148,7 @@ def test_blocks_add_up_to_the_plain_sums(features, weighted, monkeypatch):
 @pytest.mark.parametrize("density", [0.1, 1])
 def test_a_large_batch_leaves_no_old_inverse_whatever_an_actions_share(density, monkeypatch):
     """With 18 features, up to 5 rows of an action go by rank-one updates."""
-    monkeypatch.setattr(blocks, "_LARGE_BATCH", 15)
+    monkeypatch.setattr(batches, "_LARGE_BATCH", 15)
     x, _, rewards = made_log(rows=30, features=18, density=density)
     x[0], actions = 1, np.tile(np.repeat([0, 1, 2], [4, 5, 6]), 2)
     bandit = Bandit(ridge=100, noise=1)
