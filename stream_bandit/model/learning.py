@@ -90,7 +90,7 @@ class LearningState(State):
             raw = propensity_weights(details, len(examples), model.settings) * (weights > 0)
             weights = weights * self.normaliser.normalise(model, slots, raw)
         summed = contexts.summed if isinstance(contexts, MatrixBatch) else None
-        if summed and weights is None and columns.min() >= 0:
+        if summed and (weights is None or (weights == 1).all()) and columns.min() >= 0:
             add_summed(model.arrays, summed, columns, known)
         else:
             learn_batch(model, contexts, columns, slots, examples.rewards, weights)

@@ -6,24 +6,24 @@ be tried at little cost. Slopes are in the units of the features' scales, and va
 the noise.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from stream_bandit.compiled import long_kernel
 from stream_bandit.features.vocabulary import CONSTANT, FIRST_FEATURE, REWARD
-from stream_bandit.model.layout import Floats
+from stream_bandit.model.layout import Floats, Offsets
 from stream_bandit.model.scatters import (
     ResolvedScatters,
     Scatters,
-    Solved,
     packed_line,
     scatter_each,
 )
-from stream_bandit.model.tridiagonal import any_between
+from stream_bandit.model.tridiagonal import any_between, log_of_product
 
 # A fixed grid, so that rounding in the sums cannot move a penalty a little.
-_GRID = np.arange(49)
-_PENALTIES = 10.0 ** (_GRID / 4 - 4)
+_PENALTIES = 10.0 ** (np.arange(49) / 4 - 4)
 _COARSE = 4  # a first search takes every fourth point, and a second one those around the best
 _LOG_PENALTY_SPREAD = 2.5
 _RESOLVED, _ROUNDING = 1e-12, 1e-15
@@ -38,15 +38,17 @@ class Fit(NamedTuple):
 
 
 class Likelihood:
-    def __init__(self, sample: Floats, centre: Floats, scales: Floats, *, intercept: bool) -> None:
-        """`sample` has packed matrices Σ w·zzᵀ; `centre` and `scales` are of the features alone."""
+    def __init__(
+        self, sample: Floats, centre: Floats, scales: Floats, directions: Floats, *, intercept: bool
+    ) -> None:
+        """`sample` has packed matrices Σ w·zzᵀ; the others are of the features alone."""
         self._intercept = intercept
         size, features = len(scales), slice(FIRST_FEATURE, None)
         columns = np.arange(FIRST_FEATURE + size)
         firsts, rewarded = (
             sample.take(packed_line(each, columns), 1) for each in (CONSTANT, REWARD)
         )
-        self.weights = firsts[:, CONSTANT]
+        self.weights = firsts[:, CONSTANT].copy()
         means = firsts / self.weights[:, None] * intercept
         about_means = rewarded - means[:, REWARD, None] * firsts
         left, right = means[:, features].copy(), firsts[:, features].copy()
@@ -62,71 +64,49 @@ class Likelihood:
             self._scatters.rotate(about_means[:, features] / scales)
         )
         self._offset = self._scatters.rotate((means[:, features] - centre) / scales)
+        self._direction = self._scatters.rotate(directions)
         self._square, self._mean = float(about_means[:, REWARD].sum()), means[:, REWARD]
         self._least_residual = 1e-13 * float(rewarded[:, REWARD].sum()) + 1e-300
 
-    def fit(self, shared: Floats, directions: Floats, usual: float) -> Fit:
+    def fit(self, shared: Floats, usual: float) -> Fit:
         """The likeliest prior in which an action's slopes are `shared` + pull · its direction.
 
         Where a bandit wrote the log, the directions partly echo its own luck. So the penalties are
         chosen without them, and the pull fades out once the slopes are more than half known.
         `usual` is the penalty to expect of the intercepts, and of all slopes together.
         """
-        slope, direction = self._scatters.rotate(shared), self._scatters.rotate(directions)
-        total, spread = float(self.weights.sum()), self._scatters.trace
+        slope, spread = self._scatters.rotate(shared), self._scatters.trace
+        total = float(self.weights.sum())
         usual_slopes = usual * max(1.0, spread / total)
         cross = self._cross - self._scatters.times(slope)
-        rows = columns = _GRID[::_COARSE]
-        for _ in range(2):
+        square = self._square - float((slope * (self._cross + cross)).sum())
+        centroids = self._mean - (self._offset * slope).sum(axis=1), self.weights, self._intercept
+        row = column = 0
+        for reach, step in ((len(_PENALTIES), _COARSE), (_COARSE - 1, 1)):
+            rows, columns = (_around(at, reach, step) for at in (row, column))
             penalties, anchors = _PENALTIES[rows], _PENALTIES[columns]
-            solved = self._scatters.solve(penalties, cross, direction, self._offset)
-            forms, levels, cost = self._evaluate(solved, slope, cross, penalties, anchors)
-            residuals = np.maximum(forms[..., 0, 0], self._least_residual)
-            cost = cost + total * np.log(residuals) + _surprise(anchors, usual)
-            cost += _surprise(penalties, usual_slopes)[:, None]
-            best = np.unravel_index(np.argmin(cost), cost.shape)
-            rows, columns = (
-                _GRID[abs(_GRID - at) < _COARSE] for at in (rows[best[0]], columns[best[1]])
-            )
-        penalty, residual = float(penalties[best[0]]), float(residuals[best])
+            solved = self._scatters.solve(penalties, cross, self._direction, self._offset)
+            terms = _evaluate(solved.forms, square, *centroids, penalties, anchors)
+            residuals = np.maximum(terms[..., 0], self._least_residual)
+            cost = terms[..., -1] + total * np.log(residuals) + _surprise(anchors, usual)
+            of_slopes = solved.log_determinant.sum(axis=1) + _surprise(penalties, usual_slopes)
+            cost += of_slopes[:, None]
+            best = divmod(int(cost.argmin()), len(anchors))
+            row, column = rows[best[0]], columns[best[1]]
+        penalty, residual = float(_PENALTIES[row]), float(residuals[best])
+        _, along, across, level, followed, _ = terms[best].tolist()
         # Of the variance that slopes cause in the rewards, what the actions' examples leave.
         unknown_share = penalty * float(solved.known[best[0]].sum()) / (spread or 1)
-        pull = _pull(forms[best], residual / total) * min(1, 2 * unknown_share)
-        level = float(levels[best] @ [1, -pull])
-        return Fit(penalty, float(anchors[best[1]]), level, pull, residual)
+        pull = _pull(along, across, residual / total) * min(1, 2 * unknown_share)
+        return Fit(penalty, float(_PENALTIES[column]), level - pull * followed, pull, residual)
 
-    def _evaluate(
-        self, solved: Solved, slope: Floats, cross: Floats, penalties: Floats, anchors: Floats
-    ) -> tuple[Floats, Floats, Floats]:
-        """For each pair of penalties: the quadratic forms among the reward and the direction, once
-        the level has taken its share of each; those shares; and the log determinant.
-        """
-        offset, column, weighed = self._offset, penalties[:, None], solved.forms
-        square = self._square - (slope * (self._cross + cross)).sum()
-        within = weighed[:3].sum(axis=2, keepdims=True)
-        forms = np.zeros((len(penalties), len(anchors), 3, 3))
-        forms[..., 0, 0], forms[..., 1, 1] = square - within[0], column * within[2]
-        forms[..., 0, 1] = forms[..., 1, 0] = column * within[1]
-        determinant = solved.log_determinant.sum(axis=1, keepdims=True)
-        if not self._intercept:
-            return forms[..., :2, :2], forms[..., 2, :2], determinant
-        left = self._mean - (offset * slope).sum(axis=1) - weighed[3]
-        centroid = np.stack([left, column * weighed[4], np.ones_like(left)], axis=2)
-        variance = (1 / self.weights + weighed[5])[:, None] + 1 / anchors[:, None]
-        pairs = (centroid[..., :, None] * centroid[..., None, :]).reshape(*left.shape, 9)
-        forms += (1 / variance @ pairs).reshape(forms.shape)
-        determinant = determinant + np.log(variance * self.weights).sum(axis=2)
-        levels = forms[..., 2, :2] / forms[..., 2, 2:]
-        left_over = forms[..., :2, :2] - levels[..., :, None] * forms[..., None, 2, :2]
-        return left_over, levels, determinant + np.log(forms[..., 2, 2])
-
-    def shared_slopes(self, fit: Fit, directions: Floats, sizes: Floats) -> Floats:
+    def shared_slopes(self, fit: Fit, sizes: Floats) -> Floats:
         """The slopes that the actions have in common, shrunk as far as the likelihood says.
 
         `sizes` are their prior deviations, relative to one another.
         """
         scatters, penalty, size = self._scatters, fit.slope_penalty, len(sizes)
-        cross = self._cross - fit.pull * scatters.times(scatters.rotate(directions))
+        cross = self._cross - fit.pull * scatters.times(self._direction)
         score = scatters.rotate(scatters.damp(penalty, cross), back=True).sum(axis=0) * sizes
         zeros = np.zeros((1, size))
         packed = scatter_each(penalty * scatters.known(penalty)[None], 0, zeros, zeros, sizes)
@@ -140,6 +120,50 @@ class Likelihood:
         return slopes / best * sizes
 
 
+def _around(point: int, reach: int, step: int) -> Offsets:
+    return np.arange(max(point - reach, 0), min(point + reach + 1, len(_PENALTIES)), step)
+
+
+@long_kernel
+def _evaluate(
+    forms: Floats,
+    square: float,
+    means: Floats,
+    weights: Floats,
+    intercept: bool,
+    penalties: Floats,
+    anchors: Floats,
+) -> Floats:
+    """For each pair of penalties, with r the reward and d the direction: the forms rr, rd and dd
+    once the level has taken its share of r and of d; those shares; and the centroids' part of the
+    log determinant. `forms` are those of `Solved`.
+    """
+    terms, widened = np.zeros((len(penalties), len(anchors), 6)), np.empty(len(weights))
+    for row, penalty in enumerate(penalties):
+        scattered = square, 0.0, 0.0
+        for at in range(len(weights)):
+            scattered = (
+                scattered[0] - forms[0, row, at],
+                scattered[1] + penalty * forms[1, row, at],
+                scattered[2] + penalty * forms[2, row, at],
+            )
+        for column, anchor in enumerate(anchors):
+            (rr, rd, dd), own = scattered, terms[row, column]
+            if intercept:
+                of_r = of_d = of_level = 0.0
+                for at in range(len(weights)):
+                    r, d = means[at] - forms[3, row, at], penalty * forms[4, row, at]
+                    variance = 1 / weights[at] + forms[5, row, at] + 1 / anchor
+                    widened[at], share = variance * weights[at], 1 / variance
+                    rr, rd, dd = rr + share * r * r, rd + share * r * d, dd + share * d * d
+                    of_r, of_d, of_level = of_r + share * r, of_d + share * d, of_level + share
+                own[3], own[4] = of_r / of_level, of_d / of_level
+                rr, rd, dd = rr - own[3] * of_r, rd - own[3] * of_d, dd - own[4] * of_d
+                own[5] = log_of_product(widened, 0, 1) + math.log(of_level)
+            own[0], own[1], own[2] = rr, rd, dd
+    return terms
+
+
 def _resolved(scatter: Floats, size: int, floors: Floats) -> Scatters:
     """Eigenvalues up to the floors count as 0. Most samples need none found for that: they have
     only the rounding errors of true zeros there, which are nothing beside any penalty.
@@ -151,12 +175,12 @@ def _resolved(scatter: Floats, size: int, floors: Floats) -> Scatters:
     return ResolvedScatters(scatter, size, floors)
 
 
-def _pull(form: Floats, variance: float) -> float:
+def _pull(along: float, across: float, variance: float) -> float:
     """It must stand out of the noise: half of it is kept at two standard errors."""
-    if form[1, 1] <= 1e-9:
+    if across <= 1e-9:
         return 0.0
-    evidence = min(float(form[0, 1] ** 2 / form[1, 1]) / variance, 1e9) ** 2
-    return float(form[0, 1] / form[1, 1]) * evidence / (evidence + 16)
+    evidence = min(along * along / across / variance, 1e9) ** 2
+    return along / across * evidence / (evidence + 16)
 
 
 def _surprise(penalties: Floats, usual: float) -> Floats:

@@ -78,17 +78,19 @@ def _learn_prior(evidence: Evidence, in_model: NDArray[np.bool_], intercept: boo
     # Equal rewards say nothing of the noise, and a noise of zero would end all exploration.
     penalty, anchor, noise = DEFAULT_PENALTY, DEFAULT_PENALTY, abs(average) or 1.0
     if spread > _NO_VARIANCE * average**2 and len(sample):
-        likelihood = Likelihood(sample, centre[features], scales, intercept=intercept)
         # Actions differ by about half the noise or, where rewards are rare, half their rate.
         usual = DEFAULT_PENALTY * stats[SUPPORT, CONSTANT] / max(stats[SUPPORT, REWARD], 1)
         directions = pulls
         if intercept and len(scales):
             of_context = np.where(placement, np.inf, scales)
             directions = _directions(firsts, centre[features], covariance, of_context)
-        fit = likelihood.fit(slopes, directions[sampled], usual)
+        likelihood = Likelihood(
+            sample, centre[features], scales, directions[sampled], intercept=intercept
+        )
+        fit = likelihood.fit(slopes, usual)
         if len(sample) > 1 and len(scales):
-            slopes = likelihood.shared_slopes(fit, directions[sampled], likeness)
-            fit = likelihood.fit(slopes, directions[sampled], usual)
+            slopes = likelihood.shared_slopes(fit, likeness)
+            fit = likelihood.fit(slopes, usual)
         penalty, anchor, level, pull, residual = fit
         pulls = pull * directions
         noise = _noise(unpacked(sample[:, :3].sum(axis=0), 2), residual, average, spread)

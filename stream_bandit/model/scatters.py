@@ -1,5 +1,6 @@
 """Positive semi-definite matrices S, each in a basis of its own where S + λI is quick to solve."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +10,7 @@ from stream_bandit.compiled import long_kernel
 from stream_bandit.model.cholesky import inverse_root
 from stream_bandit.model.layout import Floats, Offsets, row_start
 from stream_bandit.model.products import add_root_gram
-from stream_bandit.model.tridiagonal import eliminate_each, reduce_each, reflect_each
-from stream_bandit.model.vectors import LANES
+from stream_bandit.model.tridiagonal import eliminate_each, multiply_each, reduce_each, reflect_each
 
 
 class Solved(NamedTuple):
@@ -45,18 +45,12 @@ class Scatters:
         return rotated
 
     def times(self, rotated: Floats) -> Floats:
-        product: Floats = self.bands[:, 0] * rotated
-        product[:, 1:] += self.bands[:, 1, 1:] * rotated[:, :-1]
-        product[:, :-1] += self.bands[:, 1, 1:] * rotated[:, 1:]
-        return product
+        return multiply_each(self.bands, rotated)
 
     def solve(self, shifts: Floats, c: Floats, p: Floats, o: Floats) -> Solved:
         """For rotated vectors."""
-        whole, shape = np.resize(shifts, -(-len(shifts) // LANES) * LANES), self.bands.shape
-        pivots, forms = eliminate_each(self.bands, whole, c, p, self.times(p), o)
-        logs = np.log(pivots, out=pivots).reshape(shape[0], shape[2], len(whole)).sum(axis=1)
-        forms = forms.reshape(shape[0], -1, len(whole)).transpose(1, 2, 0)[:, : len(shifts)]
-        return Solved(forms[:-1], forms[-1], logs.T[: len(shifts)])
+        found = eliminate_each(self.bands, shifts, c, p, self.times(p), o)
+        return Solved(found[:-2], found[-2], found[-1])
 
     def damp(self, shift: float, rotated: Floats) -> Floats:
         """λR times each vector."""
@@ -95,20 +89,27 @@ def packed_line(rows: NDArray[Any] | int, columns: NDArray[Any]) -> Offsets:
     return positions
 
 
-def _lower(size: int) -> NDArray[np.bool_]:
-    return np.tri(size, dtype=bool)
-
-
 def packed_from(matrix: Floats) -> Floats:
-    return matrix[_lower(len(matrix))]
+    return matrix[np.tri(len(matrix), dtype=bool)]
 
 
 def unpacked(packed: Floats, size: int) -> Floats:
     """The full matrices of packed ones."""
-    full, lower = np.empty((*packed.shape[:-1], size, size)), _lower(size)
-    for at in np.ndindex(packed.shape[:-1]):
-        full[at][lower] = full[at].T[lower] = packed[at]
+    full = np.empty((*packed.shape[:-1], size, size))
+    count = math.prod(packed.shape[:-1])
+    _unpack(
+        np.require(packed, None, "CW").reshape(count, packed.shape[-1]),
+        full.reshape(count, size, size),
+    )
     return full
+
+
+@long_kernel
+def _unpack(packed: Floats, full: Floats) -> None:
+    for each in range(len(full)):
+        for i in range(full.shape[1]):
+            for j in range(i + 1):
+                full[each, i, j] = full[each, j, i] = packed[each, row_start(i) + j]
 
 
 @long_kernel

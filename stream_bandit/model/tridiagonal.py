@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from stream_bandit.compiled import inner, long_kernel
+from stream_bandit.compiled import inner, kernel, long_kernel
 from stream_bandit.model.layout import Floats, add_scaled, dot, row_start
 from stream_bandit.model.vectors import (
     LANES,
@@ -16,6 +16,7 @@ from stream_bandit.model.vectors import (
     aligned_zeros,
     if_less,
     load,
+    load_first,
     padded,
     row_step,
     splat,
@@ -27,6 +28,7 @@ from stream_bandit.model.vectors import (
 # A sum of squares below this may have lost digits to underflow.
 _NEGLIGIBLE = 1e-280
 _HALVINGS = 54
+_LARGEST_FACTOR = 1e150
 # The rows that follow A: u, w, the next u, and A times that, in two parts that are to be added.
 _U, _W, _NEXT, _IMAGE, _MIRRORED = range(5)
 
@@ -134,20 +136,44 @@ def reflect_each(reflections: Floats, vectors: Floats, back: bool) -> None:
 
 
 @long_kernel
+def multiply_each(bands: Floats, vectors: Floats) -> Floats:
+    products = np.empty(vectors.shape)
+    for each in range(len(bands)):
+        for i in range(vectors.shape[1]):
+            products[each, i] = bands[each, 0, i] * vectors[each, i]
+        for i in range(1, vectors.shape[1]):
+            products[each, i] += bands[each, 1, i] * vectors[each, i - 1]
+            products[each, i - 1] += bands[each, 1, i] * vectors[each, i]
+    return products
+
+
+@kernel
+def log_of_product(factors: Floats, first: int, step: int) -> float:
+    """Of those from `first` on, each at least 1. It takes far fewer logarithms than factors."""
+    logs, product = 0.0, 1.0
+    for at in range(first, len(factors), step):
+        factor = factors[np.uint64(at)]
+        if max(product, factor) > _LARGEST_FACTOR:
+            logs, product = logs + math.log(product), 1.0
+        product *= factor
+    return logs + math.log(product)
+
+
+@long_kernel
 def eliminate_each(
     bands: Floats, shifts: Floats, cross: Floats, pulled: Floats, bent: Floats, offset: Floats
-) -> tuple[Floats, Floats]:
-    """Eliminate R⁻¹ = T + λI for each T, and each λ of `shifts`, which fill whole vectors.
+) -> Floats:
+    """Eliminate R⁻¹ = T + λI for each T, and each λ of `shifts`.
 
-    Returns the pivots over λ as [T, row, λ], and as [T, which, λ], with c, p, b and o the four
-    vectors: cᵀRc, pᵀRc, pᵀRb, oᵀRc, oᵀRp, oᵀRo, and the trace of RT.
+    Returns as [which, λ, T], with c, p, b and o the four vectors: cᵀRc, pᵀRc, pᵀRb, oᵀRc, oᵀRp,
+    oᵀRo, the trace of RT, and the log determinant of I + T/λ.
     """
     count, size, width = len(bands), bands.shape[2], len(shifts)
-    pivots, forms = np.empty(count * size * width), np.empty(count * 7 * width)
+    found, pivots, forms = np.empty((8, width, count)), np.empty(size * LANES), np.empty(7 * LANES)
     zero, one = splat(0.0), splat(1.0)
     for each in range(count):
-        for lane in range(0, width, LANES):
-            shift = load(shifts, lane)
+        for first in range(0, width, LANES):
+            shift = load_first(shifts, first, width - first)
             c = p = b = o = reciprocal = growth = cc = pc = pb = oc = op = oo = trace = zero
             for i in range(size):
                 beside = splat(bands[each, 1, i])
@@ -162,10 +188,14 @@ def eliminate_each(
                 pb, oc = pb + p * reciprocal * b, oc + o * reciprocal * c
                 op, oo = op + o * reciprocal * p, oo + o * reciprocal * o
                 trace += (excess - shift * growth) * reciprocal
-                store(pivots, (each * size + i) * width + lane, one + excess / shift)
+                store(pivots, i * LANES, one + excess / shift)
             for which, form in enumerate((cc, pc, pb, oc, op, oo, trace)):
-                store(forms, (each * 7 + which) * width + lane, form)
-    return pivots, forms
+                store(forms, which * LANES, form)
+            for lane in range(min(LANES, width - first)):
+                for which in range(7):
+                    found[which, first + lane, each] = forms[which * LANES + lane]
+                found[7, first + lane, each] = log_of_product(pivots, lane, LANES)
+    return found
 
 
 @inner

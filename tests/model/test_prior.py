@@ -35,7 +35,7 @@ def test_the_likelihood_is_that_of_the_full_normal_model():
     rewards = scaled @ shared + 5 * along + rng.normal(size=4)[actions] + rng.normal(size=count)
     z = np.c_[rewards, np.ones(count), x]
     sample = np.array([packed_from(z[actions == a].T @ z[actions == a]) for a in range(4)])
-    fit = Likelihood(sample, centre, scales, intercept=True).fit(shared, directions, 4)
+    fit = Likelihood(sample, centre, scales, directions, intercept=True).fit(shared, 4)
 
     same = actions[:, None] == actions
     kernel = same * (scaled @ scaled.T / fit.slope_penalty + 1 / fit.level_penalty)

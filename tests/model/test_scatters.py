@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from stream_bandit.model import likelihood
 from stream_bandit.model.scatters import ResolvedScatters, Scatters, packed_from, unpacked
-from stream_bandit.model.tridiagonal import any_between, largest_eigenvalue
+from stream_bandit.model.tridiagonal import any_between, largest_eigenvalue, log_of_product
 
 SHIFTS = np.array([1e-2, 0.3, 7.0, 1e3, 1e5])
 
@@ -53,6 +53,12 @@ def test_the_largest_eigenvalue_is_found_from_the_bands(size):
     assert_allclose(found, np.linalg.eigvalsh(full)[:, -1], rtol=1e-13)
 
 
+def test_the_log_of_a_product_does_not_overflow():
+    factors = 10.0 ** np.array([0, 149, 5, 149, 300, 1, 151, 151, 300, 300, 2])
+    assert log_of_product(factors, 1, 1) == pytest.approx(np.log(factors).sum())
+    assert log_of_product(factors, 2, 3) == pytest.approx(np.log(factors[2::3]).sum())
+
+
 def test_eigenvalues_up_to_the_floor_are_dropped():
     scatters = ResolvedScatters(packed_from(np.diag([1e-3, 2.0]))[None], 2, np.array([1e-2]))
     within = scatters.rotate(scatters.within(scatters.rotate(np.ones(2))), back=True)
@@ -74,9 +80,9 @@ def test_the_likelihood_is_the_same_whether_or_not_eigenvalues_are_found(deviati
     sample, zeros = np.array([packed_from(each.T @ each) for each in z]), np.zeros((4, 3))
 
     def fitted():
-        found = likelihood.Likelihood(sample, np.ones(3), np.ones(3), intercept=True)
-        fit = found.fit(zeros[0], zeros, 4)
-        return [*fit, *found.shared_slopes(fit, zeros, np.ones(3))]
+        found = likelihood.Likelihood(sample, np.ones(3), np.ones(3), zeros, intercept=True)
+        fit = found.fit(zeros[0], 4)
+        return [*fit, *found.shared_slopes(fit, np.ones(3))]
 
     usual = fitted()
     monkeypatch.setattr(likelihood, "_resolved", ResolvedScatters)
