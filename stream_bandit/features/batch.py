@@ -178,8 +178,8 @@ class MatrixBatch(ContextBatch):
     matrix: NDArray[np.float64]
     #: The stats of its columns, once a learner has found them.
     observed: NDArray[np.float64] | None = None
-    #: What its rows add to a model, if that was found along with those stats.
-    summed: tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]] | None = None
+    #: What its rows add to a model, if a learner found that along with those stats.
+    summed: object = None
 
     def __init__(self, names: list[Name], matrix: NDArray[np.float64]) -> None:
         vars(self).update(names=names, matrix=matrix, values=matrix.ravel())

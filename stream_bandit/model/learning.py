@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from stream_bandit.errors import quote
-from stream_bandit.features.batch import MatrixBatch
 from stream_bandit.features.context import place
 from stream_bandit.features.joined import Joined
 from stream_bandit.features.vocabulary import (
@@ -30,7 +29,7 @@ from stream_bandit.model.layout import (
 )
 from stream_bandit.model.screening import WILD_REWARD, known_stats, screen
 from stream_bandit.model.state import State
-from stream_bandit.model.summing import add_summed
+from stream_bandit.model.summing import add_summed, sums_of
 from stream_bandit.model.weighting import propensity_weights
 
 logger = logging.getLogger(__name__)
@@ -89,7 +88,7 @@ class LearningState(State):
             weights = or_ones(weights, len(examples))
             raw = propensity_weights(details, len(examples), model.settings) * (weights > 0)
             weights = weights * self.normaliser.normalise(model, slots, raw)
-        summed = contexts.summed if isinstance(contexts, MatrixBatch) else None
+        summed = sums_of(examples)
         if summed and (weights is None or (weights == 1).all()) and columns.min() >= 0:
             add_summed(model.arrays, summed, columns, known)
         else:

@@ -90,7 +90,8 @@ def packed_line(rows: NDArray[Any] | int, columns: NDArray[Any]) -> Offsets:
 
 
 def packed_from(matrix: Floats) -> Floats:
-    return matrix[np.tri(len(matrix), dtype=bool)]
+    packed: Floats = matrix[np.tri(len(matrix), dtype=bool)]
+    return packed
 
 
 def unpacked(packed: Floats, size: int) -> Floats:
@@ -98,7 +99,7 @@ def unpacked(packed: Floats, size: int) -> Floats:
     full = np.empty((*packed.shape[:-1], size, size))
     count = math.prod(packed.shape[:-1])
     _unpack(
-        np.require(packed, None, "CW").reshape(count, packed.shape[-1]),
+        np.require(packed, None, ["C", "W"]).reshape(count, packed.shape[-1]),
         full.reshape(count, size, size),
     )
     return full

@@ -5,13 +5,14 @@ batch that is refused leaves no trace, and one that passes has only its sums lef
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_bandit.compiled import long_kernel
 from stream_bandit.features.batch import MatrixBatch
 from stream_bandit.features.context import MAX_CONTEXT_FEATURES
+from stream_bandit.features.joined import Joined
 from stream_bandit.features.vocabulary import CONSTANT, FIRST_FEATURE, REWARD
 from stream_bandit.ids import IdColumn
 from stream_bandit.model.blocks import add_blocks
@@ -27,7 +28,6 @@ from stream_bandit.model.layout import (
     Arrays,
     Floats,
     Ints,
-    Offsets,
     packed_size,
     row_start,
 )
@@ -37,6 +37,16 @@ from stream_bandit.settings.bandit import BanditSettings
 
 # With fewer, the room for the sums costs more than a second pass.
 _ROWS_TO_A_COLUMN = 8
+
+
+class Summed(NamedTuple):
+    """Of a batch with these outcomes, by the actions' codes and in the batch's own columns."""
+
+    actions: IdColumn
+    rewards: Floats
+    sums: Floats
+    ledger: Floats
+    stats: Floats
 
 
 def adds_rows_as_given(settings: BanditSettings, times: Any, columns: Mapping[str, Any]) -> bool:
@@ -60,19 +70,25 @@ def sum_ahead(batch: MatrixBatch, actions: IdColumn, rewards: Floats) -> None:
     with np.errstate(all="ignore"):
         rows = batch, columns, actions.codes, rewards, None
         add_blocks((sums, ledger, stats, meter), *rows, np.ones(known, bool))
-    batch.summed, batch.observed = (sums, ledger, stats), stats[:, FIRST_FEATURE:]
+    batch.summed = Summed(actions, rewards, sums, ledger, stats)
+    batch.observed = stats[:, FIRST_FEATURE:]
 
 
-def add_summed(
-    arrays: Arrays, summed: tuple[Floats, Floats, Floats], columns: Ints, slots: Ints
-) -> None:
+def sums_of(examples: Joined) -> Summed | None:
+    """The same contexts may come with other outcomes, as they do to the models of shelves."""
+    if isinstance(batch := examples.contexts, MatrixBatch) and isinstance(batch.summed, Summed):
+        same = batch.summed.actions is examples.actions and batch.summed.rewards is examples.rewards
+        return batch.summed if same else None
+    return None
+
+
+def add_summed(arrays: Arrays, summed: Summed, columns: Ints, slots: Ints) -> None:
     """`columns` are those of the batch's names, and `slots` those of its actions' codes."""
-    sums, ledger, stats = summed
-    columns = np.concatenate(((REWARD, CONSTANT), columns))
-    _add_sums(arrays.sums, arrays.ledger, arrays.meter, sums, ledger, columns, slots)
-    own = arrays.stats[:, columns]
-    add_lanes(own, stats[:, None])
-    arrays.stats[:, columns] = own
+    columns = np.concatenate(((REWARD, CONSTANT), columns), dtype=np.int32)
+    _add_sums(arrays.sums, arrays.ledger, arrays.meter, summed.sums, summed.ledger, columns, slots)
+    stats = arrays.stats[:, columns]
+    add_lanes(stats, summed.stats[:, None])
+    arrays.stats[:, columns] = stats
 
 
 @long_kernel
@@ -82,7 +98,7 @@ def _add_sums(
     meter: Floats,
     more_sums: Floats,
     more_ledger: Floats,
-    columns: Offsets,
+    columns: Ints,
     slots: Ints,
 ) -> None:
     for code, slot in enumerate(slots):
