@@ -22,7 +22,7 @@ from stream_bandit import Bandit
 
 _MOST_EVENTS, _MOST_CELLS = 1_000_000, 12_500_000
 _TABLES = {"pandas": pd.DataFrame, "Polars": pl.DataFrame, "Arrow": pa.table}
-_ROUND_SECONDS = 0.05
+_SHORTEST_ROUND, _LONGEST_ROUND = 0.005, 0.2  # seconds
 _FEWEST_CHOICES, _MOST_CHOICES = 1_000, 200_000
 _COMPARED_CHOICES = 20
 # A peer that is this many times slower than another in its first round runs no more of them.
@@ -151,16 +151,22 @@ def _learning(contestant: Any, events: int) -> Work:
 
 
 def _choosing(contestant: Any, events: int) -> Work:
-    """As many rows as fill a round. Only a peer that is far too slow gets fewer than a thousand."""
-    count, most = 100, min(events, _MOST_CHOICES)
-    while count < most:
+    """At its best length: a short batch leaves a fixed cost, and a long one may outgrow a cache.
+
+    Only a peer that is far too slow gets fewer than a thousand rows.
+    """
+    count, most, tried = 100, min(events, _MOST_CHOICES), {}
+    while True:
+        work = partial(_run, contestant.choose_batch, count)
+        work()  # it may have to load a kernel
         start = time.perf_counter()
-        contestant.choose_batch(count)
+        work()
         seconds = time.perf_counter() - start
-        if seconds > _ROUND_SECONDS * (1 if count >= _FEWEST_CHOICES else 4):
-            break
+        if seconds >= _SHORTEST_ROUND or count == most:
+            tried[work] = count / seconds
+        if seconds > _LONGEST_ROUND or count == most:
+            return max(tried, key=tried.__getitem__)
         count = min(most, max(_FEWEST_CHOICES, 3 * count))
-    return partial(_run, contestant.choose_batch, count)
 
 
 def _run(call: Callable[[int], None], count: int) -> int:
