@@ -1,6 +1,7 @@
 """The inverse of B = I + SGS, for a diagonal S and a positive semi-definite G.
 
-LAPACK would give up on a pivot that rounding has spoiled. Here it is mended.
+Where G is singular and so large that its rounding errors outweigh I, B may not even be positive
+definite. Its diagonal is then raised by a share that outweighs them in turn.
 """
 
 import math
@@ -24,7 +25,7 @@ from stream_bandit.model.vectors import (
     turn,
 )
 
-_ROUNDING = 1e-15
+_ROUNDING, _RAISE = 1e-15, 30.0
 
 
 @inner
@@ -37,8 +38,12 @@ def _substitute(root: Floats, at: int, i: int, factors: Floats) -> None:
 
 
 @inner
-def _finish_corner(root: Floats, at: int, top: int, diagonal: Floats, factors: Floats) -> None:
-    """Finish the square on the diagonal, and write the `factors` for the rest of its rows."""
+def _finish_corner(root: Floats, at: int, top: int, diagonal: Floats, factors: Floats) -> bool:
+    """Finish the square on the diagonal, and write the `factors` for the rest of its rows.
+
+    Returns whether its pivots can be trusted. A true one is at least 1.
+    """
+    sound = True
     for i in range(LANES):
         store(factors, i * LANES, splat(0.0))
     for i in range(min(LANES, len(diagonal) - top)):
@@ -48,11 +53,12 @@ def _finish_corner(root: Floats, at: int, top: int, diagonal: Floats, factors: F
             above = root[np.uint64(at + k * LANES + i)]
             factors[np.uint64(i * LANES + k)], pivot = above, pivot - above**2
             root[np.uint64(at + i * LANES + k)] = root[np.uint64(at + k * LANES + i)] = 0.0
-        # A true pivot is at least 1. One below the rounding error would only magnify that.
-        reciprocal = 1 / math.sqrt(max(pivot, 1.0, _ROUNDING * (top + i + 1) * diagonal[top + i]))
+        sound &= pivot >= max(0.5, _ROUNDING * (top + i + 1) * diagonal[top + i])
+        reciprocal = 1 / math.sqrt(max(pivot, 1.0))
         factors[np.uint64(i * LANES + i)] = -reciprocal
         _substitute(root, at, i, factors)
         root[own] = reciprocal
+    return sound
 
 
 @inner
@@ -82,17 +88,24 @@ def _fill_above(root: Floats, sums: Floats, kept: float, places: Offsets, scale:
 
 @long_kernel
 def inverse_root(sums: Floats, kept: float, places: Offsets, scale: Floats) -> Floats:
-    """L⁻¹, in panels, where LLᵀ = B. G is `kept` · the `places` of packed `sums`.
+    """L⁻¹, in panels, where LLᵀ = B. G is `kept` · the `places` of packed `sums`."""
+    raised = 0.0
+    while True:
+        root = aligned_zeros(place_of(0, padded(len(places)), panel_step(len(places))))
+        _fill_above(root, sums, kept, places, scale)
+        if _invert(root, len(places), raised) or raised > 1:
+            return root
+        raised = _RAISE * max(raised, _ROUNDING * len(places))
 
-    While it runs, a row that is done has Lᵀ to the right of the diagonal, and any other has −B.
-    """
-    size, apart = len(places), panel_step(len(places))
-    root, diagonal = aligned_zeros(place_of(0, padded(size), apart)), np.empty(size)
-    factors = aligned_zeros(LANES * LANES)
-    _fill_above(root, sums, kept, places, scale)
+
+@inner
+def _invert(root: Floats, size: int, raised: float) -> bool:
+    """While it runs, a row that is done has Lᵀ right of the diagonal, and any other has −B."""
+    apart, diagonal, factors = panel_step(size), np.empty(size), aligned_zeros(LANES * LANES)
+    sound = True
     for i in range(size):
         own = place_of(i, i, apart) + i % LANES
-        root[own] -= 1
+        root[own] += raised * root[own] - 1
         diagonal[i] = -root[own]
     for top in range(0, size, LANES):
         column, rows = 0, min(LANES, size - top)
@@ -105,9 +118,9 @@ def inverse_root(sums: Floats, kept: float, places: Offsets, scale: Floats) -> F
             column += width
         for k in range(top):
             store(root, place_of(k, top, apart), splat(0.0))
-        _finish_corner(root, place_of(top, top, apart), top, diagonal, factors)
+        sound &= _finish_corner(root, place_of(top, top, apart), top, diagonal, factors)
         for column in range(0, size, LANES):
             if column != top:
                 for i in range(LANES):
                     _substitute(root, place_of(top, column, apart), i, factors)
-    return root
+    return sound

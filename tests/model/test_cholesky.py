@@ -29,6 +29,20 @@ def test_columns_that_repeat_in_other_blocks_still_give_the_fit(scale):
     assert mean == pytest.approx(rewards[0], abs=1e-6)
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    ("ridge", "scale", "weight"), [(1, 1e8, 1), (1, 1e25, 1), (None, 1, 1e16), (None, 1, 1e50)]
+)
+def test_a_few_huge_examples_are_fitted_however_little_the_prior_counts(ridge, scale, weight, seed):
+    random = np.random.default_rng(seed)
+    x, rewards = (random.normal(size=(12, 60)) + 5) * scale, random.normal(size=12)
+    bandit = Bandit(ridge=ridge)
+    bandit.learn_many(x, ["a"] * 12, rewards, weights=[weight] * 12)
+    means, widths = np.transpose([bandit.estimate(row)["a"] for row in x])
+    assert means == pytest.approx(rewards, abs=0.02)
+    assert (widths < 2).all()
+
+
 @pytest.mark.parametrize("width", [2, 7, 50])
 def test_a_rebuild_from_few_examples_equals_a_direct_solve(width):
     x, _, rewards = made_log(rows=30, features=width)
