@@ -7,6 +7,7 @@ from stream_bandit.features.vocabulary import CONSTANT, DROPPED, FIRST_FEATURE, 
 from stream_bandit.model.layout import (
     ANCHOR,
     CENTRE,
+    MIN_MAGNITUDE,
     PRIOR_MEAN,
     PRIOR_VARIANCE,
     PULL,
@@ -61,45 +62,68 @@ def read_features(
     that last over its examples. Without features it has those of its examples, or else NaN.
     """
     size, found = len(effects), np.full((4, len(rows)), np.nan)
-    index, f = np.empty(firsts.shape[1], np.int32), np.empty(firsts.shape[1])
+    room = size
     for k in range(len(rows)):
-        own, variance = firsts[rows[k]], 0.0
-        has_examples = own[CONSTANT] > 1e-200
-        count = gather(columns, values, starts[k], stops[k], 0.0, index, f)
+        room = max(room, 1 + stops[k] - starts[k])
+    index, f = np.full(room, CONSTANT, np.uint32), np.ones(room)
+    for k in range(len(rows)):
+        row, variance = np.uint64(rows[k]), 0.0
+        has_examples = firsts[row, CONSTANT] > 1e-200
+        count = 1  # the entries need no order, and two may share a column
         for entry in range(starts[k], stops[k]):
-            if columns[entry] != DROPPED and (columns[entry] == UNKNOWN or columns[entry] >= size):
-                variance += novelty * (values[entry] != 0)
+            column, value = columns[np.uint64(entry)], values[np.uint64(entry)]
+            if column != DROPPED and (column == UNKNOWN or column >= size):
+                variance += novelty * (value != 0)
+            elif column != DROPPED and abs(value) >= MIN_MAGNITUDE:
+                index[count], f[count] = column, value
+                count += 1
         if starts[k] == stops[k]:
             if not has_examples:
                 continue
             for column in range(FIRST_FEATURE, size):
-                if own[column] != 0:
-                    index[count], f[count] = column, own[column] / own[CONSTANT]
+                if firsts[row, column] != 0:
+                    index[count], f[count] = column, firsts[row, column] / firsts[row, CONSTANT]
                     count += 1
-        while index[count - 1] >= size:
-            count -= 1
         effect = now = usual = 0.0
-        for i in range(1, count):
+        for i in range(count):
             effect += f[i] * effects[index[i]]
             now += f[i] * within[index[i]]
-            for j in range(1, count):
+            for j in range(count):
                 variance += f[i] * f[j] * spread[index[i], index[j]]
         for column in range(size if has_examples else 0):
-            usual += own[column] * within[column]
+            usual += firsts[row, column] * within[column]
         found[0, k], found[1, k], found[2, k] = effect, variance, now
-        found[3, k] = usual / own[CONSTANT] if has_examples else 0.0
+        found[3, k] = usual / firsts[row, CONSTANT] if has_examples else 0.0
     return found
 
 
-def with_prior(
-    means: Floats, variances: Floats, old: tuple[Floats, float], shifts: Floats, spreads: Floats
-) -> tuple[Floats, Floats]:
-    """The posterior had its prior's mean been `shifts` higher, and its variance `spreads`.
+@kernel
+def blend(
+    means: Floats,
+    widths: Floats,
+    prior_means: Floats,
+    prior_variance: float,
+    shelved: Floats,
+    featured: Floats,
+    noise: float,
+) -> None:
+    """Move the actions' own means and widths by what shelves and `read_features` say, if anything.
 
+    They become the posterior had its prior's mean been `shift` higher, and its variance `spread`.
     The action's own examples keep their evidence, so they take over as they come.
     """
-    prior_means, prior_variance = old
-    left = np.clip(variances / prior_variance, 0, 1)
-    scales = 1 / (left + (1 - left) * spreads / prior_variance)
-    own = spreads / prior_variance * scales
-    return prior_means + own * (means - prior_means) + left * scales * shifts, variances * own
+    for k in range(len(means)):
+        shift = beyond = error = 0.0
+        mean, variance, spread = means[k], widths[k] ** 2, prior_variance
+        if shelved.size:
+            shift, beyond, error = shelved[0, k], shelved[1, k], shelved[2, k]
+        if featured.size and not np.isnan(featured[0, k]):
+            usual = featured[3, k]
+            shift, beyond = shift + featured[0, k] + usual, beyond + featured[2, k] - usual
+            spread = np.maximum(featured[1, k], 0.01 * prior_variance)
+        if prior_variance > 0:
+            left, ratio = np.minimum(variance / prior_variance, 1.0), spread / prior_variance
+            scale = 1 / (left + (1 - left) * ratio)
+            mean = prior_means[k] + ratio * scale * (mean - prior_means[k]) + left * scale * shift
+            variance *= ratio * scale
+        means[k], widths[k] = mean + beyond, np.sqrt(variance + error / noise**2)

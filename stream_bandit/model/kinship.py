@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_bandit.compiled import kernel
 from stream_bandit.features.vocabulary import CONSTANT, FIRST_FEATURE, REWARD
 from stream_bandit.model.layout import (
     ANCHOR,
@@ -20,6 +21,7 @@ from stream_bandit.model.layout import (
     Ints,
     Offsets,
     packed_size,
+    row_start,
 )
 from stream_bandit.model.ridge import RidgeModel
 from stream_bandit.model.tally import Tally
@@ -30,6 +32,7 @@ _SHARES = np.array([0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9])
 # As a cost. It is weak, and leans to a small share while there is little data.
 _HYPERPRIOR = -np.log(_SHARES * (1 - _SHARES) ** 2)
 _WITHIN_PENALTY = 30.0
+_LEVEL, _SLOPES = range(2)
 
 
 class Kinship(NamedTuple):
@@ -55,35 +58,29 @@ def fit_kinship(
     elsewhere[:, CONSTANT] += (means @ within) * model.settings.intercept
 
     model.maintain(slots)
-    _, inverse, table, _, stats, _ = model.arrays
-    size, prior, centre = model.size, _prior_covariance(model), centre_of(model)
+    _, inverse, table, _, stats, meter = model.arrays
+    size, centre = model.size, centre_of(model)
     moved = (table[THETA, :size, slots] - table[PULL, :size, slots]) - stats[PRIOR_MEAN, :size]
     inverses = [inverse[slots, : packed_size(size)]]
     if len(expired):
         former = model.solve_expired(expired)
         moved = np.vstack([moved, former.table[THETA].T - stats[PRIOR_MEAN, :size]])
         inverses.append(former.inverse)
-    to_level = np.outer(centre, np.arange(size) == CONSTANT)
-    projections = to_level, np.eye(size) - to_level
-    moments = model.pooled()
-    moments /= max(moments[CONSTANT, CONSTANT], 1e-200)
+    metrics, packed, totals, freedoms = _metrics(model.pooled(), centre, stats, meter)
+    lefts = np.concatenate([each @ packed.T for each in inverses])
     effects, spreads = np.zeros((len(standard), size)), np.zeros((2, *standard.shape))
     novelties, design = np.zeros(2), means @ standard
-    lower = np.tri(size, dtype=bool)
-    least = 1e-9 * prior.diagonal().min(where=prior.diagonal() > 0, initial=np.inf)
-    for part, projection in enumerate(projections):
-        # θᵀ·metric·θ is the mean square that this part of θ adds to the rewards.
-        metric = projection @ moments @ projection.T
-        spreads[part, CONSTANT, CONSTANT] = 1.0
-        if not (total := float(np.vdot(metric, prior))) > least:
-            continue
-        packed = (2 * metric - np.diag(metric.diagonal()))[lower]
-        left = np.concatenate([each @ packed for each in inverses])
-        settled = (1 - left / total).clip(1e-6, 1)
-        shifts = (moved - settled[:, None] * elsewhere) @ projection
-        weighed = metric @ prior
-        freedom = total**2 / float((weighed * weighed.T).sum())
-        unit = (metric / (total * model.noise**2), freedom)
+    spreads[:, CONSTANT, CONSTANT] = 1.0
+    for part in np.flatnonzero(totals).tolist():
+        total = totals.item(part)
+        settled = np.minimum(np.maximum(1 - lefts[:, part] / total, 1e-6), 1)
+        shifts = moved - settled[:, None] * elsewhere
+        levels = shifts @ centre
+        if part == _LEVEL:
+            shifts[:], shifts[:, CONSTANT] = 0, levels
+        else:
+            shifts[:, CONSTANT] -= levels
+        unit = metrics[part] / (total * model.noise**2), freedoms.item(part)
         share, novelties[part], fitted, covariance = _regress(design, shifts, settled, *unit)
         effects += standard @ fitted
         spreads[part] = standard @ covariance @ standard.T
@@ -98,12 +95,50 @@ def centre_of(model: RidgeModel) -> Floats:
     return centre
 
 
-def _prior_covariance(model: RidgeModel) -> Floats:
-    """Λ⁻¹"""
-    variance, centre = model.arrays.stats[[PRIOR_VARIANCE, CENTRE], : model.size]
-    anchor, u = model.arrays.meter[ANCHOR], variance * centre
-    covariance: Floats = np.diag(variance) - np.outer(u, u) * anchor / (1 + anchor * (u @ centre))
-    return covariance
+@kernel
+def _metrics(
+    sums: Floats, centre: Floats, stats: Floats, meter: Floats
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """For the level and the slopes, M such that θᵀMθ is the mean square that they add to rewards.
+
+    With it come the factors that make tr(M·A⁻¹) a product with a packed A⁻¹, then tr(M·Λ⁻¹) or 0 if
+    that is mere rounding, and its degrees of freedom.
+    """
+    size, weight = len(centre), max(sums[CONSTANT, CONSTANT], 1e-200)
+    metrics, packed = np.empty((2, size, size)), np.empty((2, row_start(size)))
+    for i in range(size):
+        for j in range(size):
+            level = centre[i] * centre[j] * sums[CONSTANT, CONSTANT]
+            across = centre[i] * sums[CONSTANT, j] + centre[j] * sums[CONSTANT, i]
+            metrics[_LEVEL, i, j] = level / weight
+            metrics[_SLOPES, i, j] = (sums[i, j] - across + level) / weight
+    # Λ⁻¹ = diag(variance) − gain·uuᵀ
+    variance, u, along, least = stats[PRIOR_VARIANCE], np.empty(size), 0.0, np.inf
+    for i in range(size):
+        u[i] = variance[i] * stats[CENTRE, i]
+        along += u[i] * stats[CENTRE, i]
+    gain = meter[ANCHOR] / (1 + meter[ANCHOR] * along)
+    for i in range(size):
+        own = variance[i] - gain * u[i] * u[i]
+        least = min(least, 1e-9 * own) if own > 0 else least
+    totals, freedoms, pulled = np.zeros(2), np.zeros(2), np.empty(size)
+    for part in range(2):
+        metric, total, squares = metrics[part], 0.0, 0.0
+        for i in range(size):
+            image = 0.0
+            for j in range(size):
+                image += metric[i, j] * u[j]
+            pulled[i] = gain * image
+            total += metric[i, i] * variance[i] - pulled[i] * u[i]
+        for i in range(size):
+            for j in range(i + 1):
+                both, own = 1 + (j < i), metric[i, j]
+                packed[part, row_start(i) + j] = both * own
+                above = own * variance[i] - pulled[j] * u[i]
+                squares += both * above * (own * variance[j] - pulled[i] * u[j])
+        if total > least:
+            totals[part], freedoms[part] = total, total**2 / squares
+    return metrics, packed, totals, freedoms
 
 
 def _standardiser(tally: Tally, means: Floats) -> Floats:

@@ -17,7 +17,7 @@ from stream_bandit.features.placement import with_placement
 from stream_bandit.features.vocabulary import CONSTANT, Vocabulary
 from stream_bandit.ids import Id
 from stream_bandit.model.batches import or_ones
-from stream_bandit.model.blend import read_features, with_prior
+from stream_bandit.model.blend import blend, read_features
 from stream_bandit.model.kinship import Kinship, fit_kinship
 from stream_bandit.model.layout import COUNT, EPOCH, Floats, Ints, Offsets
 from stream_bandit.model.learning import LearningState
@@ -28,6 +28,7 @@ from stream_bandit.settings.bandit import BanditSettings
 
 _MOST_KIN = 2_048
 _LONGEST_BETWEEN_FITS = 100_000
+_NOTHING = np.empty((0, 0))
 
 
 class PageState(LearningState):
@@ -128,25 +129,17 @@ class PageState(LearningState):
         if not self.shares:
             return means, widths
         x, prior_means, level, variance = self.prior(context, slots)
-        shifts, beyond, errors = np.zeros((3, len(slots)))
-        spreads = np.full(len(slots), variance)
+        shelved = featured = _NOTHING
         if self.shelves:
-            shifts, beyond, errors = self.shelves.forecast(context, slots, titles, sizes)
+            shelved = self.shelves.forecast(context, slots, titles, sizes)
         if self.kinship is not None:
             effects, pair, novelties, within = self.kinship
             parts = np.array([level, variance - level])
             spread = parts[0] * pair[0] + parts[1] * pair[1]
             at_x = effects @ x[: effects.shape[1]], spread, float(parts @ novelties), within
-            effect, left, now, usual = self._read_features(at_x, slots, given, catalogue)
-            featured = ~np.isnan(effect)
-            np.add(shifts, effect + usual, out=shifts, where=featured)
-            np.add(beyond, now - usual, out=beyond, where=featured)
-            np.maximum(left, 0.01 * variance, out=spreads, where=featured)
-        variances = widths**2
-        if variance > 0:
-            old = prior_means, variance
-            means, variances = with_prior(means, variances, old, shifts, spreads)
-        return means + beyond, np.sqrt(variances + errors / self.model.noise**2)
+            featured = self._read_features(at_x, slots, given, catalogue)
+        blend(means, widths, prior_means, variance, shelved, featured, self.model.noise)
+        return means, widths
 
     def _read_features(
         self,

@@ -59,7 +59,7 @@ class Shelves:
 
     def forecast(
         self, context: Any, slots: Ints, shelves: list[Id | None], sizes: list[int]
-    ) -> tuple[Floats, Floats, Floats]:
+    ) -> Floats:
         """For each candidate: the effect of its usual shelves, what this shelf has beyond that, and
         the latter's standard error squared. `sizes` are the shelves' numbers of candidates.
         """
@@ -77,8 +77,9 @@ class Shelves:
             elif columns[at] < FIRST_FEATURE:
                 unseen = unseen or self.state.prior(context, self._slots())[-1]
         candidates = self.tally.firsts, self.tally.rows_of(slots), columns.repeat(sizes)
-        usual, beyond, errors = _contrast(*candidates, likelihoods, effects, variances, unseen)
-        return usual, beyond, errors * model.noise**2
+        found = _contrast(*candidates, likelihoods, effects, variances, unseen)
+        found[2] *= model.noise**2
+        return found
 
     def _weights(self) -> Floats:
         return np.maximum(self.tally.pooled[CONSTANT, FIRST_FEATURE:], 1e-200)

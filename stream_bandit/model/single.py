@@ -25,7 +25,7 @@ from stream_bandit.model.weighting import propensity_weight
 
 Details = Mapping[str, Any]
 _PLACES = (POSITION, "positions"), (ROW, "rows")
-_FEATURELESS: Known = np.zeros(0, np.int32), np.zeros(0)
+_FEATURELESS: Known = [], []
 
 
 class _Shelf(NamedTuple):

@@ -1,18 +1,30 @@
 """Sums of what came with each action's examples, such as its own features or its shelf."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from stream_bandit.compiled import inner, kernel, long_kernel
 from stream_bandit.features.batch import ContextBatch
 from stream_bandit.features.context import Name
+from stream_bandit.features.objects import (
+    KINDS,
+    address_of,
+    integer_item,
+    list_item,
+    list_size,
+    number,
+)
 from stream_bandit.features.vocabulary import CONSTANT, FIRST_FEATURE, UNKNOWN, Vocabulary
+from stream_bandit.model.bundle import Bundle, bind
 from stream_bandit.model.layout import EPOCHS_PER_HALF_LIFE, Floats, Ints, Offsets, gather
 from stream_bandit.model.ridge import NO_EPOCH
 
 MAX_COLUMNS = 512
 _ROUNDING = 1e-11
 #: The columns and values of one example's features.
-Known = tuple[Ints, Floats]
+Known = tuple[list[int], list[float]]
 
 
 class Tally:
@@ -27,6 +39,11 @@ class Tally:
         self.expired: Ints = np.zeros(0, np.int32)
         self.firsts = np.zeros((1, FIRST_FEATURE))
         self.pooled = np.zeros((FIRST_FEATURE, FIRST_FEATURE))
+        # The kernel for one example, with the two arrays that it is bound to.
+        self._bound: tuple[Callable[..., None], Floats, Floats] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_bound": None}
 
     def __bool__(self) -> bool:
         return bool(self.vocabulary.names)
@@ -58,14 +75,20 @@ class Tally:
 
     def add_one(self, slot: int, entries: Known, reward: float, weight: float) -> None:
         """`entries` are what `known` gave."""
-        _add_row(self.firsts, self.pooled, self.rows.item(slot), *entries, reward, weight)
+        bound = self._bound
+        if not (bound and bound[1] is self.firsts and bound[2] is self.pooled):
+            sums = np.ascontiguousarray(self.firsts), np.ascontiguousarray(self.pooled)
+            self.firsts, self.pooled = sums
+            adder = bind(_add_row, (*sums, KINDS), 0, object, object, 0.0, 0.0)
+            bound = self._bound = adder, *sums
+        bound[0](self.rows.item(slot), entries[0], entries[1], reward, weight)
 
     def known(self, slot: int, names: list[Name], values: list[float]) -> Known | None:
         """These features for `add_one`, unless one of them is new or the action has no sums."""
         if slot >= len(self.rows) or not self.rows.item(slot):
             return None
         columns = list(map(self.vocabulary.column, names))
-        return None if UNKNOWN in columns else (np.array(columns, np.int32), np.array(values))
+        return None if UNKNOWN in columns else (columns, values)
 
     def expire(self, slots: Offsets, known: int, best: Offsets) -> None:
         """Of the `known` expired actions and then these, `best` are to keep their rows."""
@@ -122,17 +145,17 @@ def _add_rows(
 
 @kernel
 def _add_row(
-    firsts: Floats,
-    pooled: Floats,
-    row: int,
-    columns: Ints,
-    values: Floats,
-    reward: float,
-    weight: float,
+    bundle: Bundle, row: int, columns: Any, values: Any, reward: float, weight: float
 ) -> None:
-    index, z = np.empty(len(pooled), np.int32), np.empty(len(pooled))
-    count = gather(columns, values, 0, len(values), reward, index, z)
-    _add_entries(firsts[row], pooled, index, z, count, weight)
+    firsts, pooled, kinds = bundle.arrays
+    length = list_size(address_of(columns))
+    # The entries as given, and then as gathered.
+    index, z = np.empty(length + len(pooled), np.int32), np.empty(length + len(pooled))
+    for at in range(length):
+        index[at] = integer_item(address_of(columns), at)
+        z[at] = number(kinds, list_item(address_of(values), at))
+    count = gather(index, z, 0, length, reward, index[length:], z[length:])
+    _add_entries(firsts[row], pooled, index[length:], z[length:], count, weight)
 
 
 @inner
