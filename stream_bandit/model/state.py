@@ -25,6 +25,7 @@ from stream_bandit.model.layout import (
 )
 from stream_bandit.model.predict import estimate_rows
 from stream_bandit.model.ridge import RidgeModel
+from stream_bandit.model.roster import slots_of
 from stream_bandit.model.weighting import Normaliser
 from stream_bandit.settings.bandit import BanditSettings
 
@@ -85,13 +86,12 @@ class State:
 
     def known_slots(self, candidates: Any) -> Ints | None:
         """The distinct slots of a plain collection of known actions; None for anything else."""
-        if type(candidates) not in (list, tuple, dict) or not set(map(type, candidates)) <= {
-            int,
-            str,
-        }:
+        plain = type(candidates) in (list, tuple, dict)
+        if not plain or (found := slots_of(self.slots, list(candidates))) is None:
             return None
-        slots = dict.fromkeys(map(self.slots.get, candidates))
-        return None if None in slots or not slots else np.fromiter(slots, np.int32, len(slots))
+        if len(distinct := dict.fromkeys(found.tolist())) < len(found):
+            found = np.array(list(distinct))
+        return found.astype(np.int32)
 
     def estimate(self, context: Any, slots: Ints) -> tuple[Floats, Floats]:
         """These actions' own means and widths, in the top slot."""

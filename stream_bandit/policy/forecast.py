@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from stream_bandit.features.catalogue import flat_features
 from stream_bandit.features.menus import Menus
 from stream_bandit.ids import Id
 from stream_bandit.model.layout import Floats, Offsets
+from stream_bandit.model.roster import slots_of
 
 #: Each shelf's id, or None outside a grid, with its candidates as the caller gave them.
 Shelves = Sequence[tuple[Id | None, Iterable[Id] | None]]
@@ -36,13 +36,11 @@ def look_up(
     if not all(offers):
         return None
     ids = list(chain.from_iterable(offers))
-    try:
-        found = itemgetter(ids[0], *ids)(slots)[1:]
-    except KeyError:
+    if (found := slots_of(slots, ids)) is None:
         return None
     if len(slots) > len(actions):  # a text may stand for an action that is an integer
-        ids = [actions[slot] for slot in found]
-    return ids, np.fromiter(found, np.int64, len(found))
+        ids = [actions[slot] for slot in found.tolist()]
+    return ids, found
 
 
 def each_context(contexts: ContextBatch) -> Iterator[dict[str, Any]]:
