@@ -16,7 +16,11 @@ class KeyPartitioner(DefaultPartitioner):  # type: ignore[misc]
     def partition(self, topic: str, key: bytes | None, *others: Any) -> Any:
         if key is None:
             return super().partition(topic, key, *others)
-        return (murmur2(key) & 0x7FFFFFFF) % len(others[-1].partitions_for_topic(topic))
+        return partition_of(key, len(others[-1].partitions_for_topic(topic)))
+
+
+def partition_of(key: bytes, partitions: int) -> int:
+    return (murmur2(key) & 0x7FFFFFFF) % partitions
 
 
 @kernel

@@ -17,13 +17,15 @@ from stream_bandit_connectors.cluster.limits import (
 )
 from stream_bandit_connectors.cluster.transactor import ClusterTransactor
 from stream_bandit_connectors.kafka.guard import CLIENT_ERRORS, failure, translated, within
+from stream_bandit_connectors.kafka.packing import Packer
 
 _BYTES_BETWEEN_WAITS = 4 * 2**20
 
 
 class Producer:
     def __init__(self, client: KafkaProducer, connect: Callable[[], Any] | None = None) -> None:
-        self._client, self._connect, self._renewing = client, connect, threading.Lock()
+        self._use(client)
+        self._connect, self._renewing = connect, threading.Lock()
         self.queued_bytes = 0
         self._failed, self._first_error = 0, ("", KafkaError())
         self._lock = threading.Lock()  # quicker to take than its condition
@@ -37,15 +39,31 @@ class Producer:
             with self._renewing:
                 if self._is_spent():
                     self.close()
-                    self._client = self._connect()
-        topic, value, key, partition, timestamp, headers = record
-        try:
-            future = self._client.send(topic, value, key, list(headers), partition, timestamp)
-        except (*CLIENT_ERRORS, ValueError) as error:  # the last, if the partition is too new
-            raise failure(f"write to {topic}", error) from None
+                    self._use(self._connect())
+        settle = partial(self._settle, record.topic, size, on_done)
         with self._lock:
             self.queued_bytes += size
-        future.add_both(partial(self._settle, topic, size, on_done))
+        try:
+            if not (self._packer and size <= self._largest and self._packer.hold(record, settle)):
+                self._send_alone(record).add_both(settle)
+        except BaseException:
+            self._settle(record.topic, size, None, None)
+            raise
+
+    def _use(self, client: KafkaProducer) -> None:
+        # Only the library's `send` refuses a record for its size or for a transaction's state.
+        self._largest = client.config["max_request_size"]
+        self._packer = None if client.config["transactional_id"] else Packer.of(client)
+        self._client = client
+
+    def _send_alone(self, record: Outgoing) -> Any:
+        if self._packer:
+            self._packer.pack()  # earlier records stay ahead
+        topic, value, key, partition, timestamp, headers = record
+        try:
+            return self._client.send(topic, value, key, list(headers), partition, timestamp)
+        except (*CLIENT_ERRORS, ValueError) as error:  # the last, if the partition is too new
+            raise failure(f"write to {topic}", error) from None
 
     def _is_spent(self) -> bool:
         """Once the broker has refused one record, kafka-python fails every later one."""
