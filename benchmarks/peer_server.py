@@ -16,6 +16,7 @@ from vowpalwabbit import Workspace
 from benchmarks.peers.wabbit import vw_features
 from stream_bandit.cli.connect import open_broker
 from stream_bandit.pipeline.broker import Outgoing
+from stream_bandit.serving.connection import Connection
 from stream_bandit.settings.topics import ConnectionSettings
 
 
@@ -58,7 +59,7 @@ def listen(app: Any) -> None:
     listener = socket.create_server(("127.0.0.1", 0))
     print(f"serving on http://127.0.0.1:{listener.getsockname()[1]}", file=sys.stderr, flush=True)
     quick = {"access_log": False, "proxy_headers": False, "server_header": False}
-    config = uvicorn.Config(app, loop="uvloop", http="httptools", log_level="error", **quick)
+    config = uvicorn.Config(app, loop="uvloop", http=Connection, log_level="error", **quick)
     uvicorn.Server(config).run([listener])
 
 

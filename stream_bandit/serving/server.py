@@ -5,18 +5,17 @@ import logging
 import socket
 
 import uvicorn
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from stream_bandit.bandit import Bandit
 from stream_bandit.errors import InputError, OperationError, quote
 from stream_bandit.serving.app import App
+from stream_bandit.serving.connection import Connection
 from stream_bandit.serving.source import Source
 from stream_bandit.settings.serving import ServingSettings
 
 _DRAIN_SECONDS = 10
 # Longer than common load balancers keep an idle connection, so that they close it first.
 _IDLE_SECONDS = 75
-_MAX_HEAD_BYTES = 64 * 2**10
 log = logging.getLogger(__name__)
 
 
@@ -31,7 +30,7 @@ class Server:
         self._config = uvicorn.Config(
             "",
             loop="uvloop",
-            http=_Protocol,
+            http=Connection,
             ws="none",
             lifespan="off",
             interface="asgi3",
@@ -61,21 +60,6 @@ class Server:
 
     def close(self) -> None:
         self._socket.close()
-
-
-class _Protocol(HttpToolsProtocol):
-    """httptools would buffer a request's headers without limit, before any token is checked."""
-
-    _head_bytes = 0
-
-    def data_received(self, data: bytes | memoryview) -> None:
-        super().data_received(data)
-        if self.cycle is not None and self.cycle.scope is self.scope:  # the headers are whole
-            self._head_bytes = 0
-        elif self._head_bytes > _MAX_HEAD_BYTES:
-            self.send_400_response("The headers are too long.")
-        else:
-            self._head_bytes += len(data)
 
 
 def _bind(host: str, port: int, *, secured: bool) -> socket.socket:

@@ -127,6 +127,18 @@ def test_a_body_in_chunks_is_read_up_to_the_limit(shared):
     assert shared.ask("/v1/choose", iter([b" " * 2**16] * 17)).status == 413
 
 
+def test_a_caller_that_waits_for_leave_to_send_gets_it_and_then_each_answer(shared):
+    body = json.dumps(VISIT).encode()
+    head = b"POST /v1/choose HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n" % len(body)
+    with socket.create_connection(("127.0.0.1", urlsplit(shared.url).port), 60) as connection:
+        connection.sendall(head + b"Expect: 100-continue\r\n\r\n")
+        assert connection.recv(1_000) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        connection.sendall(body + head + b"Connection: close\r\n\r\n" + body)
+        answers = b"".join(iter(lambda: connection.recv(1_000), b"")).split(b"HTTP/1.1 200 OK")
+    assert len(answers) == 3
+    assert all("action" in json.loads(each.partition(b"\r\n\r\n")[2]) for each in answers[1:])
+
+
 def test_endless_headers_are_cut_off(shared):
     with socket.create_connection(("127.0.0.1", urlsplit(shared.url).port), 60) as connection:
         connection.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\nX: ")
