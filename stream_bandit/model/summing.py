@@ -18,9 +18,9 @@ from stream_bandit.ids import IdColumn
 from stream_bandit.model.blocks import add_blocks
 from stream_bandit.model.layout import (
     COUNT,
-    EPOCH,
     EXAMPLES,
     PEAK,
+    REBUILDS,
     REWARD_SUM,
     SIZE,
     STALE,
@@ -65,7 +65,7 @@ def sum_ahead(batch: MatrixBatch, actions: IdColumn, rewards: Floats) -> None:
     ):
         return
     sums, ledger = np.zeros((known, packed_size(size))), np.zeros((known, WEAR + 1))
-    stats, meter = np.zeros((PEAK + 1, size)), np.zeros(EPOCH + 1)
+    stats, meter = np.zeros((PEAK + 1, size)), np.zeros(REBUILDS + 1)
     meter[SIZE], columns = size, np.arange(FIRST_FEATURE, size, dtype=np.int32)
     with np.errstate(all="ignore"):
         rows = batch, columns, actions.codes, rewards, None

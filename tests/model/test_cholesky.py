@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 from stream_bandit import Bandit
+from stream_bandit.model.cholesky import inverse_root
+from stream_bandit.model.products import add_root_gram
+from stream_bandit.model.scatters import packed_from
 from tests.support.bandits import direct_solve, made_log
 
 
@@ -41,6 +44,16 @@ def test_a_few_huge_examples_are_fitted_however_little_the_prior_counts(ridge, s
     means, widths = np.transpose([bandit.estimate(row)["a"] for row in x])
     assert means == pytest.approx(rewards, abs=0.02)
     assert (widths < 2).all()
+
+
+@pytest.mark.parametrize(("apart", "pivot"), [(1e-14, 2 * 6e-13 + 1e-14), (1e-13, 1e-13)])
+def test_a_pivot_that_rounding_could_have_made_is_not_trusted(apart, pivot):
+    """The last of twenty columns all but repeats the first."""
+    gram, inverse, places = np.eye(20) / 1000, np.zeros(210), np.arange(20)
+    gram[0, 0], gram[19, 0], gram[19, 19] = 1, 1, 1 + apart
+    root = inverse_root(packed_from(gram * 1e20), 1.0, places, np.ones(20))
+    add_root_gram(inverse, places, root)
+    assert inverse[-1] * 1e20 * pivot == pytest.approx(1, rel=0.01)
 
 
 @pytest.mark.parametrize("width", [2, 7, 50])

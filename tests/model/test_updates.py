@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from stream_bandit import Bandit, InputError
 from stream_bandit.features.context import MAX_MAGNITUDE
 from stream_bandit.features.joined import Details
-from stream_bandit.model import batches, blocks, observing
+from stream_bandit.model import batches, blocks
 from stream_bandit.model.layout import (
     CHECK_AT_WEAR,
     STALE,
@@ -125,7 +125,6 @@ def test_blocks_add_up_to_the_plain_sums(features, weighted, monkeypatch):
     monkeypatch.setattr(batches, "_LARGE_BATCH", 8)
     for name, value in {"_SHORTEST_BLOCK": 2, "_BLOCK_VALUES": 0}.items():
         monkeypatch.setattr(blocks, name, value)
-    monkeypatch.setattr(observing, "FEWEST_IN_BULK", 8)
     actions = np.array([0, 1, 2, 0, 1, 0, 0, 1, 0, 1, 0, 0, 1] if features == 3 else [0] * 26)
     x, _, rewards = made_log(rows=len(actions), features=features)
     bandit = Bandit(ridge=1, noise=1, half_life=32, actions=range(actions.max() + 1))
