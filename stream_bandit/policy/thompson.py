@@ -57,7 +57,7 @@ _MOST_NODES, _MOST_NORMALS = 8 * _POINTS, 4_096
 # It has these numbers, the nodes, their weights times Πⱼ Φⱼ, and then a record for each normal.
 # The last number is the most that the first node may weigh.
 _NORMALS, _USED, _ORIGIN, _START, _HEAVIEST = range(5)
-_KEPT_NODES, _KEPT_WEIGHTS, _RECORDS = range(LANES, LANES + 3 * _MOST_NODES, _MOST_NODES)
+_KEPT_NODES, _KEPT_WEIGHTS, _RECORDS = range(_POINTS, _POINTS + 3 * _MOST_NODES, _MOST_NODES)
 # A record has the mean, the deviation or NaN once it has left, and φ/Φ at each node.
 _MEAN, _DEVIATION, _HAZARDS, _RECORD = 0, 1, LANES, LANES + _MOST_NODES
 # Fewer normals need no shorter steps and no later end. They need an earlier start once Πⱼ Φⱼ at the

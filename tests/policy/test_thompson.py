@@ -105,6 +105,7 @@ def is_reused(means, deviations, last):
     before = last[:_KEPT_WEIGHTS].copy()
     found = win_chances(means, deviations, last)
     assert_allclose(found, win_chances(means, deviations), rtol=0, atol=1e-6)
+    assert found.sum() == pytest.approx(1, abs=1e-12)
     return np.array_equal(before, last[:_KEPT_WEIGHTS]) and before[_NORMALS] > 0
 
 
@@ -128,6 +129,7 @@ def test_an_integral_serves_only_its_own_normals_and_those_without_a_chance():
         ((np.append(-9, means), np.append(1, deviations)), True),
         ((np.append(means, means[-1]), np.append(deviations, deviations[-1])), False),
         ((np.append(means, 1), np.append(deviations, 0)), False),
+        ((np.append(means, -30), np.append(deviations, 20)), False),
         ((means + 1e-3, deviations), False),
         ((means, deviations * 1.001), False),
         ((means - 100, deviations), False),
@@ -149,12 +151,18 @@ def test_a_certain_score_keeps_its_share_along_a_row():
         is_reused(means[:count], deviations[:count], last)
 
 
-def test_a_long_row_outlasts_a_product_that_has_underflowed():
-    means, last = np.append(30.0, np.zeros(1_500)), room_for(1_501)
-    deviations = np.append(100.0, np.full(1_500, 40.0))
-    for count in (1_501, 900, 300, 30, 2):
-        found = win_chances(means[:count], deviations[:count], last)
-        assert_allclose(found, win_chances(means[:count], deviations[:count]), rtol=0, atol=1e-5)
+def test_a_product_that_has_underflowed_is_not_divided():
+    means, deviations, last = np.zeros(62), np.append([80.0, 90.0], np.ones(60)), room_for(62)
+    win_chances(means, deviations, last)
+    assert last[_KEPT_WEIGHTS] == 0
+    assert not is_reused(means[:2], deviations[:2], last)
+
+
+def test_an_integral_with_too_many_nodes_leaves_none_of_the_last():
+    (means, deviations), last = crowd_of(12), room_for(12)
+    win_chances(means, deviations, last)
+    win_chances(np.zeros(12), 3.0 ** np.arange(12), last)
+    assert not is_reused(means, deviations, last)
 
 
 def test_an_integral_too_large_for_its_room_is_not_kept():
