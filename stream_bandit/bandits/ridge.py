@@ -12,7 +12,7 @@ import numpy as np
 from stream_bandit.bandit import Candidates, Values
 from stream_bandit.bandits.batches import RidgeBatches
 from stream_bandit.features.context import MAX_MAGNITUDE, flatten
-from stream_bandit.features.encoder import UNREAD, WRITTEN
+from stream_bandit.features.encoder import UNREAD
 from stream_bandit.ids import Id, check_id
 from stream_bandit.model import arguments
 from stream_bandit.model.bundle import bind
@@ -23,7 +23,7 @@ from stream_bandit.model.updates import REFIT_DUE, UNUSUAL
 from stream_bandit.policy.choose import INVALID, WORN, choose_one, room_for_context
 from stream_bandit.policy.decision import Decision
 from stream_bandit.policy.distribution import CHANCE, SCRATCH_ROWS
-from stream_bandit.policy.offer import OFFERED, Offer
+from stream_bandit.policy.offer import Offer
 from stream_bandit.settings.bandit import BanditSettings
 from stream_bandit.times import MILLISECONDS_FROM, Moment
 
@@ -49,10 +49,13 @@ class RidgeBandit(RidgeBatches):
                 and values is None
                 and (self._admitted is self.catalogue if candidates is None else not self._ttl)
             ):
-                slot, propensity, score = chooser(id(context), id(candidates), self.position)
+                slot, propensity, score = chooser(context, candidates, self.position)
                 if slot == UNREAD and candidates is None:
                     state.encoder.encode(context)
-                    slot, propensity, score = chooser(WRITTEN, id(None), self.position)
+                    slot, propensity, score = chooser(state.encoder, None, self.position)
+                if slot == WORN:
+                    state.model.maintain(self._written.last_read())
+                    slot, propensity, score = chooser(state.encoder, candidates, self.position)
             if slot < 0:
                 slots, (slot, propensity, score) = self._decide(context, candidates, values)
                 if self._ttl and candidates is not None:
@@ -154,7 +157,7 @@ class RidgeBandit(RidgeBatches):
     def _adopt(self, settings: BanditSettings) -> None:
         super()._adopt(settings)
         self._unweighted, self._ttl = not settings.weighs_by_propensity, settings.time_to_live
-        self._state.chooser = None
+        self._state.chooser = self._state.learner = None
         # Knowing the empty catalogue by sight spares `learn` a call.
         self._unstocked = None if self.catalogue else self.catalogue
 
@@ -169,13 +172,13 @@ class RidgeBandit(RidgeBatches):
         return bind_learner(self._state)
 
     def _bind_chooser(self) -> Callable[..., tuple[int, float, float]]:
-        state, arrays = self._state, self._state.model.arrays
+        state, (arrays, updates) = self._state, self._state.model.for_choosing()
         self._scratch = np.empty((SCRATCH_ROWS, len(state.actions)))
         self._written = Offer(state.slots, state.model.everyone)
         self._bound_rule: Floats = self._rule.copy()
         given = state.encoder.reader, state.encoder.top_slot, self._written.arrays, self._bound_rule
         rooms = self._scratch, room_for_context(arrays.stats)
-        state.chooser = bind(choose_one, (arrays[1:], *given, *rooms), 0, 0, 0)
+        state.chooser = bind(choose_one, (arrays[1:], updates, *given, *rooms), object, object, 0)
         return state.chooser
 
     def _decide(
@@ -186,13 +189,13 @@ class RidgeBandit(RidgeBatches):
         slots, worth = self._offer(context, candidates, values)
         chooser = state.chooser or self._bind_chooser()
         self._written.write(slots, worth)
-        outcome = chooser(id(context), OFFERED, self.position)
+        outcome = chooser(context, self._written, self.position)
         if outcome[0] == UNREAD:
             state.encoder.encode(context)
-            outcome = chooser(WRITTEN, OFFERED, self.position)
+            outcome = chooser(state.encoder, self._written, self.position)
         if outcome[0] == WORN:
             state.model.maintain(slots)
-            outcome = chooser(WRITTEN, OFFERED, self.position)
+            outcome = chooser(state.encoder, self._written, self.position)
         if outcome[0] != INVALID:
             return slots, outcome
         flatten(context)

@@ -27,12 +27,10 @@ from stream_bandit.features.objects import (
     look_up,
     number,
     stack_words,
+    texts_equal,
 )
 from stream_bandit.features.vocabulary import Vocabulary
 
-#: In place of a context's address: the one that `Encoder.encode` has written.
-#: The encoder's own address does as well.
-WRITTEN = 0
 #: What a kernel returns when its input must first be written.
 UNREAD = -3
 # Entries of the guide: the addresses of the encoder and of the fields' places by key, how many
@@ -123,18 +121,20 @@ def _read_mapping(reader: Reader, mapping: int) -> int:
             return MISSING
         if kind_of(item) == kinds[NONE]:
             continue
-        # A program mostly gives the very same keys each time, and in the same order.
-        at = expected if guide[expected + _KEY] == key else look_up(guide[_PLACES], key)
+        # A program mostly gives the same keys each time, and in the same order.
+        known = guide[np.uint64(expected + _KEY)]
+        as_expected = known == key or (known != 0 and texts_equal(known, key) == 1)
+        at = expected if as_expected else look_up(guide[_PLACES], key)
         if at == MISSING:
             return MISSING
         expected = at + _FIELD_WORDS
         if kind_of(item) == kinds[TEXT]:
-            column, value = look_up(guide[at + _TEXTS], item), 1.0
+            column, value = look_up(guide[np.uint64(at + _TEXTS)], item), 1.0
         else:
-            column, value = guide[at + _NUMBER], number(kinds, item)
+            column, value = guide[np.uint64(at + _NUMBER)], number(kinds, item)
         if column == MISSING or math.isnan(value):
             return MISSING
-        columns[length], values[length] = column, value
+        columns[np.uint64(length)], values[np.uint64(length)] = column, value
         length += 1
     return length
 
@@ -158,9 +158,12 @@ def _read_positions(reader: Reader, context: int) -> int:
 
 @inner
 def read(reader: Reader, context: int) -> int:
-    """Write the context at this address. Return its length, or MISSING if it needs `encode`."""
+    """Write the context at this address. Return its length, or MISSING if it needs `encode`.
+
+    The encoder itself stands for the context that was last written.
+    """
     kinds, guide, _, _, _ = reader
-    if context != WRITTEN and context != guide[_ENCODER]:
+    if context != guide[_ENCODER]:
         if kind_of(context) == kinds[DICT]:
             guide[_LENGTH] = _read_mapping(reader, context)
         else:

@@ -56,6 +56,7 @@ def _function(name: str, result: Any, arguments: int) -> Any:
 _next_item = _function("PyDict_Next", types.intc, 4)
 dict_size = _function("PyDict_Size", types.intp, 1)
 dict_item = _function("PyDict_GetItemWithError", types.intp, 2)
+texts_equal = _function("PyUnicode_Equal", types.intc, 2)
 list_size = _function("PyList_Size", types.intp, 1)
 list_item = _function("PyList_GetItem", types.intp, 2)
 _as_integer = _function("PyLong_AsSsize_t", types.intp, 1)

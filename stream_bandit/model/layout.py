@@ -55,6 +55,11 @@ def packed_size(size: int) -> int:
     return size * (size + 1) // 2
 
 
+def most_pairs(size: int) -> int:
+    """That a z has without being `is_mostly_set`. It is never less than `size`."""
+    return packed_size(min(size, max(_LONG, size // 3)))
+
+
 def packed_positions(columns: NDArray[Any]) -> Offsets:
     """Where each pair of these columns lies in a packed matrix."""
     high = np.maximum.outer(columns, columns).astype(np.int64)
@@ -91,14 +96,6 @@ def add_scaled(
 
 
 @inner
-def multiply(matrix: Floats, vector: Floats, size: int, out: Floats) -> None:
-    """out = matrix · vector, for a packed symmetric matrix."""
-    for i in range(size):
-        out[i] = dot(matrix, row_start(i), vector, 0, i + 1)
-        add_scaled(out, 0, vector[i], matrix, row_start(i), i)
-
-
-@inner
 def fade(epochs: float) -> float:
     return 1.0 if epochs == 0 else 0.5 ** (epochs / EPOCHS_PER_HALF_LIFE)
 
@@ -111,24 +108,27 @@ def is_mostly_set(index: Ints, count: int) -> bool:
 
 
 @inner
-def spread_out(index: Ints, z: Floats, count: int) -> Floats:
-    dense = np.zeros(index[count - 1] + 1)
+def spread_out(index: Ints, z: Floats, count: int, dense: Floats) -> None:
+    for column in range(len(dense)):
+        dense[column] = 0.0
     for i in range(count):
-        dense[index[i]] = z[i]
-    return dense
+        dense[np.uint32(index[i])] = z[i]
 
 
 @kernel
 def _gather_unordered(
     columns: Ints, values: Floats, start: int, stop: int, last: int, index: Ints, z: Floats
 ) -> int:
-    dense, count = np.zeros(last + 1), np.uint64(FIRST_FEATURE)
+    # z can be packed in place, since no entry moves to the right.
+    dense, count = z if len(z) > last else np.empty(last + 1), np.uint64(FIRST_FEATURE)
+    dense[FIRST_FEATURE : last + 1] = 0.0
     for entry in range(start, stop):
         if columns[np.uint64(entry)] > DROPPED and abs(values[np.uint64(entry)]) >= MIN_MAGNITUDE:
             dense[np.uint32(columns[np.uint64(entry)])] += values[np.uint64(entry)]
     for column in range(FIRST_FEATURE, last + 1):  # no branch, as it could not be foreseen
-        index[count], z[count] = column, dense[np.uint64(column)]
-        count += np.uint64(dense[np.uint64(column)] != 0)
+        value = dense[np.uint64(column)]
+        index[count], z[count] = column, value
+        count += np.uint64(value != 0)
     return int(np.int64(count))
 
 

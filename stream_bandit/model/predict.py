@@ -7,6 +7,7 @@ import numpy as np
 from stream_bandit.compiled import inner, kernel, long_kernel
 from stream_bandit.features.context import MAX_MAGNITUDE
 from stream_bandit.features.vocabulary import CONSTANT, DROPPED, FIRST_FEATURE, REWARD, UNKNOWN
+from stream_bandit.model.held import Held, held_variance
 from stream_bandit.model.layout import (
     CEILING,
     FEW,
@@ -19,7 +20,6 @@ from stream_bandit.model.layout import (
     Floats,
     Ints,
     Offsets,
-    add_scaled,
     dot,
     gather,
     is_mostly_set,
@@ -30,6 +30,9 @@ from stream_bandit.model.stages import MARGIN, block_kernel, staged_variance
 from stream_bandit.model.vectors import LANES, load, splat, splat_at, store
 
 _PAIRS_AT_A_TIME = 2**17
+#: What the widths of one context take: the inverses, the candidates' places among them, what
+#: `pair_up` and `unseen_variance` give, and the held updates with x as `held_variance` reads it.
+Query = tuple[Floats, Ints, Offsets, Floats, float, Held, Ints, Floats]
 
 
 @inner
@@ -39,10 +42,12 @@ def unseen_variance(
     """The share of xᵀA⁻¹x from features that no example has set. NaN for an invalid value."""
     total = 0.0
     for entry in range(start, stop):
-        column, value = columns[entry], values[entry]
+        column, value = columns[np.uint64(entry)], values[np.uint64(entry)]
         if not abs(value) <= MAX_MAGNITUDE:
             return math.nan
-        if column != DROPPED and (column == UNKNOWN or stats[PRIOR_VARIANCE, column] == 0):
+        if column == UNKNOWN or (
+            column != DROPPED and stats[PRIOR_VARIANCE, np.uint32(column)] == 0
+        ):
             # Under the learned prior this value is all that is known of the feature's scale.
             total += value * value if meter[PINNED] else abs(value) >= MIN_MAGNITUDE
     return total / float(meter[PENALTY])
@@ -127,47 +132,55 @@ def lower_ceilings(
     ceilings: Floats,
 ) -> None:
     """To `prior_ceiling` where a width is costly, and otherwise to the prior's own value."""
-    features = 0.0
+    features, variances = 0.0, stats[PRIOR_VARIANCE]
     for i in range(FIRST_FEATURE, count):
-        features += z[i] * z[i] * stats[PRIOR_VARIANCE, index[i]]
-    prior, root = features + stats[PRIOR_VARIANCE, CONSTANT], math.sqrt(features)
+        features += z[i] * z[i] * variances[np.uint32(index[i])]
+    prior, root = features + variances[CONSTANT], math.sqrt(features)
     costly = is_mostly_set(index, count)
     for k in range(len(actions)):
         own = MARGIN * prior
-        if costly:
+        if costly and ceilings[k] > features:
             own = prior_ceiling(prior, root, table[TIGHT_CEILING, CONSTANT, actions[k]])
         ceilings[k] = own if own < ceilings[k] else ceilings[k]
 
 
 @inner
-def pair_up(index: Ints, z: Floats, count: int) -> tuple[Offsets, Floats]:
+def pair_up(
+    index: Ints, z: Floats, count: int, positions: Offsets, factors: Floats
+) -> tuple[Offsets, Floats]:
     """The positions and factors that make xᵀA⁻¹x a dot product. A dense x needs no positions.
 
     A long x that is mostly set stays as it is, and the positions, which are fewer, are its rows.
+    They are written into the room given.
     """
     if is_mostly_set(index, count):
-        rows, x = np.empty(count - 1, np.int64), spread_out(index, z, count)
-        for i in range(1, count):
-            rows[i - 1] = index[i]
+        x = factors[: index[count - 1] + 1]
+        spread_out(index, z, count, x)
+        for i in range(count - 1):
+            positions[i] = index[i + 1]
         x[REWARD] = 0.0
-        return rows, x
-    factors = np.zeros(row_start(count))
+        return positions[: count - 1], x
+    factors[0], pairs = 0.0, row_start(count)
     for i in range(1, count):
-        add_scaled(factors, row_start(i), 2 * z[i], z, 0, i)
-        factors[row_start(i) + i] = z[i] * z[i]
+        start, twice = np.uint64(row_start(i)), 2 * z[i]
+        for j in range(i):
+            factors[start + np.uint64(j)] = twice * z[j]
+        factors[start + np.uint64(i)] = z[i] * z[i]
     dense = index[count - 1] == count - 1
-    positions = np.empty(0 if dense else len(factors), np.int64)
     for i in range(0 if dense else count):
         for j in range(i + 1):
-            positions[row_start(i) + j] = row_start(index[i]) + index[j]
-    return positions, factors
+            positions[np.uint64(row_start(i) + j)] = row_start(index[i]) + index[j]
+    return positions[: 0 if dense else pairs], factors[:pairs]
 
 
 @inner
 def width(
-    inverse: Floats, positions: Offsets, factors: Floats, unseen: float, enough: float
+    inverse: Floats, positions: Offsets, factors: Floats, held: float, unseen: float, enough: float
 ) -> float:
-    """√(xᵀA⁻¹x). If that is less than `enough`, it may give any number that is so too."""
+    """√(xᵀA⁻¹x). If that is less than `enough`, it may give any number that is so too.
+
+    `held` is the share of the updates that `inverse` lacks.
+    """
     total = 0.0
     if not len(positions):
         total = dot(inverse, 0, factors, 0, len(factors))
@@ -175,24 +188,24 @@ def width(
         for pair in range(len(positions)):
             total += inverse[np.uint64(positions[pair])] * factors[pair]
     else:
-        total = staged_variance(inverse, positions, factors, enough * abs(enough) - unseen)
-    return math.sqrt(max(total, 0.0) + unseen)
+        total = staged_variance(inverse, positions, factors, enough * abs(enough) - unseen - held)
+    return math.sqrt(max(total + held, 0.0) + unseen)
+
+
+@inner
+def candidate_width(query: Query, k: int, enough: float) -> float:
+    inverse, actions, positions, factors, unseen, updates, index, x = query
+    held = held_variance(updates, actions[k], index, x)
+    return width(inverse[actions[k]], positions, factors, held, unseen, enough)
 
 
 @kernel
-def sparse_widths(
-    inverse: Floats,
-    actions: Ints,
-    positions: Offsets,
-    factors: Floats,
-    unseen: float,
-    among: Offsets,
-    widths: Floats,
-) -> None:
+def sparse_widths(query: Query, among: Offsets, widths: Floats) -> None:
     """Set `width` for the places `among`, for an x with a position for each factor.
 
     Each entry is a wait for memory. Going across the actions lets the most waits overlap.
     """
+    inverse, actions, positions, factors, unseen, updates, index, x = query
     flat, totals = inverse.reshape(inverse.size), np.zeros(len(among))
     starts, pairs, count = np.empty(len(among), np.int64), np.zeros(len(factors) + 1, np.int64), 0
     for at, k in enumerate(among):
@@ -208,7 +221,8 @@ def sparse_widths(
             both = flat[np.uint64(starts[at] + first)], flat[np.uint64(starts[at] + second)]
             totals[at] += of_first * both[0] + of_second * both[1]
     for at, k in enumerate(among):
-        widths[k] = math.sqrt(max(totals[at], 0.0) + unseen)
+        held = held_variance(updates, actions[k], index, x)
+        widths[k] = math.sqrt(max(totals[at] + held, 0.0) + unseen)
 
 
 @long_kernel
@@ -233,13 +247,15 @@ def estimate_rows(
             count = gather(columns, values, start, stop, 0.0, index, z)
             means_and_ceilings(table, actions, False, index, z, count, means[row], widths[row])
             unseen = unseen_variance(stats, meter, columns, values, start, stop)
-            queries.append((pair_up(index, z, count), unseen))
+            room = index[count - 1] + 1 if is_mostly_set(index, count) else row_start(count)
+            pairing = pair_up(index, z, count, np.empty(room, np.int64), np.empty(room))
+            queries.append((pairing, unseen))
             if (pairs := pairs + row_start(count)) > _PAIRS_AT_A_TIME:
                 break
         # One action at a time keeps its inverse in the cache.
         for k in range(len(actions)):
-            own = inverse[actions[k]]
+            matrix = inverse[actions[k]]
             for at, ((positions, factors), unseen) in enumerate(queries):
-                widths[first + at, k] = width(own, positions, factors, unseen, 0.0)
+                widths[first + at, k] = width(matrix, positions, factors, 0.0, unseen, 0.0)
         first += len(queries)
     return means, widths

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
 from stream_bandit.errors import InputError
 from stream_bandit.features.vocabulary import CONSTANT, FIRST_FEATURE, REWARD
 from stream_bandit.model.expired import Expired, best_known, widened
-from stream_bandit.model.held import make_held, release
+from stream_bandit.model.held import OF_INVERSE, OF_SUMS, Held, make_held, release
 from stream_bandit.model.layout import (
     ACTIONS,
     ANCHOR,
@@ -52,13 +53,14 @@ from stream_bandit.settings.bandit import BanditSettings
 # The epoch of a model that has been given no time yet.
 NO_EPOCH = -1.0
 _SHORTEST_HALF_LIFE = 0.001
+_NOTHING_HELD = make_held(0, 0, 0), make_held(0, 0, 0)
 
 
 class RidgeModel:
     def __init__(self, settings: BanditSettings) -> None:
         self.settings = settings
-        #: Rows that single calls have learned, but not yet added to the sums.
-        self.held = make_held(0, 0)
+        #: The terms that single calls have learned, but not yet added to the sums and the inverse.
+        self.held = _NOTHING_HELD
         self.arrays = _allocate(0, FIRST_FEATURE)
         self.arrays.meter[[SIZE, EPOCH]] = FIRST_FEATURE, NO_EPOCH
         self.everyone: Ints = np.arange(0, dtype=np.int32)
@@ -69,11 +71,15 @@ class RidgeModel:
         self._epoch_length = None if half_life is None else half_life / EPOCHS_PER_HALF_LIFE
         self.refit([])
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Both release what is held, or a copy would round differently from its original."""
+        return vars(self) | {"_arrays": self.arrays, "held": _NOTHING_HELD}
+
     @property
     def arrays(self) -> Arrays:
-        """With every held row in the sums. Whoever reads those must ask anew after a `learn`."""
-        if self.held[2][-1]:
-            release(self._arrays.sums, self.held, self.everyone)
+        """With every held term added. Whoever reads the matrices must ask anew after a `learn`."""
+        if self.held[0][2][-1] or self.held[1][2][-1]:
+            self._release(self.everyone, 0.0)
         return self._arrays
 
     @arrays.setter
@@ -91,6 +97,24 @@ class RidgeModel:
     @property
     def noise(self) -> float:
         return float(self.arrays.meter[NOISE])
+
+    def begin_holding(self) -> Arrays:
+        """Make `held` fit the arrays as they now are, and return those."""
+        arrays, shape = self.arrays, (len(self.everyone), self.size)
+        # Thompson sampling reads so many widths that holding updates would slow it.
+        updates = 0 if self.settings.samples else OF_INVERSE
+        self.held = make_held(*shape, OF_SUMS), make_held(*shape, updates)
+        return arrays
+
+    def for_choosing(self) -> tuple[Arrays, Held]:
+        """The arrays with nothing released, and the updates that their inverse lacks."""
+        return self._arrays, self.held[1]
+
+    def _release(self, actions: Ints, least_wear: float) -> None:
+        sums, inverse, _, ledger, _, _ = self._arrays
+        for matrices, held in (sums, self.held[0]), (inverse, self.held[1]):
+            if held[2][-1]:
+                release(matrices, held, self.size, actions, ledger, least_wear)
 
     def grow(self, actions: int, size: int) -> None:
         """Append actions and columns, all at the prior."""
@@ -213,10 +237,8 @@ class RidgeModel:
 
     def maintain(self, actions: Ints) -> None:
         """Make these actions ready to be read."""
-        arrays = self._arrays
-        if self.held[2][-1]:
-            release(arrays.sums, self.held, actions[arrays.ledger[actions, WEAR] >= CHECK_AT_WEAR])
-        maintain(*arrays, actions)
+        self._release(actions, CHECK_AT_WEAR)
+        maintain(*self._arrays, actions)
 
     def invalidate(self) -> None:
         self.arrays.ledger[:, WEAR] = STALE

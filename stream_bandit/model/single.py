@@ -15,12 +15,11 @@ from stream_bandit.features.encoder import UNREAD
 from stream_bandit.features.placement import place_name
 from stream_bandit.features.vocabulary import POSITION, ROW
 from stream_bandit.model.bundle import bind
-from stream_bandit.model.held import make_held
 from stream_bandit.model.pages import PageState
 from stream_bandit.model.shelves import flag_of
 from stream_bandit.model.state import State
 from stream_bandit.model.tally import Known
-from stream_bandit.model.updates import REFIT_DUE, TRIAL, UNUSUAL, learn_one
+from stream_bandit.model.updates import REFIT_DUE, TRIAL, UNUSUAL, learn_one, room_to_learn
 from stream_bandit.model.weighting import propensity_weight
 
 Details = Mapping[str, Any]
@@ -36,11 +35,9 @@ class _Shelf(NamedTuple):
 
 def bind_learner(state: State) -> Callable[..., int]:
     model = state.model
-    arrays = model.arrays  # which leaves no row in the old `held`
-    model.held = make_held(len(state.actions), model.size)
-    entries = np.empty(model.size, np.int32), np.empty(model.size)
-    given = *arrays, model.held, state.encoder.reader, *entries
+    given = *model.begin_holding(), model.held, state.encoder.reader, room_to_learn(model.size)
     state.learner = bind(learn_one, given, object, object, 0, 0.0, 0.0)
+    state.chooser = None  # it reads the former `held`
     return state.learner
 
 

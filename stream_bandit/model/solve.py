@@ -29,10 +29,10 @@ from stream_bandit.model.layout import (
     add_scaled,
     dot,
     fade,
-    multiply,
     row_start,
 )
 from stream_bandit.model.products import add_root_gram, panel_step, place_of
+from stream_bandit.model.symmetric import add_square, times
 from stream_bandit.model.vectors import (
     LANES,
     aligned_zeros,
@@ -66,9 +66,9 @@ def _gradient(
 ) -> Floats:
     """b − Gθ − Λ(θ − μ), which is zero at the solution."""
     size = len(theta)
-    gradient, point = np.empty(size), theta.copy()
+    point = theta.copy()
     point[REWARD] = -1.0
-    multiply(sums, point, size, gradient)
+    gradient = times(sums, point, size)
     for i in range(size):
         gradient[i], point[i] = -kept * gradient[i], mean[i] - theta[i]
     _penalise(stats, anchor, point, gradient)
@@ -80,16 +80,16 @@ def _has_drifted(
     sums: Floats, kept: float, stats: Floats, anchor: float, inverse: Floats, size: int
 ) -> bool:
     """Whether A⁻¹·A·v differs from v, for a probe v in each column's own scale."""
-    probe, image, back = np.empty(size), np.empty(size), np.empty(size)
+    probe = np.empty(size)
     for i in range(size):
         probe[i] = math.sqrt(inverse[row_start(i) + i]) * (1 if i % 3 else -1)
-    multiply(sums, probe, size, image)
+    image = times(sums, probe, size)
     for i in range(size):
         if stats[PRIOR_VARIANCE, i] > 0 and probe[i] == 0:
             return True
         image[i] *= kept
     _penalise(stats, anchor, probe, image)
-    multiply(inverse, image, size, back)
+    back = times(inverse, image, size)
     for i in range(size):  # noqa: SIM110 - numba compiles no generators
         if not abs(back[i] - probe[i]) <= MAX_DRIFT * abs(probe[i]):
             return True
@@ -141,13 +141,11 @@ def _rebuild(
 def _add_anchor(stats: Floats, anchor: float, mean: Floats, inverse: Floats, theta: Floats) -> None:
     """The anchor acts as an example at the centre, with the prior's reward there."""
     size, centre = len(theta), stats[CENTRE]
-    u = np.empty(size)
-    multiply(inverse, centre, size, u)
+    u = times(inverse, centre, size)
     gain = anchor / (1 + anchor * max(dot(centre, 0, u, 0, size), 0.0))
     error = dot(centre, 0, mean, 0, size) - dot(centre, 0, theta, 0, size)
     add_scaled(theta, 0, gain * error, u, 0, size)
-    for row in range(size):
-        add_scaled(inverse, row_start(row), -gain * u[row], u, 0, row + 1)
+    add_square(inverse, -gain, u, size)
 
 
 @inner
@@ -192,7 +190,7 @@ def maintain(
 ) -> None:
     """Check the worn among `actions`, and rebuild those that are stale or have drifted."""
     size = int(meter[SIZE])
-    theta, step, mean, anchor = np.empty(size), np.empty(size), np.empty(size), meter[ANCHOR]
+    theta, mean, anchor = np.empty(size), np.empty(size), meter[ANCHOR]
     for action in actions:
         if ledger[action, WEAR] < CHECK_AT_WEAR:
             continue
@@ -207,8 +205,7 @@ def maintain(
             for i in range(size):
                 theta[i] = table[THETA, i, action]
             gradient = _gradient(own_sums, kept, stats, anchor, mean, theta)
-            multiply(own_inverse, gradient, size, step)
-            add_scaled(theta, 0, 1.0, step, 0, size)
+            add_scaled(theta, 0, 1.0, times(own_inverse, gradient, size), 0, size)
         else:
             _rebuild(own_sums, kept, stats, mean, own_inverse, theta)
             if anchor > 0:

@@ -55,6 +55,8 @@ def join_parts(variances: Floats, first: int, parts: int, part: int, block: floa
 def staged_variance(inverse: Floats, rows: Offsets, x: Floats, enough: float) -> float:
     """xᵀA⁻¹x, or a ceiling on it that is less than `enough`. `rows` are where x is set."""
     parts = first = _first_parts(len(x)) if enough > 0 else 1
+    if parts == 1:
+        return 2 * _block(inverse, x, rows, 0, len(x))
     variances = np.empty(_MOST_PARTS)
     while True:
         ceiling = 0.0
@@ -77,13 +79,13 @@ def _block(inverse: Floats, x: Floats, rows: Offsets, left: int, right: int) -> 
         of_a, of_b, of_c, of_d = splat(0.0), splat(0.0), splat(0.0), splat(0.0)
         whole = left + (min(right, a) - left) // LANES * LANES
         for j in range(left, whole, LANES):
-            prefetch_rows(inverse, ahead, j)
+            _prefetch_rows(inverse, ahead, j)
             of_a += load(x, j) * load(inverse, row_start(a) + j)
             of_b += load(x, j) * load(inverse, row_start(b) + j)
             of_c += load(x, j) * load(inverse, row_start(c) + j)
             of_d += load(x, j) * load(inverse, row_start(d) + j)
         for j in range(whole, min(right, d + 1), LANES):
-            prefetch_rows(inverse, ahead, j)
+            _prefetch_rows(inverse, ahead, j)
             rest = load_first(x, j, right - j)
             of_a += rest * load_first(inverse, row_start(a) + j, min(right, a) - j)
             of_b += rest * load_first(inverse, row_start(b) + j, min(right, b) - j)
@@ -106,7 +108,7 @@ def _four(rows: Offsets, at: int) -> tuple[int, int, int, int]:
 
 
 @block_kernel
-def prefetch_rows(matrix: Floats, rows: tuple[int, int, int, int], column: int) -> None:
+def _prefetch_rows(matrix: Floats, rows: tuple[int, int, int, int], column: int) -> None:
     """Rows of a packed matrix are too short for the processor to foresee four at a time."""
     for row in rows:
         prefetch(matrix, row_start(row) + column)

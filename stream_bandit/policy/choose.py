@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from stream_bandit.compiled import kernel
+from stream_bandit.compiled import inner, kernel
 from stream_bandit.features.encoder import UNREAD, append_ones, read
-from stream_bandit.features.objects import MISSING
+from stream_bandit.features.objects import MISSING, address_of
 from stream_bandit.model.bundle import Bundle
 from stream_bandit.model.categories import split_ceilings
+from stream_bandit.model.held import Held
 from stream_bandit.model.layout import (
     CHECK_AT_WEAR,
     COUNT,
@@ -18,14 +19,17 @@ from stream_bandit.model.layout import (
     WEAR,
     Floats,
     Ints,
+    Offsets,
     gather,
+    is_mostly_set,
+    most_pairs,
 )
 from stream_bandit.model.predict import (
+    candidate_width,
     lower_ceilings,
     means_and_ceilings,
     pair_up,
     unseen_variance,
-    width,
 )
 from stream_bandit.policy.distribution import (
     CEILING,
@@ -41,22 +45,24 @@ from stream_bandit.policy.distribution import (
 from stream_bandit.policy.offer import read_offer
 
 WORN, INVALID = -1, -2
-#: For a context's columns in order, their values, and those of them whose value is 1.
-Room = tuple[Ints, Floats, Ints]
+#: For a context's columns in order, their values, those of them whose value is 1, and `pair_up`.
+Room = tuple[Ints, Floats, Ints, Offsets, Floats]
 
 
 def room_for_context(stats: Floats) -> Room:
-    columns = stats.shape[1]
-    return np.empty(columns, np.int32), np.empty(columns), np.empty(columns, np.int32)
+    columns, pairs = stats.shape[1], most_pairs(stats.shape[1])
+    entries = np.empty(columns, np.int32), np.empty(columns), np.empty(columns, np.int32)
+    return *entries, np.empty(pairs, np.int64), np.empty(pairs)
 
 
-@kernel
+@inner
 def choose_among(
     inverse: Floats,
     table: Floats,
     ledger: Floats,
     stats: Floats,
     meter: Floats,
+    updates: Held,
     rule: Floats,
     actions: Ints,
     worth: Floats,
@@ -74,45 +80,52 @@ def choose_among(
     """
     count, everyone = len(actions), True
     for k in range(count):
-        if not ledger[actions[k], WEAR] < CHECK_AT_WEAR:
+        action = np.uint32(actions[k])
+        if not ledger[action, WEAR] < CHECK_AT_WEAR:
             return WORN, 0.0, 0.0
         everyone &= actions[k] == k
         scratch[WORTH, k] = worth[k] if len(worth) else 1.0
-        scratch[EXAMPLES, k] = ledger[actions[k], COUNT]
+        scratch[EXAMPLES, k] = ledger[action, COUNT]
     unseen = unseen_variance(stats, meter, columns, values, start, stop)
     if math.isnan(unseen):
         return INVALID, 0.0, 0.0
-    index, z, ones = room
+    index, z, ones, positions, factors = room
     entries = gather(columns, values, start, stop, 0.0, index, z)
     means_and_ceilings(table, actions, everyone, index, z, entries, scratch[MEAN], scratch[CEILING])
-    positions, factors = pair_up(index, z, entries)
     ceiling, chance = scratch[CEILING], scratch[CHANCE]
     spread = rule[SPREAD] * meter[NOISE]
     scoring = scratch[MEAN], scratch[WORTH], spread
-    split_ceilings(inverse, table, actions, index, z, entries, scoring, ones, ceiling)
+    split_ceilings(inverse, table, actions, index, z, entries, scoring, ones, positions, ceiling)
     lower_ceilings(table, stats, actions, index, z, entries, ceiling)
     for k in range(count):
         ceiling[k] = math.sqrt(ceiling[k] + unseen)
-    distribute(rule, meter[NOISE], scratch, count, (inverse, actions, positions, factors, unseen))
+    positions, factors = pair_up(index, z, entries, positions, factors)
+    own, x = (
+        (index[:0], factors) if is_mostly_set(index, entries) else (index[:entries], z[:entries])
+    )
+    query = inverse, actions, positions, factors, unseen, updates, own, x
+    distribute(rule, meter[NOISE], scratch, count, query)
     k = draw(chance, count, position)
     if math.isnan(scratch[WIDTH, k]):
-        scratch[WIDTH, k] = width(inverse[actions[k]], positions, factors, unseen, 0.0)
-    mean = 0.0
-    for i in range(1, entries):
-        mean += z[i] * table[THETA, index[i], actions[k]]
+        scratch[WIDTH, k] = candidate_width(query, k, 0.0)
+    mean = scratch[MEAN, k]
+    if math.isnan(mean):  # a newcomer's, which was set aside
+        mean = 0.0
+        for i in range(1, entries):
+            mean += z[i] * table[THETA, index[i], actions[k]]
     bound = mean + spread * scratch[WIDTH, k]
     return k, chance[k], scratch[WORTH, k] * bound
 
 
 @kernel
 def choose_one(
-    bundle: Bundle, context: int, candidates: int, position: int
+    bundle: Bundle, context: Any, candidates: Any, position: int
 ) -> tuple[int, float, float]:
-    """As `choose_among`, from two objects' addresses. It returns a slot, and may give UNREAD."""
-    model, reader, top_slot, offer, rule, scratch, room = bundle.arrays
+    """As `choose_among`, from two objects. It returns a slot, and may give UNREAD."""
+    model, updates, reader, top_slot, offer, rule, scratch, room = bundle.arrays
     inverse, table, ledger, stats, meter = model
-    length, (kinds, _, _, columns, values) = read(reader, context), reader
-    actions, worth = read_offer(kinds, offer, candidates)
+    length, (kinds, _, _, columns, values) = read(reader, address_of(context)), reader
+    actions, worth = read_offer(kinds, offer, address_of(candidates))
     if length == MISSING or not len(actions):
         return UNREAD, 0.0, 0.0
     length = append_ones(top_slot, columns, values, length)
@@ -123,6 +136,7 @@ def choose_one(
         ledger,
         stats,
         meter,
+        updates,
         rule,
         actions,
         worth,

@@ -43,19 +43,15 @@ def alphas(settings: BanditSettings) -> tuple[float, float]:
     """The size of the bound below the mean, and above it."""
     if settings.alpha is not None:
         return settings.alpha, settings.alpha
-    return ALPHA_BELOW, ALPHA_THOMPSON if _samples(settings) else ALPHA_ABOVE
+    return ALPHA_BELOW, ALPHA_THOMPSON if settings.samples else ALPHA_ABOVE
 
 
 def rule(settings: BanditSettings, age: float = 0.0) -> Rule:
     level, (below, above) = optimism(settings, age), alphas(settings)
     auto = settings.strategy == "auto"
     spread = level * (above if level > 0 else below)
-    thompson = spread > 0 and _samples(settings)
+    thompson = spread > 0 and settings.samples
     # Trials take over as optimism fades, but a frozen policy would learn nothing from them.
     fading = min(max(1 - 2 * level, 0), 1)
     trial = TRIAL_SHARE * fading if auto and math.isfinite(settings.delay) else 0.0
     return Rule(spread, settings.floor, thompson, auto and settings.delay > 0, trial)
-
-
-def _samples(settings: BanditSettings) -> bool:
-    return (settings.explore if settings.strategy == "auto" else settings.strategy) == "thompson"

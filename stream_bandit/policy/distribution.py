@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from stream_bandit.compiled import inner, kernel
-from stream_bandit.model.layout import Floats, Ints, Offsets
-from stream_bandit.model.predict import sparse_widths, width
+from stream_bandit.model.layout import Floats, Offsets
+from stream_bandit.model.predict import Query, candidate_width, sparse_widths
 from stream_bandit.policy.thompson import REACH, Integral, win_chances
 
 # Entries of a `Rule` as an array.
@@ -21,9 +21,8 @@ TRIAL_REACH = 3.0
 # Scores this close, relative to their terms, differ only by rounding.
 _TIE = 1e-11
 
-#: What the ridge model needs to compute a width: its inverses, each candidate's place among
-#: them, and the next three arguments of `width`. With None, each ceiling is the width itself.
-Lazy = tuple[Floats, Ints, Offsets, Floats, float] | None
+#: What the ridge model needs to compute a width. With None, each ceiling is the width itself.
+Lazy = Query | None
 
 
 @inner
@@ -79,13 +78,13 @@ def _contest(
         k = favourite if turn < 0 else turn
         if lazy is not None and thompson and turn == 0 and len(lazy[2]) == len(lazy[3]):
             # Later candidates seldom raise Thompson's bar, so all in reach will be needed.
-            sparse_widths(*lazy, _in_reach(highest, count, bar), widths)
+            sparse_widths(lazy, _in_reach(highest, count, bar), widths)
         if highest[k] >= bar and turn != favourite:
             if lazy is None:
                 widths[k] = ceiling[k]
             elif math.isnan(widths[k]):
                 enough = (bar / worth[k] - mean[k]) / up if up > 0 else 0.0
-                own = width(lazy[0][lazy[1][k]], lazy[2], lazy[3], lazy[4], enough)
+                own = candidate_width(lazy, k, enough)
                 if own < enough:
                     highest[k] = math.nan
                     continue

@@ -4,6 +4,7 @@ import numpy as np
 
 from stream_bandit.compiled import long_kernel
 from stream_bandit.model.entries import Entries
+from stream_bandit.model.held import nothing_held
 from stream_bandit.model.layout import Floats, Ints, Offsets
 from stream_bandit.policy.choose import Room, choose_among
 from stream_bandit.policy.distribution import CHANCE
@@ -29,7 +30,7 @@ def choose_rows(
 
     A menu is a stretch of `slots`. With `NO_MENUS` each row has them all, and there are no cells.
     """
-    inverse, table, ledger, stats, meter = model
+    (inverse, table, ledger, stats, meter), updates = model, nothing_held()
     (menu_starts, menu_codes, cells), (columns, values, starts) = menus, entries
     rows, actions, chances = len(starts) - 1, slots, np.empty(cells[-1])
     places, propensities, scores = np.empty(rows, np.int64), np.empty(rows), np.empty(rows)
@@ -42,6 +43,7 @@ def choose_rows(
             ledger,
             stats,
             meter,
+            updates,
             rule,
             actions,
             worth,

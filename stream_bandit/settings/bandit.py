@@ -148,6 +148,11 @@ class BanditSettings(Group):
         return self.time_to_live is not None
 
     @property
+    def samples(self) -> bool:
+        """Whether it explores by Thompson sampling."""
+        return (self.explore if self.strategy == "auto" else self.strategy) == "thompson"
+
+    @property
     def weighs_by_propensity(self) -> bool:
         return self.weighting == "ncis" or (self.weighting is None and self.model == "fm")
 

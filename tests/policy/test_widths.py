@@ -48,7 +48,7 @@ def passes_the_sieve(inverse, x, enough):
 
 @kernel
 def by_stages(inverse, x, unseen, enough):
-    return width(inverse, np.flatnonzero(x), x, unseen, enough)
+    return width(inverse, np.flatnonzero(x), x, 0.0, unseen, enough)
 
 
 @kernel
@@ -64,7 +64,8 @@ def split(inverse, table, index, z, means, spread):
     actions = np.arange(len(means)).astype(np.int32)
     before = summed(table, actions, True, index, z)[1]
     after, scoring = before.copy(), (means, np.ones(len(means)), spread)
-    split_ceilings(inverse, table, actions, index, z, len(z), scoring, index.copy(), after)
+    rooms = index.copy(), np.empty(len(z) ** 2, np.int64)
+    split_ceilings(inverse, table, actions, index, z, len(z), scoring, *rooms, after)
     return before, after
 
 
