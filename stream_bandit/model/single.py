@@ -7,8 +7,6 @@ largest weight. Any other leaves everything as it was, for `PageState.learn`.
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from stream_bandit.features.catalogue import Catalogue
 from stream_bandit.features.context import Flat, field_of, flatten
 from stream_bandit.features.encoder import UNREAD
