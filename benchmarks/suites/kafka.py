@@ -29,7 +29,7 @@ def measure(plan: Plan) -> Iterator[Row]:
             fleets = dict(zip(TARGETS, (default, confluent), strict=True))
             speeds = list(throughput(address, fleets, plan))
             yield from speeds
-            yield from growth(address, default, plan.seed)
+            yield from growth(address, default, plan)
         yield from fresh(address, speeds[0].ours / 2, plan.seed)
 
 
@@ -59,7 +59,7 @@ def throughput(address: str, fleets: dict[str, Fleet], plan: Plan) -> Iterator[R
         )
 
 
-def growth(address: str, fleet: Fleet, seed: int) -> Iterator[Row]:
+def growth(address: str, fleet: Fleet, plan: Plan) -> Iterator[Row]:
     """The processor time of all workers for an impression, over that of the usual case."""
 
     def row(change: str, cost: float, usual: float, of: Fleet = fleet) -> Row:
@@ -71,9 +71,14 @@ def growth(address: str, fleet: Fleet, seed: int) -> Iterator[Row]:
     count = 2 * SMALL_BACKLOG
     usual = fleet.learn(count, SPARSE).microseconds
     yield row("×10 window", fleet.learn(count, SPARSE // 10).microseconds, usual)
-    with Fleet(address, seed, 10 * PARTITIONS) as wide:
+    with Fleet(address, plan.seed, 10 * PARTITIONS) as wide:
         wide.warm_up()
-        yield row("×10 partitions", wide.learn(count, SPARSE).microseconds, usual, wide)
+        costs = [
+            [each.learn(count, SPARSE).microseconds for each in (wide, fleet)]
+            for _ in range(plan.rounds)
+        ]
+        cost, narrow = np.median(costs, axis=0).tolist()
+        yield row("×10 partitions", cost, narrow, wide)
     for workers in (2, 4):
         fleet.grow(workers)
         fleet.learn(SMALL_BACKLOG)

@@ -22,7 +22,7 @@ from stream_bandit.events.records import IMPRESSION, Refusal, Source
 from stream_bandit.features.joined import Joined
 from stream_bandit.join import mismatch
 from stream_bandit.join.examples import Piece, example_times, gather, in_order, portions
-from stream_bandit.join.lanes import Cursor, ImpressionLane, Lane, Probe, Waiting
+from stream_bandit.join.lanes import Cursor, ImpressionLane, Lane, Probe, Waiting, running_out
 from stream_bandit.join.ledger import REASONS, Ledger, Matches
 from stream_bandit.join.matching import Outcome
 from stream_bandit.join.scout import Scout
@@ -95,12 +95,9 @@ class Joiner:
 
     def wanted(self, now: float) -> list[Source]:
         """The partitions worth reading at this time."""
-        due, window = self._due(now), self.ledger.window
-        sources = [
-            source
-            for source, lane in self._impressions.items()
-            if lane.watermark - window.grace <= due and lane.size < self._lane_bytes
-        ]
+        due, grace = self._due(now), self.ledger.window.grace
+        lanes = {s: lane for s, lane in self._impressions.items() if lane.watermark - grace <= due}
+        sources = running_out(lanes, self._lane_bytes)
         has_due = self.has_due(now)
         # Until something is due no reward is taken, so wrong settings can still be put right.
         started = self.ledger.marks.watermark is not None or has_due or due >= FOREVER
@@ -176,7 +173,7 @@ class Joiner:
         return unfinished
 
     def has_due(self, now: float) -> bool:
-        return self._earliest() <= min(self._due(now), FOREVER - 1)
+        return self.earliest <= min(self._due(now), FOREVER - 1)
 
     def has_closed(self, probe: Probe) -> bool:
         """Whether every impression that was there and due at this probe is closed."""
@@ -193,6 +190,11 @@ class Joiner:
             return self._closed_through() >= FOREVER
         due = self._probed - self._delay
         return self._closed_through() >= due - _PATIENCE_SECONDS * MICROSECONDS
+
+    @property
+    def earliest(self) -> int:
+        """The stamp of the oldest impression that is in hand and open."""
+        return min(lane.earliest for lane in self._impressions.values())
 
     @property
     def impression_lanes(self) -> dict[int, ImpressionLane]:
@@ -221,14 +223,11 @@ class Joiner:
         moment = microseconds(now)
         return moment - self._delay if moment < FOREVER else FOREVER
 
-    def _earliest(self) -> int:
-        return min(lane.earliest for lane in self._impressions.values())
-
     def _to_read(self, lanes: Mapping[Source, Lane], now: float, *, roomy: bool) -> list[Source]:
         """Of lanes that are read a window ahead of the impressions, those to read on in."""
         wait, needed = self.ledger.window.wait, -FOREVER - 1
         if self.has_due(now):
-            needed = self._earliest() + wait
+            needed = self.earliest + wait
             if self._too_few(needed - wait):
                 needed = max(needed, min(self._due(now), self._in_hand_through(None)) + wait)
         behind = min((lane.watermark for lane in lanes.values() if lane.unread), default=0)
@@ -305,7 +304,7 @@ class Joiner:
         through = lane.watermark - self.ledger.window.grace - 1
         if lane.size < self._lane_bytes:
             return through
-        return max(through, min(int(each.batch.rows["stamp"].max()) for each in lane.waiting))
+        return max(through, lane.room_at(self._lane_bytes))
 
     def _closed_through(self) -> int:
         grace = self.ledger.window.grace

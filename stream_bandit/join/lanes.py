@@ -1,7 +1,10 @@
 """How far each input partition has been read, and the impressions that wait there."""
 
+import heapq
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
@@ -12,6 +15,7 @@ from stream_bandit.events.batches import FOREVER, Batch, ImpressionBatch
 from stream_bandit.events.records import Source
 
 _BATCHES_IN_WATERMARK = 3
+_LANES_FOR_ONE_READ_EARLY = 4
 
 
 class Probe(NamedTuple):
@@ -104,7 +108,11 @@ class Waiting:
         self.earliest = int(stamps.min(where=self.open, initial=FOREVER))
         return rows
 
-    @property
+    @cached_property
+    def latest(self) -> int:
+        return int(self.batch.rows["stamp"].max())
+
+    @cached_property
     def size(self) -> int:
         # The constant stands for the Python objects, which outweigh a batch of a few rows.
         batch = self.batch
@@ -121,6 +129,19 @@ class ImpressionLane(Lane):
     @property
     def earliest(self) -> int:
         return min((waiting.earliest for waiting in self.waiting), default=FOREVER)
+
+    @property
+    def first_end(self) -> int:
+        """The stamp through which closing finishes one of the batches."""
+        return min(waiting.latest for waiting in self.waiting)
+
+    def room_at(self, size: int) -> int:
+        """The stamp through which closing leaves less than `size` bytes in a full lane."""
+        left = self.size
+        for waiting in sorted(self.waiting, key=lambda each: each.latest):
+            if (left := left - waiting.size) < size:
+                break
+        return waiting.latest
 
     def open_through(self, limit: int) -> int:
         """How many of the rows in hand are still open, with stamps up to `limit`."""
@@ -153,3 +174,16 @@ class ImpressionLane(Lane):
             else:
                 cursor.unfinished[waiting.position] = np.packbits(waiting.open).tobytes()
         return cursor
+
+
+def running_out(lanes: Mapping[Source, ImpressionLane], room: int) -> list[Source]:
+    """The lanes that hold less than `room` bytes and, in a backlog, the next few that will.
+
+    Where lanes are many, one batch fills each. If each were read only once that had closed, every
+    batch would cost a close of its own, with a few rows from every lane.
+    """
+    sources = [source for source, lane in lanes.items() if lane.size < room]
+    early = len(lanes) // _LANES_FOR_ONE_READ_EARLY - sum(lanes[s].unread > 0 for s in sources)
+    full = (source for source, lane in lanes.items() if lane.size >= room and lane.unread)
+    soonest = heapq.nsmallest(early, full, key=lambda source: lanes[source].first_end)
+    return sources + [s for s in soonest if lanes[s].room_at(room) == lanes[s].first_end]

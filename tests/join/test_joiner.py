@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from stream_bandit.events.batches import microseconds
+from stream_bandit.events.records import IMPRESSION, Source
 from stream_bandit.features.batch import ContextBatch
 from stream_bandit.join import joiner
 from stream_bandit.join.lanes import Probe
@@ -44,6 +45,51 @@ def test_a_lane_that_is_out_of_room_closes_its_earliest_batch_and_is_read_again(
     assert SHOWN not in join.wanted(999)
     assert join.learned(999) == [100]
     assert SHOWN in join.wanted(999)
+
+
+def test_a_lane_far_out_of_room_closes_as_many_batches_as_make_some():
+    size = Join().read(SHOWN, 100, 101).lanes[SHOWN].size
+    join = Join(waiting_bytes=size).read(SHOWN, 103, 100, 102, 101)
+    join.probe(999, unread=[SHOWN])
+    assert join.learned(999) == [100, 101, 102]
+
+
+def lanes_of_one_batch(count):
+    shown = [Source(IMPRESSION, n) for n in range(count)]
+    size = Join().read(SHOWN, 100).lanes[SHOWN].size
+    return shown, Join([*shown, CLICKS], waiting_bytes=count * size)
+
+
+@pytest.mark.parametrize(
+    ("stamps", "unread", "wanted"),
+    [
+        pytest.param({}, range(8), [7, 6], id="the first quarter to run out"),
+        pytest.param({}, range(7), [6, 5], id="of those with more to read"),
+        pytest.param({0: []}, range(8), [0, 7], id="counting one that has run out"),
+        pytest.param({0: []}, range(1, 8), [0, 7, 6], id="unless it has nothing to read"),
+        pytest.param({7: [101, 120]}, range(8), [6], id="and each only once"),
+    ],
+)
+def test_full_lanes_are_read_early(stamps, unread, wanted):
+    shown, join = lanes_of_one_batch(8)
+    for n, source in enumerate(shown):
+        join.read(source, *stamps.get(n, [108 - n]))
+    join.probe(999, unread=[shown[n] for n in unread])
+    assert join.wanted(999) == [*(shown[n] for n in wanted), CLICKS]
+
+
+def test_a_backlog_in_many_lanes_closes_in_order_and_several_batches_at_a_time():
+    (shown, join), stamps = lanes_of_one_batch(20), range(100, 500)
+    left = {source: list(stamps[n::20]) for n, source in enumerate(shown)}
+    join.probe(999, unread=shown * 20)
+    closes = []
+    while not join.has_closed(join.lanes[CLICKS].reached):
+        for source in join.wanted(999):
+            join.read(source, *[left[source].pop(0)] if left.get(source) else ())
+        assert sum(len(join.lanes[source].waiting) for source in shown) <= 20 * 3 / 2
+        closes.append(join.learned(999))
+    assert [stamp for close in closes for stamp in close] == list(stamps)
+    assert len(closes) < len(stamps) / 2
 
 
 def test_impressions_stay_in_kafka_until_they_are_nearly_due():

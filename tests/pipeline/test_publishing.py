@@ -9,6 +9,7 @@ from stream_bandit.pipeline.broker import Outgoing
 from stream_bandit.pipeline.topics.layout import Layout
 from stream_bandit.pipeline.topics.snapshots import newest_snapshot
 from stream_bandit.pipeline.training.checkpoint import counts_of
+from stream_bandit.pipeline.workers.learner import LearnerSession
 from stream_bandit.pipeline.workers.stage import decoder_stage, learner_stage
 from stream_bandit.pipeline.workers.store import LearnerStore
 from stream_bandit.settings.pipeline import PipelineSettings
@@ -87,3 +88,18 @@ def test_a_save_is_part_of_the_period_unless_it_is_slow(pipeline, monkeypatch, s
         pipeline.send()
         times.add(pipeline.step().manifest.published_at)
     assert max(times) - min(times) == 3 * period
+
+
+@pytest.mark.parametrize(("age", "often"), [(5, True), (100, False)], ids=["live", "backlog"])
+def test_a_backlog_that_waits_for_its_decoder_is_seldom_probed(pipeline, monkeypatch, age, often):
+    decoder, learner = pipeline.stages
+    pipeline.send(age)
+    decoder.step(0)
+    pipeline.broker.append(Outgoing("shop.rewards", b'{"id":"other"}'))
+    probes, probe = [], LearnerSession._probe
+    monkeypatch.setattr(LearnerSession, "_probe", lambda self: probes.append(0) or probe(self))
+    for _ in range(round(3 / TICK)):
+        pipeline.now += TICK
+        learner.step(0)
+    assert (len(probes) > 4) == often
+    assert any(counts_of(pipeline.step())["examples"] for _ in range(round(2 / TICK)))

@@ -95,9 +95,9 @@ class LearnerSession:
 
     def step(self, timeout: float) -> bool:
         joiner, now = self._joiner, self._clock()
-        # A backlog closes by its own times, and needs a probe only once that has stopped.
-        needs_probe = joiner.has_due(now) and not (self._in_backlog and self._busy)
-        if now - self._probed_at >= (_PROBE_WHEN_DUE if needs_probe else _PROBE_WHEN_IDLE):
+        if now - self._probed_at >= (
+            _PROBE_WHEN_DUE if self._needs_probe(now) else _PROBE_WHEN_IDLE
+        ):
             self._probe()
         self._busy = self._learn(timeout)
         now = self._clock()
@@ -156,6 +156,15 @@ class LearnerSession:
             source = self._settings.topics.source
             raise InputError(describe_mismatch(self._joiner, source(IMPRESSION), source(REWARD)))
 
+    def _needs_probe(self, now: float) -> bool:
+        """A backlog closes by its own times, and needs one only once it has no more to read."""
+        joiner = self._joiner
+        if self._in_backlog and (
+            self._busy or any(joiner.lanes[source].unread for source in joiner.wanted(now))
+        ):
+            return False
+        return joiner.has_due(now)
+
     def _probe(self) -> Probe:
         self._probed_at, topics = self._clock(), self._settings.topics
         committed = self._ends(IMPRESSION, stable=True)
@@ -190,8 +199,9 @@ class LearnerSession:
         self._unsaved |= read
         if earliest is not None:
             self._unsaved, self._closed_at = True, self._clock()
-            overdue = now - earliest / MICROSECONDS - self._settings.due_age
-            self._in_backlog |= overdue > _BACKLOG_AGE
+        # With many partitions, much of a backlog is read before any of it can close.
+        oldest = self._joiner.earliest if earliest is None else earliest
+        self._in_backlog |= now - oldest / MICROSECONDS - self._settings.due_age > _BACKLOG_AGE
         return read or earliest is not None
 
     def _settle(self, now: float) -> bool:
