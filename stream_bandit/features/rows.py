@@ -1,20 +1,18 @@
 """Many contexts as compressed sparse rows, and the readers of lists and matrices."""
 
-from array import array
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import chain, compress, count
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_bandit.errors import InputError
-from stream_bandit.features.context import MAX_MAGNITUDE, MAX_TEXT_LENGTH, Name, flatten
+from stream_bandit.features.context import MAX_MAGNITUDE, Name, flatten
+from stream_bandit.features.flat import read_flat
 from stream_bandit.features.matrices import Columns
 
-_NUMBER, _TEXT, _NULL = range(3)
-_KINDS = {float: _NUMBER, int: _NUMBER, bool: _NUMBER, str: _TEXT, type(None): _NULL}
 SAFE_SQUARES = MAX_MAGNITUDE**2 / 2
 
 
@@ -55,10 +53,9 @@ def all_in_range(values: NDArray[np.float64]) -> bool:
 
 
 def read_list(contexts: Sequence[Any]) -> Rows:
-    try:
-        return _read_flat_objects(contexts) or _read_each(contexts)
-    except TypeError, ValueError, KeyError, OverflowError:
-        return _read_each(contexts)
+    if flat := read_flat(contexts if type(contexts) is list else list(contexts)):
+        return Rows(flat[0], *flat[1], {})
+    return _read_each(contexts)
 
 
 def read_array(matrix: NDArray[Any]) -> Rows | Matrix:
@@ -101,43 +98,5 @@ def _read_each(contexts: Sequence[Any]) -> Rows:
             lengths[row] = len(names)
             all_names += names
             all_values += values
-    codes = _encode(all_names, code_of)
+    codes = np.fromiter(map(code_of.__getitem__, all_names), np.int32, len(all_names))
     return Rows(list(code_of), lengths, codes, np.array(all_values, np.float64), reasons)
-
-
-def _read_flat_objects(contexts: Sequence[Any]) -> Rows | None:
-    """The usual case, with every loop in C. Anything unusual gives None or raises."""
-    if not set(map(type, contexts)) <= {dict}:  # a subclass may give its keys in another order
-        return None
-    items = list(chain.from_iterable(map(dict.values, contexts)))
-    keys = list(chain.from_iterable(contexts))
-    lengths = np.fromiter(map(len, contexts), np.int64, len(contexts))
-    code_of: dict[Name, int] = defaultdict(count().__next__)
-    if contexts and keys == list(contexts[0]) * len(contexts):
-        codes = np.tile(_encode(list(contexts[0]), code_of), len(contexts))
-    else:
-        codes = _encode(keys, code_of)
-    if not all(type(key) is str and len(key) <= MAX_TEXT_LENGTH for key in code_of):
-        return None
-    if set(map(type, items)) <= {float, int, bool}:
-        return Rows(list(code_of), lengths, codes, np.frombuffer(array("d", items)), {})
-
-    kinds = np.frombuffer(bytes(map(_KINDS.__getitem__, map(type, items))), np.uint8)
-    is_text, is_number, present = kinds == _TEXT, kinds == _NUMBER, kinds != _NULL
-    texts = list(compress(items, is_text.tobytes()))
-    if max(map(len, texts), default=0) > MAX_TEXT_LENGTH:
-        return None
-    codes[is_text] = _encode(
-        list(zip(compress(keys, is_text.tobytes()), texts, strict=True)), code_of
-    )
-    values = np.ones(len(items))
-    values[is_number] = array("d", list(compress(items, is_number.tobytes())))
-    if not present.all():
-        row_of = np.repeat(np.arange(len(lengths)), lengths)
-        lengths = np.bincount(row_of[present], minlength=len(lengths))
-        codes, values = codes[present], values[present]
-    return Rows(list(code_of), lengths, codes, values, {})
-
-
-def _encode(names: Sequence[Name], code_of: dict[Name, int]) -> NDArray[np.int32]:
-    return np.fromiter(map(code_of.__getitem__, names), np.int32, len(names))
