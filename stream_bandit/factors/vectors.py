@@ -11,6 +11,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from stream_bandit.factors.layout import WIDTH
+from stream_bandit.model.vectors import emit_splat
 
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 
@@ -28,11 +29,6 @@ def _load(builder: Any, address: Any) -> Any:
 def _lanes(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
     mask = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes)
     return builder.shuffle_vector(first, second, mask)
-
-
-def _splat(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(_VECTOR(ir.Undefined), value, ir.IntType(32)(0))
-    return _lanes(builder, first, first, [0] * WIDTH)
 
 
 def _totals(builder: Any, vectors: list[Any]) -> Any:
@@ -102,7 +98,7 @@ def _add_scaled(_: Any, a: Any, i: Any, scale: Any, b: Any, j: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         target = _address(context, builder, a, *arguments[:2])
         source = _load(builder, _address(context, builder, b, *arguments[3:]))
-        product = builder.fmul(_splat(builder, arguments[2]), source)
+        product = builder.fmul(emit_splat(builder, arguments[2], WIDTH), source)
         builder.store(builder.fadd(_load(builder, target), product), target, align=4)
 
     return types.void(a, types.intp, types.float32, b, types.intp), generate
@@ -118,10 +114,10 @@ def _add_gram(_: Any, a: Any, scale: Any, b: Any, j: Any) -> Any:
         matrix = _address(context, builder, b, *arguments[2:])
         with cgutils.for_range(builder, cgutils.intp_t(WIDTH)) as loop:
             row = builder.gep(matrix, [loop.index])
-            scaled = builder.fmul(_splat(builder, arguments[1]), _load(builder, row))
+            scaled = builder.fmul(emit_splat(builder, arguments[1], WIDTH), _load(builder, row))
             entries = builder.bitcast(row, _VECTOR.element.as_pointer())
             for lane, cell in zip(lanes, sums, strict=True):
-                entry = _splat(builder, builder.load(builder.gep(entries, [lane])))
+                entry = emit_splat(builder, builder.load(builder.gep(entries, [lane])), WIDTH)
                 builder.store(builder.fadd(builder.load(cell), builder.fmul(entry, scaled)), cell)
         for target, cell in zip(targets, sums, strict=True):
             builder.store(builder.load(cell), target, align=4)

@@ -116,7 +116,10 @@ def _store(builder: Any, data: Any, at: Any, vector: Any) -> None:
 
 
 def _splat(builder: Any, value: Any) -> Any:
-    lanes = 2 * LANES if value.type == ir.FloatType() else LANES
+    return emit_splat(builder, value, 2 * LANES if value.type == ir.FloatType() else LANES)
+
+
+def emit_splat(builder: Any, value: Any, lanes: int) -> Any:
     one = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, ir.IntType(32)(0))
     return builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), lanes)(None))
 
