@@ -25,7 +25,13 @@ def choose(source: Source, body: messages.Choose) -> Choice:
     """Choose one action."""
     _admit(source, body.candidates)
     return source.chooser.choose(
-        body.context, body.candidates, id=body.id, unit=body.unit, **_options(body)
+        body.context,
+        body.candidates,
+        values=body.values,
+        id=body.id,
+        shown=body.shown,
+        unit=body.unit,
+        own=body.own,
     )
 
 
@@ -99,7 +105,7 @@ async def reward(source: Source, body: messages.Reward) -> messages.Receipt:
 
 
 def _options(
-    body: messages.Choose | messages.ChooseMany | messages.Rank | messages.Grid,
+    body: messages.ChooseMany | messages.Rank | messages.Grid,
 ) -> dict[str, Any]:
     return {"values": body.values, "shown": body.shown, "own": body.own}
 

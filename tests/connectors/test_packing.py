@@ -86,6 +86,24 @@ def test_each_record_of_a_split_batch_gets_its_own_answer(brokers):
     assert [value for value, error in topic.answers if error] == [too_large]
 
 
+def test_a_callback_that_fails_costs_no_other_its_answer(brokers):
+    with new_topic(brokers, linger_ms=NEVER_MS) as topic:
+        for _ in range(3):
+            topic.producer.send(Outgoing(topic.name, b"", b"key"), lambda _: 1 / 0)
+        topic.send(b"last")
+        topic.producer.flush()
+        assert (topic.answers, topic.producer.queued_bytes) == ([(b"last", None)], 0)
+
+
+def test_a_record_that_cannot_be_packed_fails_alone(brokers):
+    with new_topic(brokers, linger_ms=NEVER_MS) as topic:
+        for value in b"first", "text", b"last":
+            topic.send(value)
+        with pytest.raises(TypeError):
+            topic.producer.flush()
+        assert [value for value, error in topic.answers if not error] == [b"first", b"last"]
+
+
 def test_a_record_past_the_clients_limit_is_refused_at_once(brokers):
     with new_topic(brokers, max_request_size=2_000) as topic:
         topic.send(b"small")

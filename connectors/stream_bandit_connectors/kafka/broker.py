@@ -43,6 +43,8 @@ _READING = {
     "fetch_max_wait_ms": 100,  # a resumed partition waits for the fetch that is under way
     "fetch_max_bytes": 2 * 2**20,
 }
+# A lone partition waits for no other's fetch, and each empty one takes a client's processor time.
+_READING_ALONE = {"fetch_max_wait_ms": 500}
 _MEMBER = {
     "enable_auto_commit": False,
     "partition_assignment_strategy": [RoundRobinPartitionAssignor],
@@ -121,7 +123,8 @@ class KafkaBroker(ClusterBroker):
         return {partition: offset for partition, offset in offsets.items() if offset is not None}
 
     def consumer(self, offsets: Mapping[Partition, int]) -> Consumer:
-        return Consumer(self._connect(KafkaConsumer, _READING), offsets)
+        defaults = _READING | (_READING_ALONE if len(offsets) == 1 else {})
+        return Consumer(self._connect(KafkaConsumer, defaults), offsets)
 
     def join(self, group: str, topics: Collection[str]) -> Membership:
         return Membership(

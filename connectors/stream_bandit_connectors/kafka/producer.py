@@ -1,9 +1,9 @@
 """Writing records, one by one or in transactions."""
 
+import logging
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
@@ -17,9 +17,10 @@ from stream_bandit_connectors.cluster.limits import (
 )
 from stream_bandit_connectors.cluster.transactor import ClusterTransactor
 from stream_bandit_connectors.kafka.guard import CLIENT_ERRORS, failure, translated, within
-from stream_bandit_connectors.kafka.packing import Packer
+from stream_bandit_connectors.kafka.packing import Packer, Receipt
 
 _BYTES_BETWEEN_WAITS = 4 * 2**20
+log = logging.getLogger(__name__)
 
 
 class Producer:
@@ -40,14 +41,14 @@ class Producer:
                 if self._is_spent():
                     self.close()
                     self._use(self._connect())
-        settle = partial(self._settle, record.topic, size, on_done)
+        receipt = Receipt(record.topic, size, on_done, self._settle)
         with self._lock:
             self.queued_bytes += size
         try:
-            if not (self._packer and size <= self._largest and self._packer.hold(record, settle)):
-                self._send_alone(record).add_both(settle)
+            if not (self._packer and size <= self._largest and self._packer.hold(record, receipt)):
+                self._send_alone(record).add_both(self._settle, [receipt])
         except BaseException:
-            self._settle(record.topic, size, None, None)
+            self._settle([Receipt(record.topic, size, None, self._settle)], None)
             raise
 
     def _use(self, client: KafkaProducer) -> None:
@@ -70,15 +71,21 @@ class Producer:
         manager = self._client._transaction_manager
         return bool(manager and manager.has_fatal_error())
 
-    def _settle(self, topic: str, size: int, on_done: OnDone | None, outcome: Any) -> None:
-        failed = isinstance(outcome, BaseException)
-        if on_done:
-            on_done(failure(f"write to {topic}", outcome) if failed else None)
+    def _settle(self, receipts: Sequence[Receipt], outcome: Any) -> None:
+        failed, topic, size = isinstance(outcome, BaseException), receipts[0].topic, 0
+        error = failure(f"write to {topic}", outcome) if failed else None
+        for receipt in receipts:
+            size += receipt.size
+            try:
+                if receipt.on_done:
+                    receipt.on_done(error)
+            except Exception:  # the others must still hear
+                log.exception("on_done failed")
         with self._lock:
             self.queued_bytes -= size
             if failed:
                 self._first_error = self._first_error if self._failed else (topic, outcome)
-                self._failed += 1
+                self._failed += len(receipts)
             if not self.queued_bytes:
                 self._settled.notify_all()
 
