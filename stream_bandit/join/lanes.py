@@ -3,8 +3,7 @@
 import heapq
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import msgspec
@@ -99,6 +98,14 @@ class Waiting:
     open: NDArray[np.bool_]
     first: int = 0  # the lane's `next` before this batch
     earliest: int = 0  # the earliest stamp still open
+    latest: int = field(init=False)  # of all its stamps
+    size: int = field(init=False)  # in bytes
+
+    def __post_init__(self) -> None:
+        batch = self.batch
+        self.latest = int(batch.rows["stamp"].max(initial=-FOREVER))
+        # The constant stands for the Python objects, which outweigh a batch of a few rows.
+        self.size = batch.contexts.nbytes + batch.details.nbytes + batch.rows.nbytes + 4_000
 
     def take(self, limit: int) -> NDArray[np.int64]:
         """Close the rows with stamps up to `limit`."""
@@ -107,16 +114,6 @@ class Waiting:
         self.open[rows] = False
         self.earliest = int(stamps.min(where=self.open, initial=FOREVER))
         return rows
-
-    @cached_property
-    def latest(self) -> int:
-        return int(self.batch.rows["stamp"].max())
-
-    @cached_property
-    def size(self) -> int:
-        # The constant stands for the Python objects, which outweigh a batch of a few rows.
-        batch = self.batch
-        return batch.contexts.nbytes + batch.details.nbytes + batch.rows.nbytes + 4_000
 
 
 class ImpressionLane(Lane):
