@@ -117,13 +117,13 @@ def _read_mapping(reader: Reader, mapping: int) -> int:
     cursor, length, expected = stack_words(), 0, _FIELDS
     while advance(mapping, cursor):
         key, item = item_at(cursor)
-        if kind_of(key) != kinds[TEXT]:
+        # A program mostly gives the same keys in the same order, and often the very same objects.
+        known = guide[np.uint64(expected + _KEY)]
+        if key != known and kind_of(key) != kinds[TEXT]:
             return MISSING
         if kind_of(item) == kinds[NONE]:
             continue
-        # A program mostly gives the same keys each time, and in the same order.
-        known = guide[np.uint64(expected + _KEY)]
-        as_expected = known == key or (known != 0 and texts_equal(known, key) == 1)
+        as_expected = key == known or (known != 0 and texts_equal(known, key) == 1)
         at = expected if as_expected else look_up(guide[_PLACES], key)
         if at == MISSING:
             return MISSING
