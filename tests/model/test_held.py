@@ -95,6 +95,18 @@ def test_held_updates_count_once_through_any_change(change):
         x, rewards = np.vstack([x, x[1]]), np.append(rewards, 1.0)
 
 
+def test_only_terms_that_are_mostly_set_are_held():
+    bandit, dense, sparse = Bandit(ridge=1, noise=1), np.full(FEATURES, 0.1), np.eye(FEATURES)[0]
+    bandit.learn_many([dense] + [sparse] * 3, ["b"] + ["a"] * 3, [1.0] * 4)
+    bandit.estimate(sparse)
+    counts = []
+    for context in sparse, dense, sparse:
+        bandit.learn(context, "a", 1.0)
+        counts.append([held[2][-1] for held in bandit._state.model.held])
+    # The sums take their rows in order. The dense one fills the inverse, and so its next update.
+    assert counts == [[0, 0], [1, 1], [0, 2]]
+
+
 def test_a_copy_goes_on_as_its_original_to_the_last_bit():
     bandit, x, _ = taught(1, 3)
     twin = bandit.copy()

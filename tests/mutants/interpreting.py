@@ -13,6 +13,7 @@ from numba.core.registry import CPUDispatcher
 
 from stream_bandit.features import objects
 from stream_bandit.model import bundle, updates
+from stream_bandit.policy import choose
 
 
 class _Interpreted(CPUDispatcher):
@@ -42,6 +43,8 @@ def interpret(modules: list[ModuleType]) -> None:
         updates.address_of = id
         updates.list_size = lambda address: len(_object_at(address))
         updates.integer_item = lambda address, at: _object_at(address)[at]
+    if choose.choose_one in chosen:
+        choose.address_of = id
     compiled_bind = bundle.bind
 
     def bind(kernel, arrays, *others):

@@ -222,3 +222,16 @@ def test_a_page_ends_when_no_card_is_left():
     picks = np.full((1, 2, 3), OPEN)
     chances, _ = fill(GREEDY, np.ones((4, 2)), np.arange(3), np.zeros(2, np.int64), picks)
     assert (chances.tolist(), (picks != OPEN).sum()) == ([[[0.5, 1, 0], [0, 0, 0]]], 2)
+
+
+def test_a_newcomer_that_was_capped_keeps_its_score():
+    x, actions, rewards = made_log(rows=60, features=2)
+    bandit = Bandit(delay="1s", horizon="1h", alpha=50, seed=0)
+    bandit.learn_many(x, actions, rewards)
+    decisions = (bandit.choose(x[0], [0, 1, 2, "new"]) for _ in range(50))
+    decision = next(each for each in decisions if each.action == "new")
+    mean, width = bandit.estimate(x[0])["new"]
+    assert decision.propensity == pytest.approx(1 / 4)
+    assert decision.score == pytest.approx(
+        mean + 50 * bandit.optimism * bandit.summary().noise * width
+    )
