@@ -199,13 +199,14 @@ def candidate_width(query: Query, k: int, enough: float) -> float:
     return width(inverse[actions[k]], positions, factors, held, unseen, enough)
 
 
-@kernel
-def sparse_widths(query: Query, among: Offsets, widths: Floats) -> None:
-    """Set `width` for the places `among`, for an x with a position for each factor.
+@inner
+def _sparse_variances(
+    inverse: Floats, actions: Ints, positions: Offsets, factors: Floats, among: Offsets
+) -> Floats:
+    """xᵀA⁻¹x for the places `among`, for an x with a position for each factor.
 
     Each entry is a wait for memory. Going across the actions lets the most waits overlap.
     """
-    inverse, actions, positions, factors, unseen, updates, index, x = query
     flat, totals = inverse.reshape(inverse.size), np.zeros(len(among))
     starts, pairs, count = np.empty(len(among), np.int64), np.zeros(len(factors) + 1, np.int64), 0
     for at, k in enumerate(among):
@@ -220,6 +221,14 @@ def sparse_widths(query: Query, among: Offsets, widths: Floats) -> None:
         for at in range(len(among)):
             both = flat[np.uint64(starts[at] + first)], flat[np.uint64(starts[at] + second)]
             totals[at] += of_first * both[0] + of_second * both[1]
+    return totals
+
+
+@kernel
+def sparse_widths(query: Query, among: Offsets, widths: Floats) -> None:
+    """Set `width` for the places `among`, for an x with a position for each factor."""
+    inverse, actions, positions, factors, unseen, updates, index, x = query
+    totals = _sparse_variances(inverse, actions, positions, factors, among)
     for at, k in enumerate(among):
         held = held_variance(updates, actions[k], index, x)
         widths[k] = math.sqrt(max(totals[at] + held, 0.0) + unseen)
@@ -252,6 +261,14 @@ def estimate_rows(
             queries.append((pairing, unseen))
             if (pairs := pairs + row_start(count)) > _PAIRS_AT_A_TIME:
                 break
+        (positions, factors), unseen = queries[0]
+        if rows == 1 and len(positions) == len(factors):
+            totals = _sparse_variances(
+                inverse, actions, positions, factors, np.arange(len(actions))
+            )
+            for k in range(len(actions)):
+                widths[0, k] = math.sqrt(max(totals[k], 0.0) + unseen)
+            break
         # One action at a time keeps its inverse in the cache.
         for k in range(len(actions)):
             matrix = inverse[actions[k]]
