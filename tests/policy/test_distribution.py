@@ -231,7 +231,5 @@ def test_a_newcomer_that_was_capped_keeps_its_score():
     decisions = (bandit.choose(x[0], [0, 1, 2, "new"]) for _ in range(50))
     decision = next(each for each in decisions if each.action == "new")
     mean, width = bandit.estimate(x[0])["new"]
-    assert decision.propensity == pytest.approx(1 / 4)
-    assert decision.score == pytest.approx(
-        mean + 50 * bandit.optimism * bandit.summary().noise * width
-    )
+    spread = 50 * bandit.optimism * bandit._state.model.noise
+    assert (decision.propensity, decision.score) == pytest.approx((1 / 4, mean + spread * width))
