@@ -86,6 +86,15 @@ def test_each_record_of_a_split_batch_gets_its_own_answer(brokers):
     assert [value for value, error in topic.answers if error] == [too_large]
 
 
+def test_a_flush_waits_for_the_parts_of_a_batch_that_is_split_again_and_again(brokers):
+    values = [b"%100d" % n for n in range(50)]
+    with new_topic(brokers, {"max.message.bytes": "1000"}, linger_ms=NEVER_MS) as topic:
+        for value in values:
+            topic.send(value)
+        topic.producer.flush()
+        assert sorted(topic.answers) == [(value, None) for value in values]
+
+
 def test_a_callback_that_fails_costs_no_other_its_answer(brokers):
     with new_topic(brokers, linger_ms=NEVER_MS) as topic:
         for _ in range(3):

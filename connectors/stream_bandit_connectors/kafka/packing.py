@@ -15,6 +15,7 @@ from typing import Any, Self
 
 import msgspec
 from kafka import KafkaProducer, TopicPartition
+from kafka.errors import UnknownError
 from kafka.producer.record_accumulator import RecordAccumulator
 
 from stream_bandit.pipeline.broker import OnDone, Outgoing
@@ -145,6 +146,20 @@ class Packer(RecordAccumulator):  # type: ignore[misc]
     def begin_flush(self) -> None:
         self.pack()
         super().begin_flush()
+
+    def split_and_reenqueue(self, batch: Any, now: float | None = None) -> int:
+        parts: int = super().split_and_reenqueue(batch, now)
+        batch.produce_future._latch.set()  # a flush may be waiting for it
+        return parts
+
+    def await_flush_completion(self, timeout: float | None = None) -> None:
+        """The library's own fails if a batch is split meanwhile. Its parts are awaited instead."""
+        while True:
+            with suppress(UnknownError):
+                super().await_flush_completion(timeout)
+                return
+            self.begin_flush()
+            self._wake()
 
     @property
     def has_incomplete(self) -> bool:
