@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import confluent_kafka
 import pytest
 from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka.admin import AdminClient
 
 from stream_bandit.errors import InputError
 from stream_bandit.pipeline.broker import BrokerError, Outgoing, Partition
@@ -107,3 +108,15 @@ def test_records_and_ends_of_partitions_in_one_fetch_are_told_apart():
     polled = consumer.poll(partitions, 0)
     assert [[record.offset for record in polled[each]] for each in partitions] == [[0, 1, 3], [0]]
     assert [consumer.position(each) for each in partitions] == [4, 2]
+
+
+@pytest.mark.kafka
+def test_an_admin_client_that_gets_no_answer_is_replaced(brokers, monkeypatch):
+    with connect(brokers, "confluent") as broker, dead_address() as address:
+        broker.create(topic := fresh_name(), 2, {})
+        broker._admin = AdminClient({"bootstrap.servers": address, "log_level": 0})
+        with monkeypatch.context() as hurried:
+            hurried.setattr("stream_bandit_connectors.confluent.broker._REQUEST_SECONDS", 0.2)
+            with pytest.raises(BrokerError, match="Timed out"):
+                broker.partitions(topic)
+        assert broker.partitions(topic) == 2

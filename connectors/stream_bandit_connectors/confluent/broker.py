@@ -7,7 +7,7 @@ from typing import Any
 
 import confluent_kafka
 from confluent_kafka import IsolationLevel, KafkaError, TopicCollection, TopicPartition
-from confluent_kafka.admin import ConfigResource, OffsetSpec
+from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
 from stream_bandit.pipeline.acl import Acl, needing
@@ -194,10 +194,16 @@ class ConfluentBroker(ClusterBroker):
         """The admin client does not retry, although a new topic takes a moment to settle."""
         deadline = time.monotonic() + _REQUEST_SECONDS
         while True:
+            admin = self._admin  # it lives until it has answered, even if it is replaced
             try:
                 with translated(doing):
                     return call()
             except BrokerError:
-                if time.monotonic() > deadline or self._admin is None:
+                if self._admin is None:
+                    raise
+                if time.monotonic() > deadline:
+                    # One can wait for the controller for ever, while a new one finds it.
+                    if self._admin is admin:
+                        self._admin = self._connect(AdminClient, {})
                     raise
                 time.sleep(0.1)
