@@ -12,10 +12,10 @@ from confluent_kafka.admin import AdminClient
 from stream_bandit.errors import InputError
 from stream_bandit.pipeline.broker import BrokerError, Outgoing, Partition
 from stream_bandit.pipeline.topics.reading import read_until
-from stream_bandit_connectors.confluent import Client
+from stream_bandit_connectors.confluent import Client, silence
 from stream_bandit_connectors.confluent.consumer import Consumer
 from tests.support.cli import run_cli
-from tests.support.kafka import connect, dead_address, fresh_name
+from tests.support.kafka import connect, dead_address, eventually, fresh_name
 
 
 def test_without_the_extra_the_install_command_is_given(monkeypatch):
@@ -104,7 +104,7 @@ def test_records_and_ends_of_partitions_in_one_fetch_are_told_apart():
         incremental_assign=lambda _: None, poll=lambda _: message(0, 0), consume=lambda *_: fetched
     )
     partitions = [Partition("t", 0), Partition("t", 1)]
-    consumer = Consumer(client, dict.fromkeys(partitions, 0))
+    consumer = Consumer(lambda: client, dict.fromkeys(partitions, 0))
     polled = consumer.poll(partitions, 0)
     assert [[record.offset for record in polled[each]] for each in partitions] == [[0, 1, 3], [0]]
     assert [consumer.position(each) for each in partitions] == [4, 2]
@@ -120,3 +120,47 @@ def test_an_admin_client_that_gets_no_answer_is_replaced(brokers, monkeypatch):
             with pytest.raises(BrokerError, match="Timed out"):
                 broker.partitions(topic)
         assert broker.partitions(topic) == 2
+
+
+@pytest.fixture
+def cut_off(monkeypatch):
+    """The configuration of a client that reaches no broker."""
+    monkeypatch.setattr(silence, "_CHECK_EVERY", 0.2)
+    monkeypatch.setattr(silence, "_ANSWER_WITHIN", 1.0)
+    with dead_address() as address:
+        yield {"bootstrap.servers": address, "log_level": 0}
+
+
+def test_a_reader_that_is_cut_off_goes_on_where_it_was(brokers, cut_off):
+    with connect(brokers, "confluent") as broker:
+        broker.create(topic := fresh_name(), 1, {})
+        with (
+            closing(broker.producer([topic])) as producer,
+            closing(broker.consumer({(partition := Partition(topic, 0)): 0})) as consumer,
+        ):
+            producer.send(Outgoing(topic, b"before"))
+            producer.flush()
+            records = list(read_until(consumer, partition, 1))
+            consumer._client.close()
+            consumer._client = confluent_kafka.Consumer(cut_off | {"group.id": "unused"})
+            producer.send(Outgoing(topic, b"after"))
+            producer.flush()
+            records += read_until(consumer, partition, 2)
+    assert [record.value for record in records] == [b"before", b"after"]
+
+
+def test_a_writer_that_is_cut_off_is_replaced_once_another_reaches_kafka(brokers, cut_off):
+    with connect(brokers, "confluent") as broker:
+        broker.create(topic := fresh_name(), 1, {})
+        with closing(broker.producer([topic])) as producer:
+            working, tries, answers = producer._connect, [], []
+            producer._connect = lambda: tries.append(1) or confluent_kafka.Producer(cut_off)
+            producer._client = confluent_kafka.Producer(cut_off)
+            producer.send(Outgoing(topic, b"waiting"), answers.append)
+            eventually(lambda: len(tries) > 1)
+            assert not answers
+            producer._connect = working
+            eventually(lambda: answers)
+            producer.send(Outgoing(topic, b"kept"), answers.append)
+            eventually(lambda: len(answers) > 1)
+        assert (type(answers[0]), answers[1], broker.ends(topic)) == (BrokerError, None, [1])

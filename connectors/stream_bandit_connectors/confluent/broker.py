@@ -118,7 +118,7 @@ class ConfluentBroker(ClusterBroker):
     def consumer(self, offsets: Mapping[Partition, int]) -> Consumer:
         # librdkafka wants a group's name, although it never joins that group.
         config = {**_READING, "group.id": "stream-bandit-reader"}
-        return Consumer(self._connect(confluent_kafka.Consumer, config), offsets)
+        return Consumer(partial(self._connect, confluent_kafka.Consumer, config), offsets)
 
     def join(self, group: str, topics: Collection[str]) -> Membership:
         # librdkafka refuses an interval that is shorter than a user's session.

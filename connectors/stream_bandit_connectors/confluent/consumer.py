@@ -5,7 +5,7 @@ at every poll. So records that are not asked for wait here, and only a full part
 """
 
 import time
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -20,6 +20,7 @@ from stream_bandit.events.records import Headers, Record
 from stream_bandit.pipeline.broker import Partition
 from stream_bandit_connectors.cluster.limits import BYTES_FOR_EACH_RECORD
 from stream_bandit_connectors.confluent.guard import failure, translated
+from stream_bandit_connectors.confluent.silence import Silence, reaches_kafka
 from stream_bandit_connectors.confluent.turns import PATIENCE_SECONDS, Turns
 
 _RECORDS_IN_A_POLL = 10_000
@@ -53,8 +54,8 @@ class _Lane:
 
 
 class Consumer:
-    def __init__(self, client: Any, offsets: Mapping[Partition, int]) -> None:
-        self._client = client
+    def __init__(self, connect: Callable[[], Any], offsets: Mapping[Partition, int]) -> None:
+        self._client, self._connect, self._silence = connect(), connect, Silence()
         self._lanes: dict[tuple[str, int], _Lane] = {
             partition: _Lane(offset, offset) for partition, offset in offsets.items()
         }
@@ -119,12 +120,25 @@ class Consumer:
             self._client.incremental_unassign([TopicPartition(*partition)])
             lane.fetching = False
 
+    def _replace_if_cut_off(self) -> None:
+        """A new client goes on from where each lane had got to."""
+        topic = next((topic for (topic, _), lane in self._lanes.items() if lane.fetching), None)
+        if topic and not reaches_kafka(self._client, topic):
+            cut_off, self._client = self._client, self._connect()
+            for lane in self._lanes.values():
+                lane.fetching = False
+            close_consumer(cut_off)
+        self._silence.end()
+
     def _fetch(self, timeout: float) -> None:
         started = time.monotonic()
         first = self._client.poll(timeout)  # `consume` would wait for its full count
         self._turns.note_wait(time.monotonic() - started)
         if first is None:
+            if self._silence.is_long():
+                self._replace_if_cut_off()
             return
+        self._silence.end()
         messages, troubles = [first, *self._client.consume(_RECORDS_IN_A_POLL, 0)], []
         # They come in stretches of one partition, and `map` reads a stretch without Python's help.
         # Each error is a stretch of its own, since a `KafkaError` cannot be compared with None.

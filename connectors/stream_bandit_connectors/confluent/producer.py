@@ -14,6 +14,7 @@ from stream_bandit.pipeline.broker import Assignment, BrokerError, OnDone, Outgo
 from stream_bandit_connectors.cluster.limits import DELIVERY_SECONDS
 from stream_bandit_connectors.cluster.transactor import ClusterTransactor
 from stream_bandit_connectors.confluent.guard import failure, translated
+from stream_bandit_connectors.confluent.silence import Silence, reaches_kafka
 
 _ANSWER_SECONDS = 0.002
 
@@ -55,7 +56,7 @@ class Producer:
         self._failed, self._first_error = 0, ("", None)
         self._tickets = itertools.count()
         self._unanswered: set[int] = set()
-        self._polled_at, self._closed = 0.0, False
+        self._polled_at, self._closed, self._topic = 0.0, False, ""
         self._lock, self._sent = threading.RLock(), threading.Event()
         self._thread = threading.Thread(target=self._collect, name="kafka-answers", daemon=True)
         self._thread.start()
@@ -66,6 +67,7 @@ class Producer:
         if time.monotonic() - self._polled_at > _ANSWER_SECONDS:
             self._poll()
         client, ticket = self._client, next(self._tickets)
+        self._topic = record.topic
         self._unanswered.add(ticket)
         try:
             _produce(client, record, partial(self._report, ticket, on_done))
@@ -123,14 +125,28 @@ class Producer:
             self._client = self._connect()
         _discard(spent)
 
+    def _replace_if_cut_off(self) -> None:
+        """In an outage no other client reaches Kafka either, and the records go on waiting."""
+        client, topic = self._client, self._topic
+        if reaches_kafka(client, topic) or self._closed:
+            return
+        # The second try is for an outage that has only just ended.
+        if reaches_kafka(self._connect(), topic) and not reaches_kafka(client, topic):
+            self._replace(client)
+
     def _collect(self) -> None:
         while not self._closed:
             self._sent.wait()
             self._sent.clear()
+            silence, last = Silence(), next(self._tickets)
             while self._unanswered and not self._closed:
                 time.sleep(_ANSWER_SECONDS)
                 if time.monotonic() - self._polled_at > _ANSWER_SECONDS:
                     self._poll()
+                if silence.is_long():
+                    if min(self._unanswered.copy(), default=last) < last:
+                        self._replace_if_cut_off()
+                    silence, last = Silence(), next(self._tickets)
 
 
 class Transactor(ClusterTransactor):
