@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_bandit.compiled import kernel
+from stream_bandit.compiled import inner, kernel
 from stream_bandit.features.objects import (
     INTEGER,
     KINDS,
@@ -24,13 +24,18 @@ def slots_of(slots: dict[Id, int], ids: list[Id]) -> Offsets | None:
     return found if len(found) else None
 
 
+@inner
+def slot_of(kinds: Words, slots: int, item: int) -> int:
+    """Or MISSING. True and 1.0 would pass for 1 in a dictionary."""
+    is_id = kind_of(item) == kinds[TEXT] or kind_of(item) == kinds[INTEGER]
+    return look_up(slots, item) if is_id else MISSING
+
+
 @kernel
 def _find(kinds: Words, slots: int, ids: int) -> Offsets:
     found = np.empty(list_size(ids), np.int64)
     for at in range(len(found)):
-        item = list_item(ids, at)
-        is_id = kind_of(item) == kinds[TEXT] or kind_of(item) == kinds[INTEGER]
-        found[at] = look_up(slots, item) if is_id else MISSING
+        found[at] = slot_of(kinds, slots, list_item(ids, at))
         if found[at] == MISSING:
             return found[:0]
     return found

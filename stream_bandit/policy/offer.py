@@ -4,18 +4,16 @@ import numpy as np
 
 from stream_bandit.compiled import inner
 from stream_bandit.features.objects import (
-    INTEGER,
     LIST,
     MISSING,
     NONE,
-    TEXT,
     Words,
     kind_of,
     list_item,
     list_size,
-    look_up,
 )
 from stream_bandit.model.layout import Floats, Ints
+from stream_bandit.model.roster import slot_of
 
 # Entries of the guide: the addresses of the offer and of the slots by id, and how many slots and
 # values are written.
@@ -56,9 +54,7 @@ def read_offer(kinds: Words, offer: OfferArrays, candidates: int) -> tuple[Ints,
         return everyone, worth[:0]
     count = 0
     for at in range(list_size(candidates) if kind_of(candidates) == kinds[LIST] else 0):
-        item = list_item(candidates, at)
-        is_id = kind_of(item) == kinds[TEXT] or kind_of(item) == kinds[INTEGER]
-        slot = look_up(guide[_SLOTS], item) if is_id else MISSING
+        slot = slot_of(kinds, guide[_SLOTS], list_item(candidates, at))
         if slot == MISSING:
             return slots[:0], worth[:0]
         if places[slot] >= count or slots[places[slot]] != slot:
